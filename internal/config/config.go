@@ -1,0 +1,96 @@
+// Package config reads sbx's settings: the person's own file, the project's
+// sbx.toml as far as it is approved, and the answer to the first question.
+package config
+
+import (
+	"net/netip"
+	"time"
+
+	"sbx/internal/money"
+)
+
+// A Config is the settings in force, checked and with defaults filled in.
+type Config struct {
+	Mode           Mode
+	Setup          string
+	Check          string
+	Protect        []string // these three hold gitignore patterns
+	Include        []string
+	Hide           []string
+	Env            map[string]string
+	Skill          string // paths, absolute
+	ShortSkill     string
+	CommandTimeout time.Duration
+	Models         []Model // in order of preference
+	Network        Network
+	Secrets        []Secret
+	Budget         Budget
+	Resources      Resources
+}
+
+// Mode says which destinations a run may use at all.
+type Mode string
+
+// The modes.
+const (
+	Offline Mode = "offline"
+	Mixed   Mode = "mixed"
+	Online  Mode = "online"
+)
+
+// API is the wire format of a model's endpoint.
+type API string
+
+// The wire formats. The empty API means that the server has not been asked yet.
+const (
+	Chat   API = "chat"   // POST <endpoint>/chat/completions
+	Ollama API = "ollama" // POST /api/chat beside the endpoint's /v1
+)
+
+// A Model is one model at one endpoint.
+type Model struct {
+	Name     string
+	Endpoint string // a checked http or https URL with no trailing slash, such as http://127.0.0.1:11434/v1
+	API      API
+	Remote   bool   // the person allows this endpoint to be off the local network
+	Secret   string // name of the Secret that holds its key
+	Context  int    // the window in tokens; zero when not set
+	Reply    int    // most tokens in one reply; zero when not set
+	Price    *Price // nil when not set
+}
+
+// A Price is the cost of a million tokens.
+type Price struct {
+	Input  money.Micros
+	Output money.Micros
+}
+
+// Network is the destination policy.
+type Network struct {
+	Allow []string
+	Deny  []string
+	Hosts map[string]netip.Addr
+	CA    string // absolute path of certificates that are also trusted upstream
+}
+
+// A Secret is a value that the proxy puts into requests to its hosts.
+type Secret struct {
+	Name  string
+	From  string // env:NAME, file:PATH (absolute) or cmd:COMMAND
+	Hosts []string
+}
+
+// A Budget caps one run. A nil amount is not set; zero allows nothing that costs.
+type Budget struct {
+	USD      *money.Micros
+	DailyUSD *money.Micros
+	Time     time.Duration
+	Steps    int
+}
+
+// Resources bound the container. Zero is not set, so that a default applies where it can be enforced.
+type Resources struct {
+	Memory    int64 // bytes
+	CPUs      float64
+	Processes int64
+}

@@ -1,0 +1,113 @@
+// Package record keeps a run's history as append-only JSON lines, each of which
+// carries the hash of the line before it.
+package record
+
+import (
+	"time"
+
+	"sbx/internal/money"
+)
+
+// Format is the version of the record's layout. The first line of a record states it.
+const Format = 1
+
+// Kind says what an Entry reports, and so which of its parts are present.
+type Kind string
+
+// The kinds of entry.
+const (
+	KindStart    Kind = "start"    // a supervisor took up the run
+	KindRequest  Kind = "request"  // a request was judged; written before it leaves
+	KindResponse Kind = "response" // an allowed request ended
+	KindStep     Kind = "step"     // an action or a command ended
+	KindSnapshot Kind = "snapshot" // the workspace was saved
+	KindGate     Kind = "gate"     // the supervisor ran a gate
+	KindNote     Kind = "note"     // a retry, an override, a hand-back and the like
+	KindEnd      Kind = "end"      // the supervisor let go of the run
+)
+
+// The verdicts on a request.
+const (
+	Allowed = "allowed"
+	Refused = "refused"
+)
+
+// An Entry is one line. The Writer fills in all that comes before Kind.
+type Entry struct {
+	Format int       `json:"format,omitempty"`
+	Seq    int64     `json:"seq"`
+	Prev   string    `json:"prev"` // SHA-256 of the line before, without its newline
+	Time   time.Time `json:"time"`
+	Step   int       `json:"step"`
+
+	Kind Kind   `json:"kind"`
+	Text string `json:"text,omitempty"`
+	*Request
+	*Response
+	*Cost
+	*Action
+	*Snapshot
+	*Gate
+	*End
+}
+
+// A Request is the proxy's judgement of one request. Its entry also has a Cost:
+// the reservation, marked as an estimate, or zero.
+type Request struct {
+	Host    string `json:"host"`
+	Port    uint16 `json:"port"`
+	Method  string `json:"method"`
+	Path    string `json:"path"`
+	Verdict string `json:"verdict"`
+	Rule    string `json:"rule"`
+	Reason  string `json:"reason,omitempty"`
+	Model   string `json:"model,omitempty"`
+}
+
+// A Response is how an allowed request ended. Its entry also has the settled Cost.
+type Response struct {
+	Of       int64  `json:"of"`     // Seq of the request's entry
+	Status   int    `json:"status"` // zero when no answer came
+	Address  string `json:"address,omitempty"`
+	Sent     int64  `json:"bytes_sent"`
+	Received int64  `json:"bytes_received"`
+	Error    string `json:"error,omitempty"`
+}
+
+// A Cost is what a request was charged.
+type Cost struct {
+	USD          money.Micros `json:"usd"`
+	Estimate     bool         `json:"estimate,omitempty"`
+	InputTokens  int64        `json:"input_tokens,omitempty"`
+	OutputTokens int64        `json:"output_tokens,omitempty"`
+}
+
+// An Action is what one step did.
+type Action struct {
+	Tool         string `json:"tool"`
+	Subject      string `json:"subject,omitempty"` // the path, command or question
+	Result       string `json:"result"`
+	Failed       bool   `json:"failed,omitempty"`
+	Output       string `json:"output,omitempty"` // file with the full output, relative to the project
+	PromptTokens int    `json:"prompt_tokens,omitempty"`
+}
+
+// A Snapshot names one saved state of the workspace.
+type Snapshot struct {
+	ID     string `json:"snapshot"`
+	Commit string `json:"commit"`
+}
+
+// A Gate is the supervisor's own run of an approved command.
+type Gate struct {
+	Name    string `json:"gate"`
+	Command string `json:"command"`
+	On      string `json:"on"` // the snapshot that was judged
+	Exit    int    `json:"exit"`
+	Passed  bool   `json:"passed"`
+}
+
+// An End says in which state a supervisor left the run. The entry's Text says why.
+type End struct {
+	State string `json:"state"`
+}

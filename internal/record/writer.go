@@ -1,0 +1,135 @@
+package record
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+)
+
+// MaxLine bounds one line, newline included.
+const MaxLine = 256 << 10
+
+// A Writer appends to one record. It is safe for concurrent use, but only one
+// process may have a Writer for a file. After a failed write it refuses all others.
+type Writer struct {
+	mu     sync.Mutex
+	file   *os.File
+	seq    int64
+	head   string
+	step   int
+	broken error
+}
+
+// Open continues the record at path, or begins it.
+func Open(path string) (*Writer, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("open the record: %w", err)
+	}
+	w := &Writer{file: file}
+	if err := w.findHead(); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the record %s: %w", path, err), file.Close())
+	}
+	return w, nil
+}
+
+// findHead reads only the end of the file, so a long run opens as fast as a short one.
+func (w *Writer) findHead() error {
+	info, err := w.file.Stat()
+	if err != nil {
+		return err
+	}
+	start := max(0, info.Size()-2*MaxLine)
+	tail := make([]byte, info.Size()-start)
+	if _, err := w.file.ReadAt(tail, start); err != nil {
+		return err
+	}
+	// A line without its newline was cut by a crash, before what it announced could happen.
+	whole := tail[:bytes.LastIndexByte(tail, '\n')+1]
+	if len(tail)-len(whole) >= MaxLine {
+		return errors.New("its last line is too long")
+	}
+	if len(whole) < len(tail) {
+		if err := w.file.Truncate(start + int64(len(whole))); err != nil {
+			return err
+		}
+	}
+	if len(whole) == 0 {
+		return nil
+	}
+	whole = whole[:len(whole)-1]
+	line := whole[bytes.LastIndexByte(whole, '\n')+1:]
+	last, err := decode(line)
+	if err != nil {
+		return fmt.Errorf("its last line: %w", err)
+	}
+	w.seq, w.step, w.head = last.Seq, last.Step, hash(line)
+	return nil
+}
+
+func hash(line []byte) string {
+	sum := sha256.Sum256(line)
+	return hex.EncodeToString(sum[:])
+}
+
+// SetStep sets the step that later entries belong to, unless they name their own.
+func (w *Writer) SetStep(step int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.step = step
+}
+
+// Append writes one line and returns its Seq. The line survives the death of the
+// process; to have it survive a power cut, call Sync.
+func (w *Writer) Append(e Entry) (int64, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.broken != nil {
+		return 0, w.broken
+	}
+	e.Seq, e.Prev, e.Time = w.seq+1, w.head, time.Now().UTC()
+	if e.Step == 0 {
+		e.Step = w.step
+	}
+	if e.Seq == 1 || e.Kind == KindStart {
+		e.Format = Format
+	}
+	line, err := json.Marshal(e)
+	if err != nil {
+		return 0, fmt.Errorf("write the record: %w", err)
+	}
+	if len(line) >= MaxLine {
+		return 0, fmt.Errorf("write the record: a %s entry of %d bytes is over the limit of %d", e.Kind, len(line), MaxLine)
+	}
+	if _, err := w.file.Write(append(line, '\n')); err != nil {
+		w.broken = fmt.Errorf("write the record: %w", err)
+		return 0, w.broken
+	}
+	w.seq, w.head = e.Seq, hash(line)
+	return e.Seq, nil
+}
+
+// Sync returns once every line so far is on disk.
+func (w *Writer) Sync() error {
+	if err := w.file.Sync(); err != nil {
+		return fmt.Errorf("sync the record: %w", err)
+	}
+	return nil
+}
+
+// Head returns the last line's Seq and hash, as "12:ab34…". Whoever keeps a head
+// elsewhere can tell that the record up to it was changed or cut short.
+func (w *Writer) Head() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return fmt.Sprintf("%d:%s", w.seq, w.head)
+}
+
+// Close closes the file.
+func (w *Writer) Close() error { return w.file.Close() }
