@@ -1,0 +1,121 @@
+// Package checkpoint keeps a run's workspace: it imports the person's project,
+// saves and restores each step, and hands the work back.
+//
+// The workspace, the home and the agent's git folder are untrusted. They are read
+// by handle and as data; git on the host runs only on repositories that the agent
+// cannot write. docs/checkpoints.md describes what is stored.
+package checkpoint
+
+import (
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// Options say where one run keeps its checkpoints.
+type Options struct {
+	Project string // the person's folder: absolute, no links
+	Store   string // content, shared by the project's runs and safe for several processes
+	Dir     string // this run's own folder; Create makes it
+	Name    string // the run's branches are sbx/<Name> and sbx/<Name>-wip
+	InPlace bool
+
+	Include, Hide []string // gitignore patterns, relative to Project
+
+	// HomeFrom is the Dir of an earlier run whose last snapshot's home carries over. Only Create reads it.
+	HomeFrom string
+}
+
+// A Label says what a snapshot was taken for.
+type Label struct {
+	Step       int
+	Message    string
+	RecordHead string // goes in the commit's Record: trailer
+}
+
+// A Snapshot is one saved state of the workspace and the home.
+type Snapshot struct {
+	ID      string    `json:"id"`
+	Step    int       `json:"step"`
+	Commit  string    `json:"commit"`
+	Time    time.Time `json:"time"`
+	Message string    `json:"message"`
+}
+
+// Imported is what Create brought in.
+type Imported struct {
+	Files   int
+	LeftOut []string // ignored or hidden paths that were not brought in; a folder ends in a slash
+}
+
+// A Mask is something to mount over a path of the project.
+type Mask struct {
+	Path     string // relative to the project; it exists
+	Source   string // a host path, or "" for an empty file or folder
+	ReadOnly bool
+}
+
+// Synced is what Sync brought in.
+type Synced struct {
+	Changed   []string
+	Conflicts []string // changed on both sides; both versions are in the workspace
+}
+
+// Mirrored is the gates' folder.
+type Mirrored struct {
+	Dir      string
+	Reverted []string // protected paths that the agent had changed
+}
+
+// A Handover describes the work that HandBack commits.
+type Handover struct {
+	Finished      bool
+	Subject, Body string
+	Trailers      []string // whole lines, such as "Verified: make test"
+	RecordHead    string
+}
+
+// Handed says where the work went.
+type Handed struct {
+	Branch, Commit string // empty when there is no work or no repository
+	Files          int
+	Note           string
+}
+
+// Applied is what Apply changed in the person's tree.
+type Applied struct {
+	Files   []string
+	Notable []string // of these: what their machine or forge runs by itself, and links that leave the project
+}
+
+// A ConflictError lists the paths that kept Apply from changing anything.
+type ConflictError struct{ Paths []string }
+
+func (e *ConflictError) Error() string {
+	return "the run's work conflicts with the project's own files: " + strings.Join(e.Paths, ", ")
+}
+
+// A DiffRequest selects what to compare. From and To are snapshot ids, unique
+// prefixes of them or step numbers. An empty To is the last snapshot. With an empty
+// From, the result is the run's own work, without what Sync brought in.
+type DiffRequest struct {
+	From, To string
+	Stat     bool
+}
+
+// A Change is one file of a diff.
+type Change struct {
+	Path    string `json:"path"`
+	Status  string `json:"status"` // added, modified or deleted
+	Added   int    `json:"added"`
+	Removed int    `json:"removed"`
+	Binary  bool   `json:"binary,omitempty"`
+}
+
+// WorkPath returns the folder to mount at the project's path.
+func WorkPath(o Options) string {
+	if o.InPlace {
+		return o.Project
+	}
+	return filepath.Join(o.Dir, "work")
+}
