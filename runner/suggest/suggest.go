@@ -1,0 +1,170 @@
+// Package suggest proposes a check and package presets from a project's files.
+// It reads them as data and runs nothing.
+package suggest
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/config"
+)
+
+// A Suggestion is what a project's files point to. Check is made of fixed words
+// only, never of text from those files, and is empty when they name no tests.
+type Suggestion struct {
+	Check   string
+	Presets []string // as network rules, such as "preset:go"
+}
+
+// For looks at the top of the project. A Makefile's target stands for all of its
+// tests; without one, the tests of each language found are joined.
+func For(project string) Suggestion {
+	dir := folder(project)
+	var suggestion Suggestion
+	var checks []string
+	for _, language := range []struct {
+		preset string
+		detect func() (check string, found bool)
+	}{
+		{"preset:go", dir.golang},
+		{"preset:npm", dir.node},
+		{"preset:pip", dir.python},
+		{"preset:cargo", dir.rust},
+	} {
+		check, found := language.detect()
+		if found {
+			suggestion.Presets = append(suggestion.Presets, language.preset)
+		}
+		if check != "" {
+			checks = append(checks, check)
+		}
+	}
+	if suggestion.Check = dir.makeTarget(); suggestion.Check == "" {
+		suggestion.Check = strings.Join(checks, " && ")
+	}
+	return suggestion
+}
+
+type folder string
+
+func (f folder) has(patterns ...string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return len(f.glob(pattern)) > 0 })
+}
+
+func (f folder) glob(pattern string) []string {
+	names, _ := fs.Glob(os.DirFS(string(f)), pattern) // fails only for a malformed pattern
+	return names
+}
+
+// text is empty for a file that cannot be read, which then suggests nothing.
+func (f folder) text(name string) string {
+	text, _ := config.ReadText(filepath.Join(string(f), name), 1<<20)
+	return text
+}
+
+func (f folder) mentions(word string, names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(f.text(name), word) })
+}
+
+func (f folder) golang() (string, bool) {
+	switch {
+	case f.has("go.mod"):
+		return "go test ./...", true
+	case f.has("go.work"):
+		return "go test work", true
+	}
+	return "", false
+}
+
+func (f folder) rust() (string, bool) {
+	switch {
+	case f.mentions("[workspace]", "Cargo.toml"):
+		return "cargo test --workspace", true
+	case f.has("Cargo.toml"):
+		return "cargo test", true
+	}
+	return "", false
+}
+
+func (f folder) node() (string, bool) {
+	var manifest struct {
+		Scripts        struct{ Test string }
+		PackageManager string
+	}
+	if json.Unmarshal([]byte(f.text("package.json")), &manifest) != nil {
+		return "", f.has("package.json")
+	}
+	// npm init writes a script that only prints an error, and people replace it with one that only passes.
+	script := strings.TrimSpace(manifest.Scripts.Test)
+	onlyPrints := strings.HasPrefix(script, "echo ") && !strings.ContainsAny(script, "&;|")
+	if onlyPrints || strings.Contains(script, "no test specified") || slices.Contains([]string{"", "true", ":", "exit 0"}, script) {
+		return "", true
+	}
+	manager, _, _ := strings.Cut(manifest.PackageManager, "@")
+	switch {
+	case manager == "pnpm", manager == "" && f.has("pnpm-lock.yaml"):
+		return "pnpm test", true
+	case manager == "yarn", manager == "" && f.has("yarn.lock"):
+		return "yarn test", true
+	case manager == "bun", manager == "" && f.has("bun.lock", "bun.lockb"):
+		return "bun run test", true // "bun test" ignores the script
+	}
+	return "npm test", true
+}
+
+func (f folder) python() (string, bool) {
+	manifests := append(f.glob("requirements*.txt"), "pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile")
+	tests := slices.Concat(f.glob("test*.py"), f.glob("*_test.py"),
+		f.glob("tests/test*.py"), f.glob("tests/*_test.py"), f.glob("tests/*/test*.py"), f.glob("test/test*.py"))
+	usesPytest := f.has("pytest.ini", "conftest.py", "tests/conftest.py") || f.mentions("pytest", manifests...)
+	if len(tests) == 0 && !usesPytest {
+		return "", f.has(manifests...)
+	}
+	python := "python3"
+	for _, env := range []string{".venv", "venv", "env"} {
+		if f.has(env + "/pyvenv.cfg") {
+			python = env + "/bin/python"
+			usesPytest = usesPytest || f.has(env+"/bin/pytest")
+			break
+		}
+	}
+	// unittest finds only TestCase classes in files named test*.py, and passes over the rest in silence.
+	sample := tests[:min(len(tests), 20)]
+	if usesPytest || f.mentions("pytest", sample...) || !f.mentions("unittest", sample...) {
+		return python + " -m pytest", true
+	}
+	check := python + " -m unittest discover"
+	if !strings.HasPrefix(filepath.Base(tests[0]), "test") {
+		check += " -p '*_test.py'"
+	}
+	if dir, _, nested := strings.Cut(tests[0], "/"); nested && !f.has(dir+"/__init__.py") {
+		check += " -s " + dir
+	}
+	return check, true
+}
+
+func (f folder) makeTarget() string {
+	names := []string{"GNUmakefile", "makefile", "Makefile"} // in make's own order
+	first := slices.IndexFunc(names, func(name string) bool { return f.has(name) })
+	if first < 0 {
+		return ""
+	}
+	var targets []string
+	for line := range strings.Lines(f.text(names[first])) {
+		left, right, isRule := strings.Cut(line, ":")
+		assigns := strings.HasPrefix(strings.TrimLeft(right, ":"), "=")
+		if isRule && !assigns && !strings.ContainsAny(left, "=#") && line[0] != '\t' {
+			targets = append(targets, strings.Fields(left)...)
+		}
+	}
+	for _, target := range []string{"test", "check"} {
+		if slices.Contains(targets, target) {
+			return "make " + target
+		}
+	}
+	return ""
+}
