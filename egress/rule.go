@@ -1,0 +1,139 @@
+package egress
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+const anyMethod = "*"
+
+// methods are all that the proxy carries.
+var methods = []string{
+	http.MethodGet, http.MethodHead, http.MethodOptions,
+	http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete,
+}
+
+// A hostPattern is HOST[:PORT], where HOST may be * or begin with "*.".
+type hostPattern struct {
+	target // port zero when none is given; with wild, host is the suffix that follows the star
+	wild   bool
+}
+
+func parseHostPattern(text string) (hostPattern, error) {
+	host, port, err := cutPort(text, 0)
+	if err != nil {
+		return hostPattern{}, err
+	}
+	if host == "*" {
+		return hostPattern{target{port: port}, true}, nil
+	}
+	host, wild := strings.CutPrefix(host, "*.")
+	if strings.Contains(host, "*") {
+		return hostPattern{}, errors.New("a star can only stand for the start of a host, as in *.example.test")
+	}
+	if host, err = normalHost(host); err != nil {
+		return hostPattern{}, err
+	}
+	pattern := hostPattern{target{host, port}, wild}
+	if wild {
+		if _, literal := pattern.address(); literal {
+			return hostPattern{}, errors.New("an address cannot follow a star")
+		}
+		pattern.host = "." + host
+	}
+	return pattern, nil
+}
+
+// matches takes a pattern with no port to mean the given ports, or every port when none is given.
+func (h hostPattern) matches(t target, defaultPorts ...uint16) bool {
+	port := h.port == t.port || h.port == 0 && (len(defaultPorts) == 0 || slices.Contains(defaultPorts, t.port))
+	if h.wild {
+		return port && strings.HasSuffix(t.host, h.host)
+	}
+	return port && sameHost(h.host, t.host)
+}
+
+// A rule is [METHOD] HOST[:PORT][/PATH].
+type rule struct {
+	text   string // as the person wrote it; for a preset's rules, the preset
+	method string // empty when none is given
+	hosts  hostPattern
+	path   *urlPath // nil when none is given
+	mirror bool     // found in the person's own tool settings, so its name may lead to a private address
+}
+
+// CheckRule checks the syntax of an allow or deny entry. It starts no program and looks nothing up.
+func CheckRule(text string) error {
+	if name, ok := presetName(text); ok {
+		_, err := findPreset(name)
+		return err
+	}
+	_, err := parseRule(text)
+	return err
+}
+
+func parseRule(text string) (rule, error) {
+	fields := strings.Fields(text)
+	r := rule{text: strings.Join(fields, " ")}
+	if err := r.parse(fields); err != nil {
+		return rule{}, fmt.Errorf("rule %q: %w", text, err)
+	}
+	return r, nil
+}
+
+func (r *rule) parse(fields []string) (err error) {
+	if len(fields) == 2 {
+		r.method, fields = strings.ToUpper(fields[0]), fields[1:]
+		if r.method != anyMethod && !slices.Contains(methods, r.method) {
+			return fmt.Errorf("it must begin with a host, or with one of %s or *", strings.Join(methods, ", "))
+		}
+	}
+	switch {
+	case len(fields) != 1:
+		return errors.New("write one [METHOD] HOST[:PORT][/PATH] in each entry")
+	case strings.Contains(fields[0], "://"):
+		return errors.New("leave out the scheme: write [METHOD] HOST[:PORT][/PATH]")
+	case strings.ContainsAny(fields[0], "?#"):
+		return errors.New("a rule cannot match a query or a fragment: end it at the path")
+	}
+	authority, path, hasPath := strings.Cut(fields[0], "/")
+	if r.hosts, err = parseHostPattern(authority); err != nil || !hasPath {
+		return err
+	}
+	if _, literal := r.hosts.address(); literal && r.hosts.port == 0 && path != "" && strings.Trim(path, "0123456789") == "" {
+		return errors.New("it reads as a range of addresses, which a rule cannot name: list each address, or give a port if a path is meant")
+	}
+	if path == "" {
+		return errors.New("a final slash could mean the whole host or its front page: leave it out for the whole host")
+	}
+	pattern, err := parsePath("/" + path)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(pattern.segments, func(s string) bool { return s != "**" && strings.Contains(s, "**") }) {
+		return errors.New("** must be a whole segment, as in /docs/**")
+	}
+	r.path = &pattern
+	return nil
+}
+
+func (r rule) namesMethod(method string) bool {
+	return r.method == anyMethod || r.method == method || r.method == http.MethodGet && method == http.MethodHead
+}
+
+// grants reads the rule narrowly, as an allow rule.
+func (r rule) grants(a access) bool {
+	return r.hosts.matches(a.target, httpPort, httpsPort) &&
+		(r.namesMethod(a.method) || r.method == "" && a.reads) &&
+		(r.path == nil || matchSegments(r.path.segments, a.path.segments) && matchSegments(r.path.decoded, a.path.decoded))
+}
+
+// forbids reads the rule widely, as a deny rule: what it leaves out means all, and a path covers what is below it.
+func (r rule) forbids(a access) bool {
+	return r.hosts.matches(a.target) &&
+		(r.method == "" || r.namesMethod(a.method)) &&
+		(r.path == nil || matchSegments(append(slices.Clip(r.path.loose), "**"), a.path.loose))
+}
