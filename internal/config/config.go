@@ -49,20 +49,20 @@ const (
 
 // A Model is one model at one endpoint.
 type Model struct {
-	Name     string
-	Endpoint string // a checked http or https URL with no trailing slash, such as http://127.0.0.1:11434/v1
-	API      API
-	Remote   bool   // the person allows this endpoint to be off the local network
-	Secret   string // name of the Secret that holds its key
-	Context  int    // the window in tokens; zero when not set
-	Reply    int    // most tokens in one reply; zero when not set
-	Price    *Price // nil when not set
+	Name     string `json:"name,omitempty"`
+	Endpoint string `json:"endpoint"` // a checked http or https URL with no trailing slash, such as http://127.0.0.1:11434/v1
+	API      API    `json:"api,omitempty"`
+	Remote   bool   `json:"remote,omitempty"`  // the person allows this endpoint to be off the local network
+	Secret   string `json:"secret,omitempty"`  // name of the Secret that holds its key
+	Context  int    `json:"context,omitempty"` // the window in tokens; zero when not set
+	Reply    int    `json:"reply,omitempty"`   // most tokens in one reply; zero when not set
+	Price    *Price `json:"price,omitempty"`   // nil when not set
 }
 
 // A Price is the cost of a million tokens.
 type Price struct {
-	Input  money.Micros
-	Output money.Micros
+	Input  money.Micros `json:"input"`
+	Output money.Micros `json:"output"`
 }
 
 // Network is the destination policy.

@@ -1,42 +1,145 @@
 package config
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// maxFile bounds a settings file.
+const maxFile = 256 << 10
 
 // Sources says where the settings are.
 type Sources struct {
-	Project   string
-	File      string
-	Personal  string
-	Approvals string
-	CheckRule func(string) error
+	Project   string             // the project's folder; its sbx.toml is optional
+	File      string             // read in place of sbx.toml; must exist, and needs approval only inside the project
+	Personal  string             // the person's config.toml; optional, and needs no approval
+	Approvals string             // this project's folder in sbx's state; may not exist yet
+	CheckRule func(string) error // the syntax of network rules; nil leaves that to the caller
 }
 
-// Loaded is the settings in force.
+// Loaded is the settings in force, and what the person has yet to decide.
 type Loaded struct {
 	Config   Config
-	Pending  *Pending
-	Answered bool
+	Pending  *Pending // nil unless the project's file awaits approval
+	Answered bool     // the first question has a saved yes
 }
 
 // Pending is the project's file when it is not approved as it stands.
 type Pending struct {
-	Path, Text string
-	Ignored    []string
-	Kept       []string // keys of the version last approved whose limits still bind
+	Path    string
+	Text    string   // exactly what would be approved, and not safe for a terminal; empty when the file was deleted
+	Ignored []string // keys that have no effect until then
+	Kept    []string // keys of the version last approved whose stricter values hold until then
 }
 
-// An Answer is the person's yes to the first question.
-type Answer struct {
-	Model   *Model
-	Check   string
-	Presets []string
+// Load puts the project's file over the saved answer, over the personal file, over
+// the defaults. A file that is not approved can only narrow what the others give.
+func Load(sources Sources) (Loaded, error) {
+	project, err := filepath.EvalSymlinks(sources.Project)
+	if err == nil {
+		sources.Project, err = filepath.Abs(project)
+	}
+	if err != nil {
+		return Loaded{}, fmt.Errorf("find the project: %w", err)
+	}
+	if sources.CheckRule == nil {
+		sources.CheckRule = func(string) error { return nil }
+	}
+	loaded := Loaded{Config: Config{
+		Mode:           Mixed,
+		CommandTimeout: 10 * time.Minute,
+		Budget:         Budget{Steps: 500, Time: 8 * time.Hour},
+	}}
+	config := &loaded.Config
+	if sources.Personal != "" {
+		text, err := ReadText(sources.Personal, maxFile)
+		if err == nil {
+			err = config.grantText(sources, sources.Personal, text)
+		} else if errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+		if err != nil {
+			return Loaded{}, err
+		}
+	}
+	if loaded.Answered, err = config.grantAnswer(sources); err != nil {
+		return Loaded{}, err
+	}
+	if loaded.Pending, err = config.addProjectFile(sources); err != nil {
+		return Loaded{}, err
+	}
+	return loaded, nil
 }
 
-// Load reads the settings.
-func Load(Sources) (Loaded, error) { return Loaded{}, errors.ErrUnsupported }
+func (c *Config) grantText(sources Sources, path, text string) error {
+	file, err := parse(sources, path, text, c.Secrets)
+	if err != nil {
+		return err
+	}
+	return c.grant(file)
+}
 
-// Approve approves the content that was shown.
-func Approve(Sources, *Pending) error { return errors.ErrUnsupported }
+func (c *Config) addProjectFile(sources Sources) (*Pending, error) {
+	path := filepath.Join(sources.Project, "sbx.toml")
+	if sources.File != "" {
+		var err error
+		if path, err = filepath.Abs(sources.File); err != nil {
+			return nil, err
+		}
+	}
+	var text string
+	var err error
+	name, inside := nameInProject(sources.Project, path)
+	if inside {
+		path = filepath.Join(sources.Project, name)
+		text, err = readInProject(sources.Project, name)
+	} else {
+		text, err = ReadText(path, maxFile)
+	}
+	missing := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case missing && sources.File != "":
+		return nil, fmt.Errorf("the settings file %s does not exist: check the path given to --config", path)
+	case err != nil && !missing:
+		return nil, err
+	case !inside:
+		return nil, c.grantText(sources, path, text)
+	}
 
-// SaveAnswer keeps the answer.
-func SaveAnswer(Sources, Answer) error { return errors.ErrUnsupported }
+	approvals, err := readApprovals(sources)
+	if err != nil {
+		return nil, err
+	}
+	approved := approvals.Files[path]
+	if text == approved {
+		return nil, c.grantText(sources, path, text)
+	}
+	file, err := parse(sources, path, text, c.Secrets)
+	if err != nil {
+		return nil, err
+	}
+	pending := &Pending{Path: path, Text: text}
+	// Taking a limit out is an edit too. The old text may no longer be valid as a
+	// whole, as when it names a secret that is gone; what can be read of it holds.
+	former, _ := parse(sources, path, approved, c.Secrets)
+	for _, key := range former.keys {
+		if changed, _ := c.narrow(former, key, true); changed && !file.repeats(former, key) {
+			pending.Kept = append(pending.Kept, key)
+		}
+	}
+	for _, key := range file.keys {
+		if _, whole := c.narrow(file, key, false); !whole {
+			pending.Ignored = append(pending.Ignored, key)
+		}
+	}
+	if missing && len(pending.Kept) == 0 {
+		return nil, nil
+	}
+	slices.Sort(pending.Kept)
+	slices.Sort(pending.Ignored)
+	return pending, nil
+}

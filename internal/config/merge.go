@@ -1,0 +1,150 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"sbx/internal/money"
+)
+
+// grant puts a trusted file over c.
+func (c *Config) grant(f *file) error {
+	if err := f.checkPaths(); err != nil {
+		return err
+	}
+	// An empty command is a setting too: it takes back the one beneath.
+	if slices.Contains(f.keys, "setup") {
+		c.Setup = f.Setup
+	}
+	if slices.Contains(f.keys, "check") {
+		c.Check = f.Check
+	}
+	if slices.Contains(f.keys, "skill") { // one skill's short form must not stand in for another
+		c.Skill, c.ShortSkill = f.Skill, ""
+	}
+	if slices.Contains(f.keys, "model") {
+		c.Models = f.Models
+	}
+	c.Mode = cmp.Or(f.Mode, c.Mode)
+	c.ShortSkill = cmp.Or(f.ShortSkill, c.ShortSkill)
+	c.CommandTimeout = cmp.Or(f.CommandTimeout, c.CommandTimeout)
+	c.Protect = append(c.Protect, f.Protect...)
+	c.Include = append(c.Include, f.Include...)
+	c.Hide = append(c.Hide, f.Hide...)
+	c.Env = overlay(c.Env, f.Env)
+	c.Network = Network{
+		Allow: union(c.Network.Allow, f.Network.Allow),
+		Deny:  union(c.Network.Deny, f.Network.Deny),
+		Hosts: overlay(c.Network.Hosts, f.Network.Hosts),
+		CA:    cmp.Or(f.Network.CA, c.Network.CA),
+	}
+	c.Secrets = slices.DeleteFunc(c.Secrets, func(s Secret) bool { return hasSecret(f.Secrets, s.Name) })
+	c.Secrets = append(c.Secrets, f.Secrets...)
+	c.Budget = Budget{
+		USD:      cmp.Or(f.Budget.USD, c.Budget.USD),
+		DailyUSD: cmp.Or(f.Budget.DailyUSD, c.Budget.DailyUSD),
+		Time:     cmp.Or(f.Budget.Time, c.Budget.Time),
+		Steps:    cmp.Or(f.Budget.Steps, c.Budget.Steps),
+	}
+	c.Resources = Resources{
+		Memory:    cmp.Or(f.Resources.Memory, c.Resources.Memory),
+		CPUs:      cmp.Or(f.Resources.CPUs, c.Resources.CPUs),
+		Processes: cmp.Or(f.Resources.Processes, c.Resources.Processes),
+	}
+	return nil
+}
+
+// narrow applies one key of f as far as it takes something away. It reports
+// whether c changed, and whether all that the key asks for now holds.
+func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole bool) {
+	// A first cap is what lets a paid model start, so a stranger cannot set it.
+	mayCap := onceApproved || c.Budget.USD != nil
+	switch key {
+	case "network.deny":
+		return add(&c.Network.Deny, f.Network.Deny), true
+	case "hide":
+		return addPatterns(&c.Hide, f.Hide)
+	case "protect":
+		return addPatterns(&c.Protect, f.Protect)
+	case "mode":
+		order := []Mode{Offline, Mixed, Online}
+		rank := slices.Index(order, c.Mode)
+		changed, whole = lower(&rank, slices.Index(order, f.Mode))
+		c.Mode = order[rank]
+		return changed, whole
+	case "budget.steps":
+		return lower(&c.Budget.Steps, f.Budget.Steps)
+	case "budget.time":
+		return lower(&c.Budget.Time, f.Budget.Time)
+	case "budget.usd":
+		return lowerCap(&c.Budget.USD, *f.Budget.USD, mayCap)
+	case "budget.daily_usd":
+		return lowerCap(&c.Budget.DailyUSD, *f.Budget.DailyUSD, mayCap)
+	case "supervision", "engine", "image": // each has one value
+		return false, true
+	}
+	return false, false
+}
+
+// repeats reports whether f says all that former said for key.
+func (f *file) repeats(former *file, key string) bool {
+	now, before := f.lookUp(key), former.lookUp(key)
+	list, isList := now.([]any)
+	if listed, wasList := before.([]any); isList && wasList {
+		return !slices.ContainsFunc(listed, func(item any) bool { return !slices.Contains(list, item) })
+	}
+	return reflect.DeepEqual(now, before)
+}
+
+func lower[T cmp.Ordered](limit *T, to T) (changed, whole bool) {
+	changed, whole = to < *limit, to <= *limit
+	*limit = min(*limit, to)
+	return changed, whole
+}
+
+func lowerCap(limit **money.Micros, to money.Micros, maySet bool) (changed, whole bool) {
+	if *limit != nil {
+		return lower(*limit, to)
+	}
+	if !maySet && to > 0 {
+		return false, false
+	}
+	*limit = &to
+	return true, true
+}
+
+// addPatterns leaves out the patterns that start with "!", which undo earlier ones.
+func addPatterns(list *[]string, patterns []string) (changed, whole bool) {
+	narrowing := slices.DeleteFunc(slices.Clone(patterns), func(p string) bool { return strings.HasPrefix(p, "!") })
+	return add(list, narrowing), len(narrowing) == len(patterns)
+}
+
+func add(list *[]string, more []string) (changed bool) {
+	before := len(*list)
+	*list = union(*list, more)
+	return len(*list) > before
+}
+
+func union(list, more []string) []string {
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}
+
+func overlay[V any](under, over map[string]V) map[string]V {
+	if under == nil {
+		return over
+	}
+	maps.Copy(under, over)
+	return under
+}
+
+func hasSecret(secrets []Secret, name string) bool {
+	return slices.ContainsFunc(secrets, func(s Secret) bool { return s.Name == name })
+}

@@ -1,0 +1,116 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// nameInProject follows the absolute path until it enters the project, and
+// returns the rest. From there on, whoever wrote the project decides where it leads.
+func nameInProject(project, path string) (name string, inside bool) {
+	const maxLinks = 40 // as in the kernel
+	at, todo := "/", strings.Split(path, "/")
+	for links := 0; len(todo) > 0 && links <= maxLinks; {
+		if rest := filepath.Join(todo...); at == project && filepath.IsLocal(rest) {
+			return rest, true
+		}
+		next := filepath.Join(at, todo[0])
+		todo = todo[1:]
+		if strings.HasPrefix(next, project+"/") {
+			return filepath.Join(next[len(project)+1:], filepath.Join(todo...)), true
+		}
+		target, err := os.Readlink(next)
+		if err != nil {
+			at = next
+			continue
+		}
+		if filepath.IsAbs(target) {
+			at = "/"
+		}
+		todo = append(strings.Split(target, "/"), todo...)
+		links++
+	}
+	return "", false
+}
+
+// refuseLinks fails if any part of name is a link. Even one that stays in the
+// project could lead to a hidden file.
+func refuseLinks(project, name string) error {
+	for ; name != "."; name = filepath.Dir(name) {
+		path := filepath.Join(project, name)
+		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return fmt.Errorf("%s is a link, and a link in the project can be pointed at any of your files: "+
+				"put the file itself there, or name it by its real path", path)
+		}
+	}
+	return nil
+}
+
+func readInProject(project, name string) (string, error) {
+	if err := refuseLinks(project, name); err != nil {
+		return "", err
+	}
+	// The root keeps a link made since the check from leading outside.
+	root, err := os.OpenRoot(project)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, readFlags, 0)
+	if err != nil {
+		return "", fmt.Errorf("in %s: %w", project, err)
+	}
+	return readAndClose(file, maxFile)
+}
+
+// A namedPath is a file that a setting names.
+type namedPath struct {
+	value
+	path     string
+	mayLapse bool // it need not exist until it is used
+}
+
+// resolve makes a path of the settings absolute, and notes it for checkPaths.
+func (v value) resolve(path string, mayLapse bool) string {
+	if path == "" {
+		return ""
+	}
+	base := filepath.Dir(v.file.path)
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			v.fail("~ has no meaning while HOME is not set: write the whole path")
+		}
+		base, path = home, rest
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(base, path)
+	}
+	path, err := filepath.Abs(path)
+	v.check(err)
+	v.file.paths = append(v.file.paths, namedPath{v, path, mayLapse})
+	return path
+}
+
+// checkPaths looks at the files that f names. Only a trusted file may cause that.
+func (f *file) checkPaths() error {
+	for _, named := range f.paths {
+		if name, inside := nameInProject(f.sources.Project, named.path); inside {
+			named.check(refuseLinks(f.sources.Project, name))
+		}
+		switch info, err := os.Stat(named.path); {
+		case named.mayLapse:
+		case errors.Is(err, fs.ErrNotExist):
+			named.fail("%s does not exist: give a path from the folder of this file, or a whole one", named.path)
+		case err != nil:
+			named.check(err)
+		case !info.Mode().IsRegular():
+			named.fail("%s is a folder, pipe or device: name an ordinary file", named.path)
+		}
+	}
+	return f.err
+}

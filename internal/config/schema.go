@@ -1,0 +1,194 @@
+package config
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"sbx/internal/money"
+)
+
+// fields reads each key of one table. A nil reader marks a key that this version does not support.
+type fields map[string]func(value)
+
+// schema lists every key, by the name of its table.
+func (f *file) schema() map[string]fields {
+	var model Model
+	var secret Secret
+	only := func(supported string) func(value) {
+		return func(v value) {
+			if text := v.text(); text != supported {
+				v.fail("%q is not supported by this version of sbx: write %q, or remove the key", text, supported)
+			}
+		}
+	}
+	return map[string]fields{
+		"": {
+			"mode":            func(v value) { f.Mode = oneOf(v, Offline, Mixed, Online) },
+			"supervision":     only("unattended"),
+			"engine":          only("native"),
+			"image":           only("host"),
+			"setup":           func(v value) { f.Setup = v.text() },
+			"check":           func(v value) { f.Check = v.text() },
+			"protect":         func(v value) { f.Protect = v.list(value.pattern) },
+			"include":         func(v value) { f.Include = v.list(value.pattern) },
+			"hide":            func(v value) { f.Hide = v.list(value.pattern) },
+			"env":             func(v value) { f.Env = v.variables() },
+			"skill":           func(v value) { f.Skill = v.resolve(v.text(), false) },
+			"skill_short":     func(v value) { f.ShortSkill = v.resolve(v.text(), false) },
+			"command_timeout": func(v value) { f.CommandTimeout = parsed(v, `"10m"`, ParseDuration) },
+			"network":         func(v value) { v.table() },
+			"budget":          func(v value) { v.table() },
+			"resources":       func(v value) { v.table() },
+			"model": func(v value) {
+				for _, entry := range v.tables() {
+					model = Model{}
+					entry.table("endpoint")
+					if model.Context > 0 && model.Reply >= model.Context {
+						entry.at("reply").fail("it leaves no room for the prompt: make it less than context")
+					}
+					f.Models = append(f.Models, model)
+				}
+			},
+			"secret": func(v value) {
+				for _, entry := range v.tables() {
+					secret = Secret{}
+					entry.table("name", "from", "hosts")
+					if hasSecret(f.Secrets, secret.Name) {
+						entry.at("name").fail("two secrets are named %q: rename or remove one", secret.Name)
+					}
+					f.Secrets = append(f.Secrets, secret)
+				}
+			},
+			"build": nil, "publish": nil, "service": nil, "confidential": nil,
+		},
+		"model": {
+			"name":     func(v value) { model.Name = v.text() },
+			"endpoint": func(v value) { model.Endpoint = parsed(v, `"http://127.0.0.1:11434/v1"`, ParseEndpoint) },
+			"api":      func(v value) { model.API = oneOf(v, Chat, Ollama) },
+			"remote":   func(v value) { model.Remote = as[bool](v, "true or false, with no quotes") },
+			"secret":   func(v value) { model.Secret = v.text(); f.secretUses = append(f.secretUses, v) },
+			"context":  func(v value) { model.Context = v.count() },
+			"reply":    func(v value) { model.Reply = v.count() },
+			"price":    func(v value) { model.Price = new(Price); v.table("input", "output") },
+		},
+		"model.price": {
+			"input":  func(v value) { model.Price.Input = v.dollars() },
+			"output": func(v value) { model.Price.Output = v.dollars() },
+		},
+		"network": {
+			"allow": func(v value) { f.Network.Allow = v.list(value.rule) },
+			"deny":  func(v value) { f.Network.Deny = v.list(value.rule) },
+			"hosts": func(v value) { f.Network.Hosts = v.addresses() },
+			"ca":    func(v value) { f.Network.CA = v.resolve(v.text(), false) },
+		},
+		"secret": {
+			"name": func(v value) { secret.Name = v.variableName(v.text()) },
+			"from": func(v value) { secret.From = v.secretSource() },
+			"hosts": func(v value) {
+				if secret.Hosts = v.list(value.host); len(secret.Hosts) == 0 {
+					v.fail("the list is empty: name the hosts that may receive this secret")
+				}
+			},
+		},
+		"budget": {
+			"usd":       func(v value) { f.Budget.USD = new(v.dollars()) },
+			"daily_usd": func(v value) { f.Budget.DailyUSD = new(v.dollars()) },
+			"time":      func(v value) { f.Budget.Time = parsed(v, `"8h"`, ParseDuration) },
+			"steps":     func(v value) { f.Budget.Steps = v.count() },
+		},
+		"resources": {
+			"memory":    func(v value) { f.Resources.Memory = parsed(v, `"8GiB"`, ParseSize) },
+			"cpus":      func(v value) { f.Resources.CPUs = v.processors() },
+			"processes": func(v value) { f.Resources.Processes = int64(v.count()) },
+			"disk":      nil,
+		},
+	}
+}
+
+func (v value) pattern() string {
+	pattern := v.text()
+	if strings.Contains(pattern, "\n") {
+		v.fail("a pattern has a line break: make each pattern an item of the list")
+	}
+	// To gitignore these match nothing, which would leave the file exposed without a word.
+	name := strings.TrimPrefix(pattern, "!")
+	if strings.HasPrefix(name, "~/") || slices.Contains(strings.Split(name, "/"), "..") || strings.HasPrefix(name, v.file.sources.Project+"/") {
+		v.fail("%q is not a path from the top of the project: write one such as \"deploy/keys\"", pattern)
+	}
+	if rest, ok := strings.CutPrefix(name, "./"); ok {
+		return pattern[:len(pattern)-len(name)] + "/" + rest
+	}
+	return pattern
+}
+
+func (v value) rule() string {
+	rule := v.text()
+	v.check(v.file.sources.CheckRule(rule))
+	return rule
+}
+
+func (v value) host() string {
+	if host := v.text(); strings.ContainsAny(host, "/ ") || strings.HasPrefix(host, "preset:") {
+		v.fail(`%q is not a host: write a name with an optional port, such as "api.example.test"`, host)
+	}
+	return v.rule()
+}
+
+func (v value) variableName(name string) string {
+	const digits, others = "0123456789", "_ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+	if name == "" || strings.Trim(name, digits+others) != "" || strings.Contains(digits, name[:1]) {
+		// The text is not repeated, since people paste a key where its name belongs.
+		v.fail("this is not the name of a variable: use letters, digits and _, such as MODEL_KEY")
+	}
+	return name
+}
+
+func (v value) variables() map[string]string {
+	variables := map[string]string{}
+	for name, entry := range v.entries(`{ APP_ENV = "test" }`) {
+		variables[entry.variableName(name)] = entry.exactText(`"1"`)
+	}
+	return variables
+}
+
+func (v value) addresses() map[string]netip.Addr {
+	const example = `{ "docs.example.test" = "127.0.0.1" }`
+	addresses := map[string]netip.Addr{}
+	for name, entry := range v.entries(example) {
+		if _, dotted := entry.raw.(map[string]any); dotted {
+			entry.fail("a name with dots needs quotes, as in %s", example)
+		}
+		address, err := netip.ParseAddr(entry.text())
+		if err != nil || strings.ContainsAny(name, "/:* ") {
+			entry.fail("give one host name its IP address, with no port, as in %s", example)
+		}
+		entry.check(v.file.sources.CheckRule(name))
+		addresses[name] = address
+	}
+	return addresses
+}
+
+func (v value) secretSource() string {
+	kind, source, _ := strings.Cut(v.text(), ":")
+	source = strings.TrimSpace(source)
+	switch {
+	case kind == "env":
+		v.variableName(source)
+	case kind == "file" && source != "":
+		source = v.resolve(source, true)
+	case kind != "cmd" || source == "":
+		v.fail(`say where the secret is kept, never the secret itself: "env:NAME", "file:PATH" or "cmd:COMMAND"`)
+	}
+	return kind + ":" + source
+}
+
+func (v value) dollars() money.Micros {
+	text, isText := v.raw.(string)
+	if !isText {
+		text = v.decimal("a number of dollars, such as 5 or 0.25")
+	}
+	amount, err := money.Parse(text)
+	v.check(err)
+	return amount
+}
