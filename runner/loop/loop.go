@@ -1,27 +1,33 @@
-// Package loop asks the model for an action and carries it out.
+// Package loop asks the model for an action and carries it out. It runs inside
+// the container, has no authority, and keeps nothing between steps.
 package loop
 
 import (
 	"context"
-	"errors"
-	"io"
-	"time"
 
 	"sbx/runner/step"
 )
 
-// A Shell runs a script in the project.
-type Shell func(ctx context.Context, script string, timeout time.Duration, output io.Writer) step.Outcome
-
-// Propose asks the model for the next action.
-func Propose(context.Context, step.Context, func(step.Retry)) step.Proposal {
-	return step.Proposal{Failure: &step.Failure{Message: errors.ErrUnsupported.Error()}}
+// Propose builds a fresh prompt, sends it, and reads the reply. It calls onRetry,
+// which may be nil, before each wait for another attempt.
+func Propose(ctx context.Context, c step.Context, onRetry func(step.Retry)) step.Proposal {
+	p, err := buildPrompt(c)
+	if err != nil {
+		return step.Proposal{Failure: &step.Failure{Message: err.Error()}}
+	}
+	proposal := step.Proposal{PromptTokens: p.tokens(), Room: p.room}
+	if proposal.Reply, proposal.Failure = ask(ctx, c.Model, p, onRetry); proposal.Failure != nil {
+		return proposal
+	}
+	if proposal.Action, err = parseReply(proposal.Reply); err != nil {
+		proposal.Unreadable = "Nothing was done: " + err.Error() + ".\n" + format
+	}
+	return proposal
 }
 
-// Act carries out an action.
-func Act(context.Context, step.Order, Shell, io.Writer) step.Outcome {
-	return step.Outcome{Failed: true, Result: errors.ErrUnsupported.Error()}
+// Fits returns an error that names the fix unless the parts of the prompt that
+// are never cut leave room to work in: rules, task, check, skill and overrides.
+func Fits(c step.Context) error {
+	_, err := buildPrompt(c)
+	return err
 }
-
-// Fits reports whether the fixed parts of the prompt fit the window.
-func Fits(step.Context) error { return errors.ErrUnsupported }

@@ -22,6 +22,7 @@ type Model struct {
 	Name          string
 	Endpoint      string // ends in /v1 or the like, with no trailing slash
 	Ollama        bool   // use Ollama's own route
+	Remote        bool   // a hosted model, which gets less time to answer
 	Key           string // a placeholder, sent as a bearer token unless empty
 	ContextTokens int
 	ReplyTokens   int
