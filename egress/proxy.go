@@ -1,71 +1,205 @@
-// Package egress is a run's one way out.
+// Package egress is a run's one way out. Its proxy reads every request, judges it before
+// any look-up, records it before it leaves, swaps secrets in and meters calls to models.
+// It carries only HTTP that it can read, and refuses the rest.
 package egress
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
+	"sync"
+	"time"
+
+	"github.com/elazarl/goproxy"
+	"golang.org/x/sync/semaphore"
 
 	"sbx/internal/config"
 	"sbx/internal/record"
 	"sbx/limits"
 )
 
-// RuleBudget is the Rule of a request that a cap refused.
-const RuleBudget = "budget"
+const (
+	maxHeader     = 64 << 10
+	maxStreams    = 64 // on one HTTP/2 connection
+	headerTimeout = 30 * time.Second
+	idleTimeout   = 5 * time.Minute
+)
 
-// A Model is a model that the agent may call.
-type Model struct {
-	config.Model
-	Transport http.RoundTripper
-	Unpriced  bool
-}
-
-// A Config is one run's policy.
+// A Config is one run's policy. Its functions are called from many goroutines, before the
+// client is answered. They must return quickly, and must not call Close, which waits for them.
 type Config struct {
-	Mode      config.Mode
-	Network   config.Network
-	Secrets   []config.Secret
-	Models    []Model
-	Account   *limits.Account
-	Record    *record.Writer
-	CacheDir  string
-	OnRefusal func(record.Request)
-	OnFault   func(error)
+	Mode     config.Mode
+	Network  config.Network
+	Secrets  []config.Secret
+	Models   []Model
+	Account  *limits.Account
+	Record   *record.Writer
+	CacheDir string // for the answers of slow tools
+
+	OnRefusal func(record.Request) // Rule is RuleBudget when a cap refused it
+	OnFault   func(error)          // the record or the ledger failed: the run must halt
 }
 
-// A Proxy carries nothing yet: New refuses every start.
-type Proxy struct{}
+// A Proxy serves one run's containers.
+type Proxy struct {
+	mode        config.Mode
+	policy      policy
+	registryEnv []string
+	secrets     []*secret
+	models      []*model
+	account     *limits.Account
 
-type access struct {
-	target
-	method string
-	path   urlPath
-	reads  bool
+	authority *authority
+	resolver  *resolver
+	upstream  *upstream
+	journal   *journal
+	front     *goproxy.ProxyHttpServer
+	server    *http.Server
+	slots     chan struct{}
+	bodies    *semaphore.Weighted
+	buffers   bufferPool
+
+	life    context.Context
+	cut     context.CancelFunc
+	mu      sync.RWMutex // orders open.Add before Close's wait
+	open    sync.WaitGroup
+	closing sync.Once
 }
 
-func presetName(text string) (string, bool) {
-	return strings.CutPrefix(strings.TrimSpace(text), "preset:")
-}
-func findPreset(name string) (string, error) {
-	if name == "go" || name == "npm" || name == "pip" || name == "cargo" {
-		return name, nil
+// New refuses a policy that it could not keep. It dials nothing. ctx bounds only the
+// start, during which secrets are read and the presets' tools asked.
+func New(ctx context.Context, cfg Config) (*Proxy, error) {
+	if cfg.Record == nil {
+		return nil, errors.New("the proxy needs a record")
 	}
-	return "", fmt.Errorf("there is no preset %q", name)
+	p := &Proxy{
+		mode:    cfg.Mode,
+		account: cfg.Account,
+		journal: &journal{record: cfg.Record, onRefusal: cfg.OnRefusal, onFault: cfg.OnFault, floods: map[string]*flood{}},
+		slots:   make(chan struct{}, maxConnections),
+		bodies:  semaphore.NewWeighted(maxCallBodies),
+	}
+	p.life, p.cut = context.WithCancel(context.WithoutCancel(ctx))
+	if err := p.load(ctx, cfg); err != nil {
+		p.cut()
+		return nil, err
+	}
+	p.front = p.newFrontDoor()
+	p.server = &http.Server{
+		Handler:     http.HandlerFunc(p.serveHTTP),
+		BaseContext: func(net.Listener) context.Context { return p.life },
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return context.WithValue(ctx, clientKey{}, asClient(c))
+		},
+		ConnState:                    p.watchConn,
+		MaxHeaderBytes:               maxHeader,
+		ReadHeaderTimeout:            headerTimeout,
+		IdleTimeout:                  idleTimeout,
+		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     discardLog(), // it would print the agent's bytes
+	}
+	return p, nil
 }
 
-var errUnbuilt = errors.New("the proxy is not built yet")
+func (p *Proxy) load(ctx context.Context, cfg Config) (err error) {
+	if p.resolver, err = newResolver(cfg.Network.Hosts); err != nil {
+		return err
+	}
+	if p.upstream, err = newUpstream(p.life, cfg.Network.CA); err != nil {
+		return err
+	}
+	if p.policy.allow, p.registryEnv, err = expandRules(ctx, cfg.Network.Allow, cfg.CacheDir); err != nil {
+		return fmt.Errorf("allow under [network]: %w", err)
+	}
+	if p.policy.deny, _, err = expandRules(ctx, cfg.Network.Deny, cfg.CacheDir); err != nil {
+		return fmt.Errorf("deny under [network]: %w", err)
+	}
+	for _, from := range cfg.Secrets {
+		s, err := loadSecret(ctx, from)
+		if err != nil {
+			return fmt.Errorf("secret %s: %w", from.Name, err)
+		}
+		p.secrets = append(p.secrets, s)
+	}
+	for _, from := range cfg.Models {
+		m, err := p.newModel(from)
+		if err != nil {
+			return err
+		}
+		p.models = append(p.models, m)
+	}
+	if p.authority, err = newAuthority(); err != nil {
+		return fmt.Errorf("make the proxy's CA: %w", err)
+	}
+	return nil
+}
 
-func New(context.Context, Config) (*Proxy, error)             { return nil, errUnbuilt }
-func Permitted(config.Mode, config.Model) error               { return errUnbuilt }
-func IsLocal(config.Model) bool                               { return false }
-func (p *Proxy) Serve(net.Listener)                           {}
-func (p *Proxy) ServeLocal(net.Listener, uint16)              {}
-func (p *Proxy) LocalPorts() []uint16                         { return nil }
-func (p *Proxy) CA() []byte                                   { return nil }
-func (p *Proxy) Environment(proxyURL, caPath string) []string { return nil }
-func (p *Proxy) Placeholder(secretName string) string         { return "" }
-func (p *Proxy) Close() error                                 { return nil }
+// Serve takes l as one container's proxy port, and returns at once. l is served until
+// it fails or is closed, by the caller or by Close.
+func (p *Proxy) Serve(l net.Listener) { p.ServeLocal(l, 0) }
+
+// ServeLocal is Serve for a listener that stands for the host's localhost:port.
+// It carries plain HTTP, judged like any other request.
+func (p *Proxy) ServeLocal(l net.Listener, port uint16) {
+	if !p.enter() {
+		_ = l.Close() // there is nobody to tell
+		return
+	}
+	go func() {
+		defer p.open.Done()
+		_ = p.server.Serve(door{l, p.life, p.slots, port}) // a listener may die with its container
+	}()
+}
+
+// enter counts one more thing that Close waits for, unless the proxy is closed.
+func (p *Proxy) enter() bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if p.life.Err() != nil {
+		return false
+	}
+	p.open.Add(1)
+	return true
+}
+
+// watchConn records what net/http turns away before any handler sees it.
+func (p *Proxy) watchConn(conn net.Conn, state http.ConnState) {
+	client := asClient(conn)
+	switch state {
+	case http.StateActive:
+		// HTTP/2 is active with no request, too.
+		if secured, ok := conn.(*tls.Conn); !ok || secured.ConnectionState().NegotiatedProtocol != "h2" {
+			client.unjudged.Store(true)
+		}
+	case http.StateClosed:
+		if !client.unjudged.Load() || !p.enter() {
+			return
+		}
+		defer p.open.Done()
+		var r record.Request
+		if client.tunnel != nil {
+			r.Host, r.Port = client.tunnel.host, client.tunnel.port
+		} else if client.localPort != 0 {
+			r.Host, r.Port = localhost, client.localPort
+		}
+		p.journal.refused(r, refuse(ruleMalformed, "only well-formed HTTP is carried, with at most %d KiB of headers", maxHeader>>10))
+	}
+}
+
+// Close cuts every connection and closes the listeners. It returns once each open
+// request is settled and recorded, and is safe to repeat.
+func (p *Proxy) Close() error {
+	p.closing.Do(func() {
+		p.mu.Lock()
+		p.cut()
+		p.mu.Unlock()
+		_ = p.server.Close() // it fails only on a listener that is already dead
+		p.open.Wait()
+		p.journal.close()
+	})
+	return nil
+}

@@ -1,0 +1,117 @@
+package egress
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+)
+
+// maxConnections bounds the connections from inside. Further ones wait their turn.
+const maxConnections = 2048
+
+// A tiedConn is closed when a context ends, whoever holds it by then.
+type tiedConn struct {
+	net.Conn
+	untie   func() bool
+	release func()
+}
+
+func tieTo(life context.Context, conn net.Conn, release func()) *tiedConn {
+	return &tiedConn{conn, context.AfterFunc(life, func() { _ = conn.Close() }), sync.OnceFunc(release)}
+}
+
+func (c *tiedConn) Close() error {
+	c.untie()
+	c.release()
+	return c.Conn.Close()
+}
+
+// CloseWrite lets net/http deliver a refusal to a client that is still sending.
+func (c *tiedConn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// A clientConn is a connection from inside, and what is settled about where it leads.
+type clientConn struct {
+	*tiedConn
+	reader    io.Reader
+	localPort uint16      // set when it stands for localhost at that port
+	tunnel    *target     // set once it has become a TLS tunnel
+	unjudged  atomic.Bool // bytes came that have not reached the handler as a request
+}
+
+func (c *clientConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+type clientKey struct{}
+
+func asClient(conn net.Conn) *clientConn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	return conn.(*clientConn)
+}
+
+func withClient(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, clientKey{}, asClient(conn))
+}
+
+func clientOf(r *http.Request) *clientConn { return r.Context().Value(clientKey{}).(*clientConn) }
+
+// A door is one listener inside a container.
+type door struct {
+	net.Listener
+	life      context.Context
+	slots     chan struct{}
+	localPort uint16
+}
+
+func (d door) Accept() (net.Conn, error) {
+	conn, err := d.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case d.slots <- struct{}{}:
+		return &clientConn{tiedConn: tieTo(d.life, conn, func() { <-d.slots }), reader: conn, localPort: d.localPort}, nil
+	case <-d.life.Done():
+		return nil, errors.Join(net.ErrClosed, conn.Close())
+	}
+}
+
+// A handover is a listener that gives the server one connection.
+type handover struct{ conn net.Conn }
+
+func (h *handover) Accept() (net.Conn, error) {
+	conn := h.conn
+	if h.conn = nil; conn == nil {
+		return nil, net.ErrClosed
+	}
+	return conn, nil
+}
+
+func (*handover) Close() error   { return nil }
+func (*handover) Addr() net.Addr { return &net.TCPAddr{} }
+
+// keepEarlyBytes hands over a hijacked connection with what the server had already
+// read from it, such as a ClientHello sent with the CONNECT. goproxy would drop that.
+type keepEarlyBytes struct{ http.ResponseWriter }
+
+func (w keepEarlyBytes) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	client := asClient(conn)
+	early := io.LimitReader(buffered, int64(buffered.Reader.Buffered()))
+	client.reader = io.MultiReader(early, client.reader)
+	return conn, buffered, nil
+}

@@ -1,0 +1,41 @@
+package egress
+
+// caVariables each name a file of trusted roots to some family of tools.
+var caVariables = []string{
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "npm_config_cafile",
+	"REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO", "BUNDLE_SSL_CA_CERT", "CODEX_CA_CERTIFICATE", "AWS_CA_BUNDLE",
+}
+
+// Environment returns NAME=value for commands inside, given the proxy's URL and the path
+// of CA's certificate as they are there. It holds no secret.
+func (p *Proxy) Environment(proxyURL, caPath string) []string {
+	// Dev servers inside are reached directly, as are the ports given to ServeLocal.
+	const direct = "localhost,127.0.0.1,::1,0.0.0.0"
+	env := []string{
+		"HTTP_PROXY=" + proxyURL, "http_proxy=" + proxyURL, "HTTPS_PROXY=" + proxyURL, "https_proxy=" + proxyURL,
+		"NO_PROXY=" + direct, "no_proxy=" + direct, "NODE_USE_ENV_PROXY=1",
+	}
+	for _, name := range caVariables {
+		env = append(env, name+"="+caPath)
+	}
+	for _, s := range p.secrets {
+		env = append(env, s.name+"="+s.placeholder)
+	}
+	return append(env, p.registryEnv...)
+}
+
+// Placeholder returns what stands for a secret inside, or "" when there is no such secret.
+func (p *Proxy) Placeholder(secretName string) string {
+	for _, s := range p.secrets {
+		if s.name == secretName {
+			return s.placeholder
+		}
+	}
+	return ""
+}
+
+// CA returns, as PEM, the one root that tools inside need. Each Proxy has its own.
+func (p *Proxy) CA() []byte { return p.authority.pem() }
+
+// LocalPorts returns the ports of the localhost:PORT grants, a preset's included, for ServeLocal.
+func (p *Proxy) LocalPorts() []uint16 { return p.policy.localPorts() }

@@ -1,0 +1,215 @@
+package egress
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"net/http/httputil"
+	"net/textproto"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"sbx/internal/render"
+)
+
+const (
+	copyBuffer = 32 << 10
+	// flushInterval is for slow replies of known length. Streams are flushed at once.
+	flushInterval = 20 * time.Millisecond
+)
+
+type bufferPool struct{ pool sync.Pool }
+
+func (b *bufferPool) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[copyBuffer]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, copyBuffer)
+}
+
+func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[copyBuffer]byte)(buffer)) }
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+var errClientLeft = errors.New("the client left, or the run ended, before the reply did")
+
+// forward carries a judged and announced request.
+func (p *Proxy) forward(w http.ResponseWriter, x *exchange) {
+	// ReverseProxy panics to abort a reply that was cut, so that it does not look whole.
+	defer func() {
+		// A client may leave a stream as soon as it says that it is over.
+		over := x.finished || x.status == http.StatusSwitchingProtocols || x.meter != nil && x.meter.Ended()
+		if !over && x.failure == nil {
+			x.failure = errClientLeft
+		}
+		x.finish()
+	}()
+	proxy := httputil.ReverseProxy{
+		Rewrite:        x.rewrite,
+		Transport:      roundTripFunc(func(r *http.Request) (*http.Response, error) { return p.send(x, r) }),
+		ModifyResponse: x.inspect,
+		FlushInterval:  flushInterval,
+		BufferPool:     &p.buffers,
+		ErrorLog:       p.server.ErrorLog,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			x.failure = err
+			x.finish()
+			why := render.Line(x.mask(true).text(err.Error()), maxRecordedText)
+			http.Error(w, fmt.Sprintf("sbx allowed the request to %s, but it failed: %s", x.to, why), http.StatusBadGateway)
+		},
+	}
+	proxy.ServeHTTP(w, x.in)
+}
+
+// rewrite builds the outgoing request from what was judged. Hop-by-hop headers are already gone.
+func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
+	out := pr.Out
+	out.Host, out.Trailer = x.to.authority(x.secure), nil
+	out.URL = &url.URL{
+		Scheme: scheme(x.secure), Host: out.Host,
+		Path: "/" + strings.Join(x.path.segments, "/"), RawPath: x.path.escaped,
+		RawQuery: pr.In.URL.RawQuery, ForceQuery: pr.In.URL.ForceQuery,
+	}
+	if !isWebSocket(pr.In) {
+		out.Header.Del("Connection")
+		out.Header.Del("Upgrade")
+	}
+	if x.header != nil {
+		out.Header = x.header
+	}
+	if x.call != nil {
+		body := x.call.Body()
+		out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(strings.NewReader(body)), int64(len(body)), nil
+	}
+	if out.Body != nil {
+		out.Body = countedBody{out.Body, &x.sent}
+	}
+	for _, s := range x.secrets {
+		x.credentials = append(x.credentials, s.swapIn(out.Header)...)
+	}
+	if x.readsReply() {
+		out.Header.Set("Accept-Encoding", "identity")
+	}
+}
+
+// readsReply reports whether the reply is metered or masked, and so must not be compressed.
+func (x *exchange) readsReply() bool { return x.call != nil || len(x.secrets) > 0 }
+
+func (p *Proxy) send(x *exchange, r *http.Request) (*http.Response, error) {
+	if x.model != nil && x.model.Transport != nil {
+		return x.model.Transport.RoundTrip(r)
+	}
+	ctx := httptrace.WithClientTrace(context.WithValue(r.Context(), routeKey{}, x.route), &httptrace.ClientTrace{
+		GotConn: func(got httptrace.GotConnInfo) { x.peer.Store(new(got.Conn.RemoteAddr().String())) },
+		// This runs before ReverseProxy's own hook passes the header on.
+		Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
+			x.mask(true).header(http.Header(header))
+			return nil
+		},
+	})
+	return p.upstream.transport().RoundTrip(r.WithContext(ctx))
+}
+
+// inspect puts the reply's body through the count, the meter and the mask, in that order.
+func (x *exchange) inspect(reply *http.Response) error {
+	x.status = reply.StatusCode
+	if x.status == http.StatusSwitchingProtocols {
+		socket, ok := reply.Body.(io.ReadWriteCloser)
+		if !ok || !isWebSocket(x.in) {
+			return errors.New("the server switched protocols unasked")
+		}
+		reply.Body = countedSocket{countedBody{socket, &x.received}, socket, &x.sent}
+		return nil
+	}
+
+	hidden := x.mask(x.status >= http.StatusBadRequest)
+	hidden.header(reply.Header)
+	body := &replyBody{x: x, reply: reply, hidden: hidden, source: countedBody{reply.Body, &x.received}}
+	if x.in.Method == http.MethodHead || reply.ContentLength == 0 || x.status == http.StatusNotModified {
+		x.finish()
+		return nil
+	}
+	if encoding := strings.Join(reply.Header["Content-Encoding"], ","); x.readsReply() && encoding != "" && encoding != "identity" {
+		plain, err := gzip.NewReader(body.source)
+		if err != nil || encoding != "gzip" {
+			return fmt.Errorf("the reply is encoded as %q, which cannot be metered or masked", encoding)
+		}
+		body.source, reply.ContentLength = plain, -1
+		reply.Header.Del("Content-Encoding")
+		reply.Header.Del("Content-Length")
+	}
+	if x.call != nil {
+		x.meter = x.call.Meter(reply.Header.Get("Content-Type"))
+	}
+	var shown io.Reader = body
+	if len(hidden) > 0 {
+		shown = &maskedReader{source: body, mask: hidden}
+	}
+	reply.Body = struct {
+		io.Reader
+		io.Closer
+	}{shown, reply.Body}
+	return nil
+}
+
+// A replyBody settles before it yields a reply's last bytes. So whoever has the whole
+// reply also finds its cost in the ledger, and its hold gone.
+type replyBody struct {
+	x      *exchange
+	reply  *http.Response
+	hidden mask
+	source io.Reader
+}
+
+func (b *replyBody) Read(p []byte) (int, error) {
+	x := b.x
+	n, err := b.source.Read(p)
+	whole := errors.Is(err, io.EOF) || err == nil && x.received.Load() == b.reply.ContentLength
+	if x.meter != nil {
+		if x.meter.Feed(p[:n]); whole {
+			x.meter.End()
+		}
+		if x.meter.Ended() {
+			x.settle()
+		}
+	}
+	if whole {
+		b.hidden.header(b.reply.Trailer)
+		x.finish()
+	} else if err != nil && x.in.Context().Err() == nil {
+		x.failure = err
+	}
+	return n, err
+}
+
+type countedBody struct {
+	io.ReadCloser
+	count *atomic.Int64
+}
+
+func (c countedBody) Read(p []byte) (int, error) {
+	n, err := c.ReadCloser.Read(p)
+	c.count.Add(int64(n))
+	return n, err
+}
+
+type countedSocket struct {
+	countedBody
+	writer  io.Writer
+	written *atomic.Int64
+}
+
+func (c countedSocket) Write(p []byte) (int, error) {
+	n, err := c.writer.Write(p)
+	c.written.Add(int64(n))
+	return n, err
+}

@@ -1,0 +1,121 @@
+package egress
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"sbx/internal/config"
+)
+
+const (
+	maxSecret = 16 << 10
+	// secretTimeout leaves time to unlock a password manager.
+	secretTimeout = 2 * time.Minute
+)
+
+// credentialHeaders are the only places where a placeholder becomes its secret. A
+// server may store or show any other header.
+var credentialHeaders = []string{
+	"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "X-Auth-Token", "Private-Token", "Job-Token",
+}
+
+type secret struct {
+	name, value, placeholder string
+	hosts                    []hostPattern
+}
+
+// placeholderFor is the same in every run, so one that the agent saved in a file goes on working.
+func placeholderFor(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("sbx-placeholder-%x", sum[:12])
+}
+
+func loadSecret(ctx context.Context, from config.Secret) (*secret, error) {
+	s := &secret{name: from.Name, placeholder: placeholderFor(from.Name)}
+	for _, host := range from.Hosts {
+		pattern, err := parseHostPattern(strings.TrimSpace(host))
+		if err != nil {
+			return nil, fmt.Errorf("hosts: %w", err)
+		}
+		if pattern.host == "" {
+			return nil, errors.New("hosts: a star alone would send it anywhere: name its hosts")
+		}
+		s.hosts = append(s.hosts, pattern)
+	}
+	text, err := readSecret(ctx, from.From)
+	if err != nil {
+		return nil, err
+	}
+	switch s.value = strings.TrimSpace(text); {
+	case s.value == "":
+		return nil, fmt.Errorf("%s is empty or not set: put the value there", from.From)
+	case len(text) > maxSecret || strings.ContainsFunc(s.value, unicode.IsControl):
+		return nil, fmt.Errorf("%s must give the value alone, on one line of at most %d bytes", from.From, maxSecret)
+	}
+	return s, nil
+}
+
+func readSecret(ctx context.Context, from string) (string, error) {
+	switch kind, source, _ := strings.Cut(from, ":"); kind {
+	case "env":
+		return os.Getenv(source), nil
+	case "file":
+		return config.ReadText(source, maxSecret)
+	case "cmd":
+		ctx, cancel := context.WithTimeout(ctx, secretTimeout)
+		defer cancel()
+		output := &boundedOutput{}
+		cmd := hostCommand(ctx, "/bin/sh", "-c", source)
+		cmd.Stdout = output
+		// A password manager may leave its agent behind, holding the pipe.
+		if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) && len(output.data) <= maxSecret {
+			return "", fmt.Errorf("%s failed (%w): run it in the folder / to see why", from, err)
+		}
+		return config.DecodeText(output.data)
+	}
+	return "", errors.New("from must begin with env:, file: or cmd:")
+}
+
+// boundedOutput takes one write past maxSecret, so that the excess shows, and no more.
+type boundedOutput struct{ data []byte }
+
+func (b *boundedOutput) Write(data []byte) (int, error) {
+	if len(b.data) > maxSecret {
+		return 0, io.ErrShortWrite
+	}
+	b.data = append(b.data, data...)
+	return len(data), nil
+}
+
+// boundTo reports whether to is one of the secret's own hosts. With no port, that is on 443.
+func (s *secret) boundTo(to target) bool {
+	return slices.ContainsFunc(s.hosts, func(h hostPattern) bool { return h.matches(to, httpsPort) })
+}
+
+// swapIn replaces the placeholder in header, and returns the Basic credentials that now hold the secret.
+func (s *secret) swapIn(header http.Header) (encoded []string) {
+	for _, name := range credentialHeaders {
+		for i, value := range header[name] {
+			scheme, token, _ := strings.Cut(value, " ")
+			pair, err := base64.StdEncoding.DecodeString(token)
+			if strings.EqualFold(scheme, "Basic") && err == nil && strings.Contains(string(pair), s.placeholder) {
+				token = base64.StdEncoding.EncodeToString([]byte(strings.ReplaceAll(string(pair), s.placeholder, s.value)))
+				header[name][i], encoded = scheme+" "+token, append(encoded, token)
+			} else {
+				header[name][i] = strings.ReplaceAll(value, s.placeholder, s.value)
+			}
+		}
+	}
+	return encoded
+}
