@@ -76,8 +76,14 @@ func (p project) checkWritable(name string) error {
 
 // replace renames a whole new file into place, which also leaves other hard links to the old one as they were.
 func (p project) replace(name, content string) error {
-	options := []renameio.Option{renameio.WithRoot(p.root), renameio.WithPermissions(0o666)}
-	switch info, err := p.root.Lstat(name); {
+	dir, err := p.root.OpenRoot(filepath.Dir(name))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	name = filepath.Base(name)
+	options := []renameio.Option{renameio.WithRoot(dir), renameio.WithPermissions(0o666)}
+	switch info, err := dir.Lstat(name); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
