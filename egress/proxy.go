@@ -89,11 +89,9 @@ func New(ctx context.Context, cfg Config) (*Proxy, error) {
 	}
 	p.front = p.newFrontDoor()
 	p.server = &http.Server{
-		Handler:     http.HandlerFunc(p.serveHTTP),
-		BaseContext: func(net.Listener) context.Context { return p.life },
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
-			return context.WithValue(ctx, clientKey{}, asClient(c))
-		},
+		Handler:                      http.HandlerFunc(p.serveHTTP),
+		BaseContext:                  func(net.Listener) context.Context { return p.life },
+		ConnContext:                  withClient,
 		ConnState:                    p.watchConn,
 		MaxHeaderBytes:               maxHeader,
 		ReadHeaderTimeout:            headerTimeout,

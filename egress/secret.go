@@ -84,7 +84,7 @@ func readSecret(ctx context.Context, from string) (string, error) {
 		}
 		return config.DecodeText(output.data)
 	}
-	return "", errors.New("from must begin with env:, file: or cmd:")
+	return "", errors.New("from must be env:NAME, file:PATH or cmd:COMMAND")
 }
 
 // boundedOutput takes one write past maxSecret, so that the excess shows, and no more.

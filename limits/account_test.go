@@ -1,0 +1,206 @@
+package limits
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"sbx/internal/money"
+)
+
+const cent = money.Dollar / 100
+
+// TestMain doubles as another supervisor: it takes cents under a daily cap of a dollar, and prints a line for each.
+func TestMain(m *testing.M) {
+	if dir := os.Getenv("SPENDER_LEDGER"); dir != "" {
+		account := OpenAccount(dir, os.Getenv("SPENDER_RUN"), Caps{Daily: new(money.Dollar)})
+		for {
+			hold, err := account.Reserve(cent, cent)
+			if _, over := errors.AsType[*OverBudgetError](err); over {
+				os.Exit(0)
+			}
+			if err == nil {
+				fmt.Println("billed")
+				err = hold.Settle(cent)
+			}
+			if err != nil {
+				fmt.Fprintln(os.Stderr, err)
+				os.Exit(1)
+			}
+		}
+	}
+	os.Exit(m.Run())
+}
+
+func spender(t *testing.T, dir, run string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), "/proc/self/exe")
+	cmd.Env, cmd.Stderr = []string{"SPENDER_LEDGER=" + dir, "SPENDER_RUN=" + run}, os.Stderr
+	return cmd
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func reserve(t *testing.T, a *Account, amount money.Micros) *Hold {
+	t.Helper()
+	hold, err := a.Reserve(amount, amount)
+	must(t, err)
+	return hold
+}
+
+func wantTotals(t *testing.T, a *Account, want Totals) {
+	t.Helper()
+	if got, err := a.Totals(); err != nil || got != want {
+		t.Fatalf("totals are %+v, %v; want %+v", got, err, want)
+	}
+}
+
+func TestD1ConcurrentHoldsStayUnderTheCap(t *testing.T) {
+	account := OpenAccount(t.TempDir(), "a1", Caps{Run: new(money.Dollar)})
+	holds := make(chan *Hold, 20)
+	var group sync.WaitGroup
+	for range cap(holds) {
+		group.Go(func() {
+			hold, err := account.Reserve(30*cent, 30*cent)
+			if err == nil {
+				holds <- hold
+			} else if _, over := errors.AsType[*OverBudgetError](err); !over {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	wantTotals(t, account, Totals{Reserved: 90 * cent})
+
+	first := <-holds
+	must(t, errors.Join(first.Settle(5*cent), first.Settle(5*cent), (<-holds).Settle(0)))
+	wantTotals(t, account, Totals{Spent: 5 * cent, Reserved: 30 * cent})
+	if hold, err := account.Reserve(cent, money.Dollar); err != nil || hold.Amount != 65*cent {
+		t.Fatalf("got %+v, %v; want the 65 cents that are left", hold, err)
+	}
+}
+
+func TestProcessesShareTheDailyCap(t *testing.T) {
+	dir := t.TempDir()
+	var billed atomic.Int64
+	var group sync.WaitGroup
+	for run := range 6 {
+		group.Go(func() {
+			output, err := spender(t, dir, fmt.Sprint(run)).Output()
+			if err != nil {
+				t.Error(err)
+			}
+			billed.Add(int64(bytes.Count(output, []byte("\n"))))
+		})
+	}
+	group.Wait()
+	// A run may give up on a last cent that another held for a moment.
+	if got := billed.Load(); got > 100 || got < 95 {
+		t.Fatalf("%d cents were billed under a cap of 100", got)
+	}
+}
+
+func TestD4SpendSurvivesSIGKILL(t *testing.T) {
+	dir := t.TempDir()
+	account := OpenAccount(dir, "a1", Caps{})
+	var billed money.Micros
+	for round := range 8 {
+		cmd := spender(t, dir, "a1")
+		output, err := cmd.StdoutPipe()
+		must(t, errors.Join(err, cmd.Start()))
+		for lines := bufio.NewScanner(output); lines.Scan(); billed += cent {
+			time.Sleep(time.Duration(round) * 100 * time.Microsecond)
+			_ = cmd.Process.Kill()
+		}
+		_ = cmd.Wait()
+		must(t, account.ForfeitOpen())
+		if got, err := account.Totals(); err != nil || got.Reserved != 0 || got.Spent < billed || billed == 0 {
+			t.Fatalf("after %s was billed, the totals are %+v, %v", billed, got, err)
+		}
+	}
+}
+
+func TestD4DamageBlocksPaidCalls(t *testing.T) {
+	for name, test := range map[string]struct{ old, new, want string }{
+		"a changed digit": {"0.90", "0.10", "damaged"},
+		"a cut":           {"}}}}", "", "damaged"},
+		"emptied":         {"", "", "damaged"},
+		"a newer format":  {`"format":1`, `"format":2`, "upgrade sbx"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			account := OpenAccount(dir, "a1", Caps{Run: new(money.Dollar)})
+			must(t, reserve(t, account, 90*cent).Settle(90*cent))
+			path := account.ledger.runPath("a1")
+			data, err := os.ReadFile(path)
+			if data = bytes.Replace(data, []byte(test.old), []byte(test.new), 1); test.old == "" {
+				data = nil
+			}
+			must(t, errors.Join(err, os.WriteFile(path, data, 0o600)))
+
+			_, own := account.Reserve(cent, cent)
+			_, other := OpenAccount(dir, "b2", Caps{Daily: new(5 * money.Dollar)}).Reserve(cent, cent)
+			for _, err := range []error{own, other, account.ForfeitOpen()} {
+				if err == nil || !strings.Contains(err.Error(), test.want) || !strings.Contains(err.Error(), path) {
+					t.Errorf("got %v, want an error with the file and %q", err, test.want)
+				}
+			}
+		})
+	}
+}
+
+func TestALedgerRemovedMidRunGivesNothingBack(t *testing.T) {
+	account := OpenAccount(t.TempDir(), "a1", Caps{Run: new(money.Dollar)})
+	must(t, reserve(t, account, money.Dollar).Settle(money.Dollar))
+	must(t, os.Remove(account.ledger.runPath("a1")))
+	if _, err := account.Reserve(cent, cent); err == nil {
+		t.Fatal("the cap started afresh")
+	}
+}
+
+func TestTheDailyCapStartsAfreshAndTheRunsDoesNot(t *testing.T) {
+	account := OpenAccount(t.TempDir(), "a1", Caps{Run: new(150 * cent), Daily: new(money.Dollar)})
+	now := time.Date(2030, 1, 1, 23, 59, 0, 0, time.UTC)
+	account.now = func() time.Time { return now }
+	overnight := reserve(t, account, money.Dollar)
+	_, err := account.Reserve(cent, cent)
+	if over, ok := errors.AsType[*OverBudgetError](err); !ok || !over.Daily {
+		t.Fatalf("got %v, want the daily cap's refusal", err)
+	}
+	now = now.Add(time.Hour)
+	must(t, overnight.Settle(money.Dollar))
+	if hold, err := account.Reserve(cent, money.Dollar); err != nil || hold.Amount != 50*cent {
+		t.Fatalf("got %+v, %v; want what the run's cap leaves", hold, err)
+	}
+}
+
+func TestAnAccountThatHoldsNothingWritesNothing(t *testing.T) {
+	dir := t.TempDir()
+	uncapped, closed := OpenAccount(dir, "a1", Caps{}), OpenAccount(dir, "b2", Caps{Run: new(money.Dollar)})
+	must(t, errors.Join(uncapped.ForfeitOpen(), closed.Close()))
+	for _, account := range []*Account{uncapped, closed} {
+		if _, err := account.Reserve(cent, cent); err == nil {
+			t.Errorf("run %s got a hold", account.run)
+		}
+		wantTotals(t, account, Totals{})
+	}
+	if files, _ := os.ReadDir(dir); len(files) > 0 {
+		t.Fatalf("the ledger has %v", files)
+	}
+}
+
+func TestFormat1StaysReadable(t *testing.T) {
+	wantTotals(t, OpenAccount("testdata/format1", "a1", Caps{}), Totals{Spent: 1_250_001, Reserved: 30 * cent})
+}
