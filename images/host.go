@@ -1,0 +1,143 @@
+package images
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/paths"
+	"sbx/sandbox"
+)
+
+// A Machine is what the host image is made from.
+type Machine struct {
+	Getenv  func(string) string
+	Home    string   // this and the rest are absolute, with no links
+	Project string   // the workspace is mounted here, so nothing in it needs showing
+	Private []string // folders that must stay out, wherever they are
+}
+
+// etcShown are the parts of /etc that programs need and that say nothing of the person.
+var etcShown = []string{
+	"alternatives", "bash.bashrc", "crypto-policies", "debian_version", "fonts", "gdb", "groff", "ImageMagick-*",
+	"inputrc", "java", "java-*", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "locale.alias", "localtime",
+	"lsb-release", "magic", "manpath.config", "mime.types", "os-release", "perl", "php", "protocols", "python3*",
+	"R", "services", "shells", "terminfo", "texmf", "timezone", "vim", "xml",
+}
+
+// Host returns the machine's own programs, read-only: the system's folders, a made-up
+// /etc, and the tool installs that PATH points to.
+func Host(machine Machine) *Image {
+	h := &host{Machine: machine, examined: map[string]bool{}}
+	h.Files = map[string]string{
+		"/etc/passwd": fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%[2]d::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+			sandbox.AgentName, sandbox.AgentID, sandbox.AgentHome),
+		"/etc/group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", sandbox.AgentName, sandbox.AgentID),
+		"/etc/hostname":      sandbox.Hostname + "\n",
+		"/etc/hosts":         "127.0.0.1 localhost " + sandbox.Hostname + "\n::1 localhost\n",
+		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n",
+		"/etc/resolv.conf":   "",
+		"/etc/gitconfig":     "[user]\n\tname = sbx agent\n\temail = agent@sbx.invalid\n",
+	}
+	h.Links = map[string]string{"/etc/mtab": "/proc/self/mounts"}
+	for _, bundle := range []string{"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt"} {
+		h.Links[bundle] = CAPath
+	}
+	h.showEntries("/usr", func(name string) bool { return !slices.Contains([]string{"etc", "home", "local", "src", "tmp", "var"}, name) })
+	h.showEntries("/", matching("bin", "sbin", "lib", "lib32", "lib64", "libx32"))
+	h.showEntries("/etc", matching(etcShown...))
+	for _, path := range []string{"/etc/ssl/openssl.cnf", "/etc/pki/tls/openssl.cnf", "/etc/maven/m2.conf", "/etc/maven/logging", "/nix/store"} {
+		h.show(path)
+	}
+	h.showInstall("/usr/local")
+	h.showTools()
+	return &h.Image
+}
+
+type host struct {
+	Image
+	Machine
+	examined map[string]bool // installs
+}
+
+func matching(patterns ...string) func(name string) bool {
+	return func(name string) bool {
+		return slices.ContainsFunc(patterns, func(pattern string) bool {
+			prefix, open := strings.CutSuffix(pattern, "*")
+			return name == pattern || open && strings.HasPrefix(name, prefix)
+		})
+	}
+}
+
+// showEntries shows those entries of dir that wanted picks. What cannot be read is left out.
+func (h *host) showEntries(dir string, wanted func(name string) bool) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if wanted(entry.Name()) {
+			h.show(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// show makes path appear inside as it does here, unless it holds something private.
+func (h *host) show(path string) {
+	path, info := h.resolve(path)
+	if info == nil || !info.IsDir() && !info.Mode().IsRegular() || h.visible(path) || paths.Within(h.Home, path) {
+		return
+	}
+	// The workspace covers the project, but not the folders beside it.
+	if paths.Within(h.Project, path) && !paths.Within(path, "/usr") {
+		return
+	}
+	for _, private := range h.Private {
+		if paths.Within(private, path) || paths.Within(path, private) {
+			return
+		}
+	}
+	h.Mounts = append(h.Mounts, sandbox.Mount{Source: path, Target: path})
+}
+
+func (h *host) visible(path string) bool {
+	return paths.Within(path, h.Project) ||
+		slices.ContainsFunc(h.Mounts, func(m sandbox.Mount) bool { return paths.Within(path, m.Target) })
+}
+
+// resolve follows the links in path, and puts each in the image, so that the same path
+// works inside. The info is nil when path leads nowhere.
+func (h *host) resolve(path string) (resolved string, info fs.FileInfo) {
+	const mostLinks = 40
+	met := map[string]string{}
+	resolved = "/"
+	for rest, links := strings.Split(path, "/"), 0; len(rest) > 0; {
+		next := filepath.Join(resolved, rest[0])
+		rest = rest[1:]
+		if next == resolved {
+			continue
+		}
+		var err error
+		if info, err = os.Lstat(next); err != nil {
+			return "", nil
+		}
+		if info.Mode()&fs.ModeSymlink == 0 {
+			resolved = next
+			continue
+		}
+		target, err := os.Readlink(next)
+		if links++; err != nil || links > mostLinks {
+			return "", nil
+		}
+		met[next] = target
+		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			resolved = "/"
+		}
+	}
+	for link, target := range met {
+		if !h.visible(link) {
+			h.Links[link] = target
+		}
+	}
+	return resolved, info
+}

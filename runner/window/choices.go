@@ -1,0 +1,106 @@
+package window
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"sbx/internal/render"
+	"sbx/runner/step"
+)
+
+const choicesHeading = `# Choices
+
+The agent made these choices without waiting. To change one, write what you want
+after the last colon of its block.
+`
+
+// A Choice is one block of CHOICES.md.
+type Choice struct {
+	Number     int    `json:"number"`
+	Question   string `json:"question"`
+	Choice     string `json:"choice"`
+	Reason     string `json:"reason"`
+	Reversible bool   `json:"reversible"`
+	Undo       string `json:"undo"`
+	Override   string `json:"override,omitempty"` // only the person writes this
+}
+
+// NewChoice records what the model chose. Each value is kept to one line, so that none can forge another.
+func NewChoice(number int, action step.Action, undo string) Choice {
+	line := func(value string) string { return render.Line(value, 1000) }
+	if action.Undo != "" {
+		undo = action.Undo
+	}
+	return Choice{
+		Number: number, Question: line(action.Question), Choice: line(action.Choice),
+		Reason: line(action.Reason), Reversible: action.Reversible, Undo: line(undo),
+	}
+}
+
+// ID is the choice's name, such as C2.
+func (c Choice) ID() string { return "C" + strconv.Itoa(c.Number) }
+
+// WithChoices returns text with a block added for each choice that it lacks, as it may
+// when an editor saves an older copy.
+func WithChoices(text string, choices []Choice) string {
+	have := map[int]bool{}
+	for _, c := range ParseChoices(text) {
+		have[c.Number] = true
+	}
+	if strings.TrimSpace(text) == "" {
+		text = choicesHeading
+	}
+	for _, c := range choices {
+		if have[c.Number] {
+			continue
+		}
+		reversible := map[bool]string{true: "yes", false: "no"}[c.Reversible]
+		text = fmt.Sprintf("%s\n\n## %s\n\nQuestion: %s\nChoice: %s\nReason: %s\nReversible: %s\nUndo: %s\n%s\n",
+			strings.TrimRight(text, "\n"), c.ID(), c.Question, c.Choice, c.Reason, reversible, c.Undo, strings.TrimSpace("Override: "+c.Override))
+	}
+	return text
+}
+
+// Editors and people add indentation, bullets and emphasis, and change case.
+var (
+	headingLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^#+[\s\p{Zs}]*C(\d{1,9})\b`) })
+	fieldLine   = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^[-*+>_\s\p{Zs}]*(question|choice|reason|reversible|undo|override)[*_\s\p{Zs}]*[:：](?:\*\*|__)?(.*)`)
+	})
+)
+
+// ParseChoices reads the blocks of CHOICES.md. An override runs on to the next block.
+func ParseChoices(text string) []Choice {
+	var choices []Choice
+	overriding := false
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if heading := headingLine().FindStringSubmatch(line); heading != nil {
+			number, _ := strconv.Atoi(heading[1]) // at most nine digits
+			choices, overriding = append(choices, Choice{Number: number}), false
+			continue
+		}
+		if len(choices) == 0 {
+			continue
+		}
+		c := &choices[len(choices)-1]
+		if field := fieldLine().FindStringSubmatch(line); field != nil {
+			switch name, value := strings.ToLower(field[1]), strings.TrimSpace(field[2]); {
+			case name == "override":
+				overriding, line = true, value
+			case overriding:
+			case name == "question":
+				c.Question = value
+			case name == "choice":
+				c.Choice = value
+			}
+		}
+		if overriding && line != "" {
+			c.Override = strings.TrimSpace(c.Override + "\n" + line)
+		}
+	}
+	return choices
+}

@@ -1,0 +1,159 @@
+// Package window keeps .agent in the project: the person's view of a run, and the
+// place where they override its choices. The container sees it read-only.
+package window
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"sbx/internal/config"
+)
+
+// The names that the person and the model know.
+const (
+	Folder      = ".agent"
+	StopFile    = Folder + "/STOP"
+	StateFile   = "STATE.md"
+	ChoicesFile = "CHOICES.md"
+	LogFile     = "log.txt"
+	RepliesFile = "replies.jsonl"
+)
+
+// MaxText bounds STATE.md and CHOICES.md.
+const MaxText = 4 << 20
+
+// StopRequested reports whether the person has asked every run of the project to stop.
+func StopRequested(project string) bool { return present(filepath.Join(project, StopFile)) }
+
+// Taken reports whether the project already has something under a run's name. It may
+// have come with a clone, so a new run must not adopt it.
+func Taken(project, name string) bool { return present(filepath.Join(project, Folder, name)) }
+
+func present(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Shown returns the folder to mount, or "" when the project has none.
+func Shown(project string) (string, error) {
+	path := filepath.Join(project, Folder)
+	if !present(path) {
+		return "", nil
+	}
+	return path, ensureFolder(path)
+}
+
+// A Window is one run's folder in .agent.
+type Window struct {
+	project string
+	Path    string // relative to the project
+}
+
+// Open makes the run's folder if it is missing.
+func Open(project, name string) (*Window, error) {
+	w := &Window{project: project, Path: filepath.Join(Folder, name)}
+	return w, w.ensure()
+}
+
+// ensure runs before every write, since `git clean` may have removed the folder.
+func (w *Window) ensure() error {
+	return errors.Join(ensureFolder(filepath.Join(w.project, Folder)), ensureFolder(filepath.Join(w.project, w.Path)))
+}
+
+// ensureFolder makes a folder that git ignores. One that is there is left as it is,
+// since other tools also keep files in .agent.
+func ensureFolder(path string) error {
+	if parent, err := os.Lstat(filepath.Dir(path)); err != nil || !parent.IsDir() {
+		return fmt.Errorf("cannot make %s: %s is not a folder", path, filepath.Dir(path))
+	}
+	err := os.Mkdir(path, 0o700)
+	if err == nil {
+		return os.WriteFile(filepath.Join(path, ".gitignore"), []byte("*\n"), 0o644)
+	}
+	if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if info, err := os.Lstat(path); err != nil || !info.IsDir() {
+		return fmt.Errorf("%s must be a real folder, not a link or a file: move it away", path)
+	}
+	return nil
+}
+
+// OpenFile opens one of the run's files, making it and its folder if need be.
+func (w *Window) OpenFile(name string, flags int) (*os.File, error) {
+	if err := w.ensure(); err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(filepath.Join(w.project, w.Path))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		return nil, err
+	}
+	return root.OpenFile(name, flags|os.O_CREATE|syscall.O_NONBLOCK, 0o644)
+}
+
+// Append adds text to one of the run's files.
+func (w *Window) Append(name, text string) error {
+	file, err := w.OpenFile(name, os.O_WRONLY|os.O_APPEND)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return errors.Join(err, file.Close())
+}
+
+// A Page is STATE.md or CHOICES.md, in the window or at the project's root.
+type Page func() (*os.File, error)
+
+// Page returns one of the window's own.
+func (w *Window) Page(name string) Page {
+	return func() (*os.File, error) { return w.OpenFile(name, os.O_RDWR) }
+}
+
+// RootPage returns a page at the project's root, which the agent may have been able to write.
+func RootPage(project, name string) Page {
+	return func() (*os.File, error) {
+		file, err := os.OpenFile(filepath.Join(project, name), os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o644)
+		if errors.Is(err, syscall.ELOOP) {
+			return nil, fmt.Errorf("%s is a link: make it a plain file", filepath.Join(project, name))
+		}
+		return file, err
+	}
+}
+
+// Update gives change the page's text, and saves the result if it differs. It keeps the
+// same file, so that a read-only mount of it stays in place.
+func (p Page) Update(change func(text string) string) (string, error) {
+	file, err := p()
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > MaxText {
+		return "", fmt.Errorf("%s must be a plain file of at most %d MiB: shorten it or move it away", file.Name(), MaxText>>20)
+	}
+	data, err := io.ReadAll(io.LimitReader(file, MaxText))
+	if err != nil {
+		return "", err
+	}
+	before, err := config.DecodeText(data)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	after := change(before)
+	if after == before {
+		return after, nil
+	}
+	if _, err := file.WriteAt([]byte(after), 0); err != nil {
+		return "", err
+	}
+	return after, file.Truncate(int64(len(after)))
+}

@@ -1,0 +1,145 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"sbx/internal/frame"
+	"sbx/sandbox/command"
+	"sbx/sandbox/inside"
+)
+
+// patience bounds how long init may take over a small request, or overrun a timeout.
+const patience = 30 * time.Second
+
+// ErrEnded is why a call fails when the container ends under it.
+var ErrEnded = errors.New("the container ended")
+
+// A Container is a running sandbox. Nothing that comes out of it is trusted.
+type Container struct {
+	Init
+	session   *yamux.Session
+	listening sync.Mutex
+}
+
+// Start has engine make the container that plan describes.
+func Start(ctx context.Context, engine Engine, plan Plan) (*Container, error) {
+	spec, err := Describe(plan)
+	if err != nil {
+		return nil, err
+	}
+	first, err := engine.Start(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	c := &Container{Init: first}
+	if c.session, err = yamux.Client(first.Stream(), inside.StreamConfig()); err != nil {
+		return nil, errors.Join(err, c.Kill())
+	}
+	return c, nil
+}
+
+// Ended reports whether the container has ended, or at least hung up.
+func (c *Container) Ended() bool { return c.session.IsClosed() }
+
+// Kill returns once every process in the container is gone. It is safe to repeat.
+func (c *Container) Kill() error {
+	if err := c.Handle().Kill(); err != nil {
+		return err
+	}
+	_ = c.Wait() // it was killed
+	return nil
+}
+
+// Converse has talk speak with one of init's services. The conversation is cut when
+// ctx ends. If it fails because the container has ended, the error is ErrEnded.
+func (c *Container) Converse(ctx context.Context, service string, talk func(*frame.Conn) error) error {
+	err := func() error {
+		stream, err := c.session.Open()
+		if err != nil {
+			return err
+		}
+		defer stream.Close()
+		// Closing alone would leave a read waiting for init to close its side too.
+		defer context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })()
+		conn, err := frame.Open(stream, service)
+		if err != nil {
+			return err
+		}
+		return talk(conn)
+	}()
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case c.Ended() || !c.Handle().Alive():
+		return c.whyEnded()
+	}
+	return err
+}
+
+func (c *Container) whyEnded() error {
+	if err := c.Kill(); err != nil {
+		return err
+	}
+	if c.MemoryKills() > 0 {
+		return fmt.Errorf("%w at its memory limit", ErrEnded)
+	}
+	return fmt.Errorf("%w: %w", ErrEnded, c.Wait())
+}
+
+// Within returns a context for work that init must finish in timeout, or zero for no limit.
+func Within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, timeout+patience, errors.New("the container does not answer"))
+}
+
+// Run is a command.Runner.
+func (c *Container) Run(ctx context.Context, cmd command.Command, streams command.Streams) (exit command.Exit, err error) {
+	ctx, cancel := Within(ctx, cmd.Timeout)
+	defer cancel()
+	killsBefore := c.MemoryKills()
+	err = c.Converse(ctx, command.Service, func(conn *frame.Conn) (err error) {
+		exit, err = command.Call(ctx, conn, cmd, streams)
+		return err
+	})
+	exit.MemoryLimit = c.MemoryKills() > killsBefore
+	return exit, err
+}
+
+// Listen opens a TCP listener inside and hands it to the caller. It closes with the container.
+func (c *Container) Listen(ctx context.Context, address netip.AddrPort) (net.Listener, error) {
+	c.listening.Lock()
+	defer c.listening.Unlock()
+	if err := c.ask(ctx, inside.ListenService, address); err != nil {
+		return nil, fmt.Errorf("listen on %s inside the container: %w", address, err)
+	}
+	listener, err := c.Listener()
+	if err != nil {
+		return nil, fmt.Errorf("take over the container's listener on %s: %w", address, err)
+	}
+	go func() {
+		<-c.session.CloseChan()
+		_ = listener.Close()
+	}()
+	return listener, nil
+}
+
+// Sweep ends every process that a finished command left behind.
+func (c *Container) Sweep(ctx context.Context) error { return c.ask(ctx, inside.SweepService, nil) }
+
+func (c *Container) ask(ctx context.Context, service string, question any) error {
+	ctx, cancel := Within(ctx, time.Second)
+	defer cancel()
+	return c.Converse(ctx, service, func(conn *frame.Conn) error { return inside.Ask(conn, question) })
+}

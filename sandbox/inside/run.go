@@ -1,0 +1,117 @@
+package inside
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/sandbox/command"
+)
+
+// run is a command.Runner.
+func (f *family) run(ctx context.Context, cmd command.Command, streams command.Streams) (command.Exit, error) {
+	args := cmd.Args.Strings()
+	if len(args) == 0 {
+		return command.Exit{}, errors.New("no command was given")
+	}
+	ends, err := connect(cmd, streams)
+	if err != nil {
+		return command.Exit{}, fmt.Errorf("connect the command's input and output: %w", err)
+	}
+	defer ends.finish()
+	c, err := f.launch(args, &syscall.ProcAttr{
+		Env:   environment(cmd.Env.Strings()),
+		Files: []uintptr{ends.child[0].Fd(), ends.child[1].Fd(), ends.child[2].Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: ends.terminal != nil},
+	})
+	ends.closeChildSide()
+	if err != nil {
+		return notStarted(args[0], err), nil
+	}
+	return f.await(ctx, c, cmd.Timeout, streams.Events, ends), nil
+}
+
+func (f *family) launch(args []string, attr *syscall.ProcAttr) (*child, error) {
+	program, err := exec.LookPath(args[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return nil, err
+	}
+	c, err := f.start(program, args, attr)
+	switch {
+	case errors.Is(err, unix.ENOEXEC): // a script with no #! line
+		return f.start("/bin/sh", slices.Concat([]string{"sh", program}, args[1:]), attr)
+	case errors.Is(err, unix.EAGAIN): // leftovers fill the container, so not even kill could run
+		f.sweep()
+		return f.start(program, args, attr)
+	}
+	return c, err
+}
+
+func notStarted(name string, err error) command.Exit {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return command.Exit{Status: command.NotFound, NotStarted: name + ": not found in the container"}
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno
+	}
+	return command.Exit{Status: command.NotRunnable, NotStarted: name + ": " + err.Error(), ProcessLimit: errors.Is(err, unix.EAGAIN)}
+}
+
+func (f *family) await(ctx context.Context, c *child, timeout time.Duration, events <-chan command.Event, ends *stdio) command.Exit {
+	var exit command.Exit
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	// Processes are counted often at first, and seldom under a command that runs long.
+	interval := 50 * time.Millisecond
+	census := time.NewTimer(interval)
+	defer census.Stop()
+	abandoned := ctx.Done()
+	for {
+		select {
+		case status := <-c.exited:
+			if exit.Status = status.ExitStatus(); status.Signaled() {
+				exit.Status = 128 + int(status.Signal())
+			}
+			exit.ProcessLimit = exit.ProcessLimit || f.atLimit()
+			return exit
+		case <-census.C:
+			exit.ProcessLimit = exit.ProcessLimit || f.atLimit()
+			interval = min(interval*5/4, 5*time.Second)
+			census.Reset(interval)
+		case event := <-events:
+			if event.Resize != nil {
+				ends.resize(*event.Resize)
+			} else {
+				_ = unix.Kill(-c.pid, event.Signal)
+			}
+		case <-expired:
+			exit.TimedOut = true
+			exit.ProcessLimit = exit.ProcessLimit || f.atLimit()
+			f.kill(c)
+		case <-abandoned:
+			abandoned = nil
+			f.kill(c)
+		}
+	}
+}
+
+// environment is the container's, with more added or put in its place.
+func environment(more []string) []string {
+	return (&exec.Cmd{Env: append(os.Environ(), more...)}).Environ()
+}
+
+func splitVariable(variable string) (name, value string) {
+	name, value, _ = strings.Cut(variable, "=")
+	return name, value
+}

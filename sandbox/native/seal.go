@@ -1,0 +1,154 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/frame"
+	"sbx/sandbox"
+	"sbx/sandbox/inside"
+	"sbx/sandbox/native/cgroup"
+	"sbx/sandbox/native/seccomp"
+)
+
+// The descriptors that the engine passes to init.
+const (
+	streamFD = iota + 3
+	descriptorsFD
+)
+
+// Enter is the first thing that init does: it seals the namespaces that the engine
+// started it in. It locks the calling goroutine to the sealed thread.
+func Enter() (inside.Link, error) {
+	runtime.LockOSThread()
+	if os.Getpid() != 1 {
+		return inside.Link{}, fmt.Errorf("%s is started only by sbx: give this file another name", sandbox.InitName)
+	}
+	stream, err := adoptSocket(streamFD)
+	if err != nil {
+		return inside.Link{}, err
+	}
+	descriptors, err := adoptSocket(descriptorsFD)
+	if err != nil {
+		return inside.Link{}, err
+	}
+	conn := frame.New(stream)
+	var spec specs.Spec
+	if err := conn.Receive(kindSpec, &spec); err != nil {
+		return inside.Link{}, err
+	}
+	problem := seal(&spec)
+	if err := conn.Send(kindSealed, problem); err != nil {
+		return inside.Link{}, err
+	}
+	if problem != nil {
+		return inside.Link{}, errors.New(problem.Message)
+	}
+	os.Clearenv()
+	return inside.Link{
+		Stream:       stream,
+		HandOver:     func(listener *net.TCPListener) error { return sendListener(descriptors, listener) },
+		Env:          spec.Process.Env,
+		ProcessLimit: uint64(sandbox.LimitsOf(&spec).Processes),
+	}, nil
+}
+
+func seal(spec *specs.Spec) *failure {
+	for _, stage := range []struct {
+		name string
+		do   func(*specs.Spec) error
+	}{
+		{stagePrivileges, setUpNetwork},
+		{stageMounts, enterRoot},
+		{"set the limits", setLimits},
+		{"drop privileges", dropPrivileges},
+		{stageSeccomp, filterSystemCalls},
+	} {
+		if err := stage.do(spec); err != nil {
+			return failed(stage.name, err)
+		}
+	}
+	return nil
+}
+
+func setUpNetwork(spec *specs.Spec) error {
+	if err := unix.Sethostname([]byte(spec.Hostname)); err != nil {
+		return err
+	}
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket) //nolint:errcheck // nothing was written
+	loopback, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	loopback.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback)
+}
+
+func setSysctls(settings map[string]string) error {
+	for name, value := range settings {
+		if err := os.WriteFile("/proc/sys/"+strings.ReplaceAll(name, ".", "/"), []byte(value), 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func setLimits(spec *specs.Spec) error {
+	for _, limit := range spec.Process.Rlimits {
+		if limit.Type != "RLIMIT_CORE" {
+			return fmt.Errorf("%s is not supported", limit.Type)
+		}
+		if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{Cur: limit.Soft, Max: limit.Hard}); err != nil {
+			return err
+		}
+	}
+	// The kernel counts this limit for each user namespace, so it needs no cgroup.
+	var own unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &own); err != nil {
+		return err
+	}
+	if processes := sandbox.LimitsOf(spec).Processes; processes > 0 {
+		own.Max = min(own.Max, uint64(processes+cgroup.RoomForInit))
+	}
+	return unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: own.Max, Max: own.Max})
+}
+
+func dropPrivileges(*specs.Spec) error {
+	for capability := uintptr(0); ; capability++ {
+		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
+		if errors.Is(err, unix.EINVAL) && capability > unix.CAP_SYS_ADMIN { // past the kernel's last
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var none [2]unix.CapUserData
+	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)), 0)
+	if errno != 0 {
+		return errno
+	}
+	// Commands have init's own id, so only this keeps them out of its memory and descriptors.
+	return errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+}
+
+func filterSystemCalls(spec *specs.Spec) error {
+	program, err := seccomp.Compile(spec.Linux.Seccomp)
+	if err != nil {
+		return err
+	}
+	return seccomp.Load(program)
+}
