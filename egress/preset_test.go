@@ -82,12 +82,12 @@ func TestPresetNpmInstallsAndAuditsButDoesNotPublish(t *testing.T) {
 
 	cfg := Config{Network: o.network("preset:npm"), CacheDir: t.TempDir()}
 	r := newRig(t, cfg)
+	r.get("https://planted.test/").want(t, 403)
 	writeFile(t, filepath.Join(library, "package.json"), `{"name":"@scope/lib","version":"1.0.0"}`)
 	r.mustRun(library, nil, "npm", "pack", "--no-update-notifier")
 	wantText(t, r.mustRun(project, nil, "npm", "install", "@scope/lib"), "added 1 package", "0 vulnerabilities")
 	output, _ := r.run(project, nil, "npm", "publish")
 	wantText(t, output, "sbx refused PUT")
-	r.get("https://planted.test/").want(t, 403)
 
 	cache := filepath.Join(cfg.CacheDir, "preset-npm.json")
 	before, err := os.Stat(cache)

@@ -112,6 +112,27 @@ func TestProcessesShareTheDailyCap(t *testing.T) {
 	}
 }
 
+func TestRunsThatRaceForTheSameRoomDoNotBothGetIt(t *testing.T) {
+	for range 20 {
+		dir := t.TempDir()
+		var winners atomic.Int64
+		var group sync.WaitGroup
+		for run := range 4 {
+			group.Go(func() {
+				_, err := OpenAccount(dir, fmt.Sprint(run), Caps{Daily: new(money.Dollar)}).Reserve(60*cent, 60*cent)
+				if err == nil {
+					winners.Add(1)
+				} else if _, over := errors.AsType[*OverBudgetError](err); !over {
+					t.Error(err)
+				}
+			})
+		}
+		if group.Wait(); winners.Load() > 1 {
+			t.Fatalf("%d runs hold 60 cents each of a dollar", winners.Load())
+		}
+	}
+}
+
 func TestD4SpendSurvivesSIGKILL(t *testing.T) {
 	dir := t.TempDir()
 	account := OpenAccount(dir, "a1", Caps{})
