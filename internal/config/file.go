@@ -87,9 +87,11 @@ func (f *file) failSyntax(err error) {
 	case strings.Contains(cause, "already"):
 		fix = "write each key and each [table] once"
 	case strings.ContainsAny(text, "“”‘’"):
-		fix = `replace the curly quotes with straight ones (")`
+		cause, fix = "curly quotes", `replace the curly quotes with straight ones (")`
 	case strings.ContainsAny(text, "\u00a0\u200b\u3000\ufeff"):
-		fix = "the line has an invisible or non-breaking space: type it again"
+		cause, fix = "an invisible or non-breaking space", "type the line again"
+	case strings.HasPrefix(text, "```"):
+		cause, fix = "a Markdown fence", "remove the line"
 	case strings.Contains(cause, "escape"):
 		fix = `double each backslash, or put the string in 'single quotes'`
 	}

@@ -125,12 +125,8 @@ func describe(past step.Past, limit int) string {
 		action.Content = render.Cut(action.Content, 400)
 		heading = fmt.Sprintf("## Step %d: %s", past.Number, fit(encode(action), limit/3))
 	}
-	text := heading + "\n"
-	for _, part := range []string{past.Result, past.Output} {
-		if part != "" {
-			text += strings.TrimSuffix(part, "\n") + "\n"
-		}
-	}
+	text := strings.TrimSuffix(heading+"\n"+past.Result, "\n") + "\n"
+	text = strings.TrimSuffix(text+past.Output, "\n") + "\n"
 	if past.File != "" && past.Output != "" {
 		text += "(full output: " + past.File + ")\n"
 	}

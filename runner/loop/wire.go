@@ -74,7 +74,15 @@ type replyMessage struct {
 
 type toolCall struct {
 	Name      string          `json:"name"`
-	Arguments json.RawMessage `json:"arguments,omitempty"` // an object, or a string that holds one
+	Arguments json.RawMessage `json:"arguments"` // an object, or a string that holds one
+}
+
+// text always has arguments, which is what tells a call from data with a name.
+func (c toolCall) text() string {
+	if len(c.Arguments) == 0 || string(c.Arguments) == "null" {
+		c.Arguments = json.RawMessage("{}")
+	}
+	return encode(c) + "\n"
 }
 
 // A response has the fields of both APIs.
@@ -129,10 +137,10 @@ func readResponse(model step.Model, body []byte) (step.Reply, *callError) {
 func (m *replyMessage) text() string {
 	var text strings.Builder
 	for _, call := range m.ToolCalls {
-		text.WriteString(encode(call.Function) + "\n")
+		text.WriteString(call.Function.text())
 	}
 	if m.FunctionCall != nil && m.FunctionCall.Name != "" {
-		text.WriteString(encode(m.FunctionCall))
+		text.WriteString(m.FunctionCall.text())
 	}
 	var plain string
 	if text.Len() > 0 || json.Unmarshal(m.Content, &plain) == nil {

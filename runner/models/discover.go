@@ -68,9 +68,10 @@ func ollamaAddress(setting string) string {
 	if err != nil {
 		host, port = strings.Trim(hostPort, "[]"), defaultPort
 	}
-	if host == "" || host == "0.0.0.0" {
+	switch host { // a server that listens everywhere is asked on loopback
+	case "", "0.0.0.0":
 		host = "127.0.0.1"
-	} else if host == "::" {
+	case "::":
 		host = "::1"
 	}
 	return scheme + "://" + net.JoinHostPort(host, port) + strings.TrimRight("/"+path, "/")

@@ -134,7 +134,7 @@ func (f folder) python() (string, bool) {
 	}
 	// unittest finds only TestCase classes in files named test*.py, and passes over the rest in silence.
 	sample := tests[:min(len(tests), 20)]
-	if usesPytest || f.mentions("pytest", sample...) || !f.mentions("unittest", sample...) {
+	if usesPytest || f.mentions("pytest", sample...) || !f.mentions("TestCase", sample...) {
 		return python + " -m pytest", true
 	}
 	check := python + " -m unittest discover"
