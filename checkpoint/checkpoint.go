@@ -7,10 +7,16 @@
 package checkpoint
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"sbx/internal/render"
 )
+
+// ErrHideChanged says that Options.Hide is not what the run was created with.
+var ErrHideChanged = errors.New("`hide` has changed since this run began, and its copy and history were made by the old list: start a new run, or put the old list back")
 
 // Options say where one run keeps its checkpoints.
 type Options struct {
@@ -58,7 +64,7 @@ type Mask struct {
 // Synced is what Sync brought in.
 type Synced struct {
 	Changed   []string
-	Conflicts []string // changed on both sides; both versions are in the workspace
+	Conflicts []string // changed on both sides; each side keeps its version
 }
 
 // Mirrored is the gates' folder.
@@ -92,7 +98,7 @@ type Applied struct {
 type ConflictError struct{ Paths []string }
 
 func (e *ConflictError) Error() string {
-	return "the run's work conflicts with the project's own files: " + strings.Join(e.Paths, ", ")
+	return "the run's work conflicts with the project's own files, so nothing was changed: " + render.Line(strings.Join(e.Paths, ", "), 2000)
 }
 
 // A DiffRequest selects what to compare. From and To are snapshot ids, unique
@@ -117,5 +123,5 @@ func WorkPath(o Options) string {
 	if o.InPlace {
 		return o.Project
 	}
-	return filepath.Join(o.Dir, "work")
+	return filepath.Join(o.Dir, workTree)
 }

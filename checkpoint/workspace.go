@@ -2,72 +2,158 @@ package checkpoint
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
-	"io"
-	"path/filepath"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"sbx/checkpoint/store"
+	"sbx/checkpoint/tree"
+	"sbx/internal/render"
 )
 
-// A Workspace is a run's open checkpoints. Its user holds the run's lock.
+// A Workspace is a run's open checkpoints. Its user holds the run's lock, and calls one method at a time.
 type Workspace struct {
-	opts Options
-	last Snapshot
+	*run
+	parts  map[string]part // by the name of their tree
+	masked []string        // in place: paths that the agent does not see, sorted; a folder ends in a slash
 }
 
-// Create imports the project and takes the first snapshot.
-func Create(context.Context, Options, Label) (*Workspace, Imported, error) {
-	return nil, Imported{}, errors.ErrUnsupported
+// A part is a folder that snapshots cover.
+type part struct {
+	folder *tree.Folder
+	filter tree.Filter
 }
 
-// Open continues what Create began.
-func Open(Options) (*Workspace, error) { return nil, errors.ErrUnsupported }
-
-// List returns a run's snapshots, oldest first.
-func List(string) ([]Snapshot, error) { return nil, errors.ErrUnsupported }
-
-// Diff writes a patch.
-func Diff(context.Context, Options, DiffRequest, io.Writer) error { return errors.ErrUnsupported }
-
-// Changes lists the files of a diff.
-func Changes(context.Context, Options, DiffRequest) ([]Change, error) {
-	return nil, errors.ErrUnsupported
+func newWorkspace(r *run) *Workspace {
+	w := &Workspace{run: r, parts: map[string]part{}}
+	private := func(name string, filter tree.Filter) {
+		w.parts[name] = part{r.forest.Folder(r.path(name), r.path(name+".stat"), tree.Private), filter}
+	}
+	private(homeTree, without(".cache", ".npm"))
+	if r.opts.InPlace {
+		private(gitTree, nil)
+		w.parts[workTree] = part{r.forest.Folder(r.opts.Project, r.path(workTree+".stat"), tree.Shared), w.unmasked("")}
+	} else {
+		private(workTree, without(agentDir))
+	}
+	return w
 }
 
-// Apply merges the run's work into the person's tree.
-func Apply(context.Context, Options) (Applied, error) { return Applied{}, errors.ErrUnsupported }
+// without skips the given mount points at the top of a folder.
+func without(names ...string) tree.Filter {
+	return func(tree.Listing) (tree.Judge, error) {
+		return func(e tree.Entry) tree.Verdict { return tree.Verdict{Skip: slices.Contains(names, e.Name)} }, nil
+	}
+}
+
+// fill makes a folder equal to a tree.
+func fill(ctx context.Context, folder *tree.Folder, filter tree.Filter, id store.ID) error {
+	if _, err := folder.Scan(ctx, filter); err != nil {
+		return err
+	}
+	return folder.Checkout(ctx, id)
+}
+
+// Open continues what Create began, and takes back a Restore or Sync that a crash cut short.
+// If Create never finished, the error is an fs.ErrNotExist.
+func Open(o Options) (*Workspace, error) {
+	r, err := openRun(o)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Equal(o.Hide, r.state.Setup.Hide) {
+		return nil, ErrHideChanged
+	}
+	if o.InPlace != r.opts.InPlace {
+		return nil, errors.New("a run cannot change between working in place and in a copy: start a new run")
+	}
+	w := newWorkspace(r)
+	ctx := context.Background()
+	if o.InPlace {
+		_, err = w.findMasked(ctx)
+	}
+	if err == nil && w.state.Rollback != nil {
+		err = w.rollBack(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.forest.Close())
+	}
+	return w, nil
+}
 
 // Home returns the folder to mount as the agent's home.
-func (w *Workspace) Home() string { return filepath.Join(w.opts.Dir, "home") }
-
-// Masks returns what to mount over paths of the project.
-func (w *Workspace) Masks() []Mask { return nil }
-
-// Sync brings in what the person changed.
-func (w *Workspace) Sync(context.Context, Label) (Synced, error) {
-	return Synced{}, errors.ErrUnsupported
-}
-
-// Snapshot saves the present.
-func (w *Workspace) Snapshot(context.Context, Label) (s Snapshot, changed bool, err error) {
-	return w.last, false, errors.ErrUnsupported
-}
+func (w *Workspace) Home() string { return w.path(homeTree) }
 
 // Last returns the latest snapshot.
-func (w *Workspace) Last() Snapshot { return w.last }
+func (w *Workspace) Last() Snapshot { return w.state.Snapshot }
 
-// Restore goes back to a snapshot.
-func (w *Workspace) Restore(context.Context, string, Label) (Snapshot, error) {
-	return w.last, errors.ErrUnsupported
+// Snapshot saves the present and returns once it is on disk. If nothing changed, it returns the last snapshot.
+func (w *Workspace) Snapshot(ctx context.Context, l Label) (s Snapshot, changed bool, err error) {
+	next := w.state
+	if next.Trees, err = w.scan(ctx); err != nil {
+		return Snapshot{}, false, err
+	}
+	if maps.Equal(next.Trees, w.state.Trees) {
+		return w.Last(), false, nil
+	}
+	if err := w.record(ctx, next, l); err != nil {
+		return Snapshot{}, false, err
+	}
+	return w.Last(), true, nil
 }
 
-// Mirror fills the gates' folder.
-func (w *Workspace) Mirror(context.Context, string, []string) (Mirrored, error) {
-	return Mirrored{}, errors.ErrUnsupported
+func (w *Workspace) scan(ctx context.Context) (_ trees, err error) {
+	now := trees{}
+	for name, p := range w.parts {
+		if now[name], err = p.folder.Scan(ctx, p.filter); err != nil {
+			return nil, fmt.Errorf("take a snapshot: %w", err)
+		}
+	}
+	return now, nil
 }
 
-// HandBack writes the run's branch.
-func (w *Workspace) HandBack(context.Context, Handover) (Handed, error) {
-	return Handed{}, errors.ErrUnsupported
+// record makes a snapshot of next's trees, which are in the store, and moves on to next.
+func (w *Workspace) record(ctx context.Context, next state, l Label) error {
+	now := time.Now()
+	commit, err := w.commit(ctx, next.Trees, l, now)
+	if err != nil {
+		return fmt.Errorf("commit a snapshot: %w", err)
+	}
+	// A half-restored folder is worth saving, but has no place on the person's branch.
+	if w.opts.InPlace && next.Rollback == nil && next.Trees[workTree] != w.state.Trees[workTree] {
+		if err := w.commitInPlace(ctx, next.Trees, commit, l); err != nil {
+			return fmt.Errorf("commit in %s: %w", w.opts.Project, err)
+		}
+	}
+	id := store.Sum(fmt.Append(nil, commit, next.Trees, now.UnixNano()))
+	id[0] = (0xa+id[6]%6)<<4 | id[0]&0xf // a letter first, so that no id reads as a step
+	next.Snapshot = Snapshot{hex.EncodeToString(id[:6]), l.Step, commit, now.UTC(), render.Cut(l.Message, 2000)}
+	if err := w.publishStep(commit); err != nil {
+		return err
+	}
+	return w.save(next)
 }
 
-// Close releases the store.
-func (w *Workspace) Close() error { return nil }
+// save moves on to next, once all that it names is on disk.
+func (w *Workspace) save(next state) error {
+	if err := errors.Join(w.forest.Flush(), w.origin.save(w.path(originFile))); err != nil {
+		return err
+	}
+	if err := appendLine(w.path(journalFile), next); err != nil {
+		return fmt.Errorf("list a snapshot: %w", err)
+	}
+	w.state = next
+	return nil
+}
+
+// Close saves what makes the next start quick, and releases the store.
+func (w *Workspace) Close() error {
+	err := w.project.SaveCache()
+	for _, p := range w.parts {
+		err = errors.Join(err, p.folder.SaveCache())
+	}
+	return errors.Join(err, w.forest.Close())
+}

@@ -1,0 +1,200 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/checkpoint/gitobj"
+	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/store"
+	"sbx/internal/durable"
+)
+
+// Create imports the project and takes the first snapshot. Until it has
+// succeeded Open refuses the run, and Create may be called again.
+func Create(ctx context.Context, o Options, l Label) (*Workspace, Imported, error) {
+	if err := o.check(); err != nil {
+		return nil, Imported{}, err
+	}
+	content, err := store.Create(o.Store)
+	if err != nil {
+		return nil, Imported{}, err
+	}
+	r := newRun(o, state{Format: format, Setup: setup{InPlace: o.InPlace, Hide: o.Hide}}, content)
+	r.origin.Repos = map[string]*hostgit.Repo{}
+	w := newWorkspace(r)
+	imported, err := w.create(ctx, l)
+	if err != nil {
+		return nil, Imported{}, errors.Join(err, content.Close())
+	}
+	return w, imported, nil
+}
+
+func (o Options) check() error {
+	if _, err := hostgit.Find(o.Project); err != nil {
+		return err
+	}
+	if home, err := filepath.EvalSymlinks(os.Getenv("HOME")); o.Project == "/" || err == nil && hostgit.Inside(o.Project, home) {
+		return fmt.Errorf("%s holds your whole home, keys included: run sbx in a project's own folder", o.Project)
+	}
+	for _, dir := range []string{o.Store, o.Dir} {
+		if hostgit.Inside(o.Project, resolved(dir)) {
+			return fmt.Errorf("sbx's state (%s) would lie inside the project: set XDG_STATE_HOME to a folder outside %s", dir, o.Project)
+		}
+	}
+	name := o.Name
+	if name == "" || strings.Contains(name, "..") || strings.Contains(name, "@{") || strings.Trim(name, ".") != name || strings.HasSuffix(name, ".lock") ||
+		strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || strings.ContainsRune("~^:?*[\\/\x7f", r) }) {
+		return fmt.Errorf("%q cannot be part of a branch's name: use letters, digits and dashes", name)
+	}
+	if _, err := lastState(o.Dir); !errors.Is(err, fs.ErrNotExist) {
+		return errors.Join(fmt.Errorf("a run named %q exists already: choose another name", name), err)
+	}
+	return nil
+}
+
+// resolved follows the links in a path whose end may not exist yet.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
+		return target
+	}
+	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
+}
+
+func (w *Workspace) create(ctx context.Context, l Label) (imported Imported, err error) {
+	for name := range w.parts {
+		if name != workTree || !w.opts.InPlace {
+			err = errors.Join(err, os.MkdirAll(w.opts.Dir, 0o700), os.MkdirAll(w.path(name), 0o755))
+		}
+	}
+	if err != nil {
+		return imported, err
+	}
+	if err := w.carryHome(ctx); err != nil {
+		return imported, err
+	}
+	next := w.state
+	bring := w.importCopy
+	if w.opts.InPlace {
+		bring = w.adoptInPlace
+	}
+	if imported, err = bring(ctx, &next); err != nil {
+		return imported, err
+	}
+	if err := w.prepareStepRepository(ctx); err != nil {
+		return imported, err
+	}
+	next.Setup = w.state.Setup
+	if next.Trees, err = w.scan(ctx); err != nil {
+		return imported, err
+	}
+	seen := next.Lineage.Seen
+	next.Lineage = lineage{Seen: seen, Base: seen, Start: seen, Head: w.origin.top().Head}
+	next.Handed.Tree, next.Handed.Work, next.Handed.Finished = seen, next.Trees[workTree], true
+	next.Handed.Sum = workSum(nil, next.Handed.AgentHead)
+	if err := w.record(ctx, next, l); err != nil {
+		return imported, err
+	}
+	return imported, errors.Join(durable.SyncDir(w.opts.Dir), durable.SyncDir(filepath.Dir(w.opts.Dir)))
+}
+
+func (w *Workspace) carryHome(ctx context.Context) error {
+	var earlier state
+	if w.opts.HomeFrom != "" {
+		var err error
+		if earlier, err = lastState(w.opts.HomeFrom); err != nil {
+			return fmt.Errorf("carry over the earlier run's home: %w", err)
+		}
+	}
+	home := w.parts[homeTree]
+	return fill(ctx, home.folder, home.filter, earlier.Trees[homeTree])
+}
+
+// importCopy fills the private workspace.
+func (w *Workspace) importCopy(ctx context.Context, next *state) (Imported, error) {
+	seen, leftOut, err := w.scanProject(ctx, nil)
+	if err != nil {
+		return Imported{}, fmt.Errorf("import the project: %w", err)
+	}
+	work := w.parts[workTree]
+	if err := fill(ctx, work.folder, work.filter, seen); err != nil {
+		return Imported{}, fmt.Errorf("import the project: %w", err)
+	}
+	next.Lineage.Seen = seen
+	for dir, repo := range w.origin.Repos {
+		if dir != "" && (!repo.Exists() || !w.project.Has(dir[:len(dir)-1])) {
+			continue
+		}
+		head, err := w.clone(ctx, dir, seen, filepath.Join(w.path(workTree), dir, ".git"))
+		if err != nil {
+			return Imported{}, err
+		}
+		if dir == "" {
+			next.Handed.AgentHead = head
+		}
+	}
+	return Imported{w.project.Files(), collapse(leftOut, w.project)}, nil
+}
+
+// clone gives the agent a git folder at target for the person's repository at dir, and returns its HEAD.
+func (w *Workspace) clone(ctx context.Context, dir string, files store.ID, target string) (head string, err error) {
+	git, err := w.git()
+	if err != nil {
+		return "", err
+	}
+	v, err := w.view(files, nil)
+	if err != nil {
+		return "", err
+	}
+	c := hostgit.Clone{Exclude: []string{"/" + agentDir}}
+	if len(w.hide) > 0 {
+		c.Hidden = func(path string) bool { return w.hide.Covers(dir+path, false) }
+	}
+	// The agent's git would take these for changed: it cannot see them, or lacks their filter.
+	c.Frozen = func(path string, file hostgit.File) (bool, error) {
+		folder, name, err := v.locate(dir + path)
+		if folder == nil || file.Mode == gitobj.ModeGitlink {
+			return folder == nil || w.opts.InPlace, err
+		}
+		return folder.conversion(name) >= gitobj.LFS, nil
+	}
+	err = w.withScratch(func(scratch string) error {
+		gitDir := filepath.Join(scratch, "git")
+		if head, err = git.Clone(ctx, w.origin.Repos[dir], gitDir, c); err != nil {
+			return err
+		}
+		return errors.Join(os.RemoveAll(target), os.Rename(gitDir, target))
+	})
+	return head, err
+}
+
+// prepareStepRepository also gives it what the person's HEAD has at .agent, which snapshots leave out.
+func (w *Workspace) prepareStepRepository(ctx context.Context) error {
+	top := w.origin.top()
+	w.state.Setup.GitFormat = top.Format
+	if _, err := os.Stat(filepath.Join(w.stepRepository(), "HEAD")); err != nil {
+		if err := errors.Join(top.Format.Init(w.stepRepository(), durable.WriteFile), durable.SyncDir(w.opts.Store)); err != nil {
+			return err
+		}
+	}
+	tracked := below(top.Tracked, agentDir+"/")
+	if top.Head == "" || len(tracked) == 0 || slices.ContainsFunc(tracked, func(path string) bool { return w.hide.Covers(path, false) }) {
+		return nil
+	}
+	git, err := w.git()
+	if err != nil {
+		return err
+	}
+	id, err := git.In(top).Resolve(ctx, top.Head+":"+top.Prefix+agentDir+"/")
+	if id == "" {
+		return err
+	}
+	w.state.Setup.AgentTree = id
+	return git.Own(w.stepRepository()).CopyTree(ctx, top, id)
+}

@@ -1,0 +1,120 @@
+package gitobj
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"io"
+)
+
+// A Conversion is what git does to a file on its way into a repository.
+type Conversion byte
+
+// The conversions.
+const (
+	Verbatim Conversion = iota
+	Text                // CRLF becomes LF
+	AutoText            // the same, unless the file looks binary
+	LFS                 // a pointer takes the file's place
+	Foreign             // a filter, an encoding or keywords, which sbx does not apply
+)
+
+// Apply returns content as git would store it.
+func (c Conversion) Apply(content Content) (Content, error) {
+	switch c {
+	case Text, AutoText:
+		stats, err := measure(content)
+		if err != nil || stats.crlf == 0 || c == AutoText && stats.binary() {
+			return content, err
+		}
+		return Content{content.Size - stats.crlf, func(out io.Writer) error {
+			stripper := lineEndStripper{out: out}
+			if err := content.Write(&stripper); err != nil {
+				return err
+			}
+			_, err := out.Write(stripper.held)
+			return err
+		}}, nil
+	case LFS:
+		id, err := LFSObject(content)
+		if id == "" {
+			return content, err
+		}
+		return Bytes(fmt.Appendf(nil, "%soid sha256:%s\nsize %d\n", lfsVersion, id, content.Size)), err
+	}
+	return content, nil
+}
+
+const lfsVersion = "version https://git-lfs.github.com/spec/v1\n"
+
+// LFSObject returns the id under which LFS keeps content, or "" if that is empty or a pointer already.
+func LFSObject(content Content) (string, error) {
+	if content.Size < 1024 {
+		if data, err := content.Read(); err != nil || len(data) == 0 || bytes.HasPrefix(data, []byte(lfsVersion)) {
+			return "", err
+		}
+	}
+	sum := sha256.New()
+	err := content.Write(sum)
+	return fmt.Sprintf("%x", sum.Sum(nil)), err
+}
+
+// IsCRLFText reports whether content is text with CRLF in it. Once such a file is committed, AutoText spares it.
+func IsCRLFText(content Content) (bool, error) {
+	stats, err := measure(content)
+	return stats.crlf > 0 && !stats.binary(), err
+}
+
+type textStats struct {
+	counts [256]int64
+	crlf   int64
+	last   byte
+}
+
+func measure(content Content) (*textStats, error) {
+	stats := new(textStats)
+	return stats, content.Write(stats)
+}
+
+func (s *textStats) Write(data []byte) (int, error) {
+	for _, b := range data {
+		s.counts[b]++
+		if b == '\n' && s.last == '\r' {
+			s.crlf++
+		}
+		s.last = b
+	}
+	return len(data), nil
+}
+
+// binary is git's guess: a NUL, a CR alone, or over one control byte in 128.
+func (s *textStats) binary() bool {
+	var printable, control int64
+	for b, count := range s.counts {
+		switch {
+		case b == '\r' || b == '\n':
+		case b >= ' ' && b != 0x7f || b == '\b' || b == '\t' || b == '\f' || b == 0x1b:
+			printable += count
+		default:
+			control += count
+		}
+	}
+	if s.last == 0x1a { // the end-of-file mark of DOS
+		control--
+	}
+	return s.counts[0] > 0 || s.counts['\r'] > s.crlf || printable>>7 < control
+}
+
+type lineEndStripper struct {
+	out  io.Writer
+	held []byte // a CR that ended the last write
+}
+
+func (s *lineEndStripper) Write(data []byte) (int, error) {
+	text, endsInCR := bytes.CutSuffix(append(s.held, data...), []byte("\r"))
+	if s.held = nil; endsInCR {
+		s.held = []byte("\r")
+	}
+	_, err := s.out.Write(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")))
+	return len(data), err
+}

@@ -1,0 +1,158 @@
+package gitobj
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"hash/crc32"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/zlib"
+
+	"sbx/internal/durable"
+)
+
+const packHeader = "PACK\x00\x00\x00\x02\x00\x00\x00\x00"
+
+// A Pack gathers objects for a repository, which sees none of them before Finish.
+// It is safe for concurrent use.
+type Pack struct {
+	format Format
+	dir    string
+
+	mu      sync.Mutex
+	file    *os.File
+	size    int64
+	objects map[string]packed
+}
+
+type packed struct {
+	offset int64
+	crc    uint32
+}
+
+// NewPack begins a pack in the repository at gitDir.
+func (f Format) NewPack(gitDir string) (*Pack, error) {
+	dir := filepath.Join(gitDir, "objects", "pack")
+	file, err := os.CreateTemp(dir, "tmp_pack_")
+	if err != nil {
+		return nil, err
+	}
+	return &Pack{format: f, dir: dir, file: file, size: int64(len(packHeader)), objects: map[string]packed{}}, nil
+}
+
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed) // the level is valid
+	return compressor
+}}
+
+func encode(out io.Writer, kind Kind, content Content) error {
+	header := []byte{byte(kind)<<4 | byte(content.Size&15)}
+	if rest := uint64(content.Size >> 4); rest > 0 {
+		header = binary.AppendUvarint([]byte{header[0] | 0x80}, rest)
+	}
+	if _, err := out.Write(header); err != nil {
+		return err
+	}
+	compressor := compressors.Get().(*zlib.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(out)
+	return errors.Join(content.Write(compressor), compressor.Close())
+}
+
+// Add adds the object that has the given id.
+func (p *Pack) Add(id string, kind Kind, content Content) error {
+	write := func(out io.Writer) error { return encode(out, kind, content) }
+	// Small objects are compressed side by side; large ones stream.
+	if content.Size <= 1<<20 {
+		var encoded bytes.Buffer
+		if err := write(&encoded); err != nil {
+			return err
+		}
+		write = Bytes(encoded.Bytes()).Write
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, have := p.objects[id]; have {
+		return nil
+	}
+	out, crc := io.NewOffsetWriter(p.file, p.size), crc32.NewIEEE()
+	if err := write(io.MultiWriter(out, crc)); err != nil {
+		return err
+	}
+	length, err := out.Seek(0, io.SeekCurrent)
+	p.objects[id] = packed{p.size, crc.Sum32()}
+	p.size += length
+	return err
+}
+
+// Finish returns once the objects are in the repository and on disk.
+func (p *Pack) Finish() error {
+	header := binary.BigEndian.AppendUint32([]byte(packHeader[:8]), uint32(len(p.objects)))
+	if _, err := p.file.WriteAt(header, 0); err != nil {
+		return err
+	}
+	hasher := p.format.hash()
+	if _, err := bufio.NewReaderSize(io.NewSectionReader(p.file, 0, p.size), 64<<10).WriteTo(hasher); err != nil {
+		return err
+	}
+	sum := hasher.Sum(nil)
+	if _, err := p.file.WriteAt(sum, p.size); err != nil {
+		return err
+	}
+	index, err := p.index(sum)
+	if err := errors.Join(err, p.file.Sync()); err != nil {
+		return err
+	}
+	name := filepath.Join(p.dir, "pack-"+hex.EncodeToString(sum))
+	if err := os.Rename(p.file.Name(), name+".pack"); err != nil {
+		return err
+	}
+	return durable.WriteFile(name+".idx", index)
+}
+
+// index encodes version 2 of git's pack index.
+func (p *Pack) index(packSum []byte) ([]byte, error) {
+	var names, crcs, offsets, largeOffsets []byte
+	var startingWith [256]uint32
+	for _, id := range slices.Sorted(maps.Keys(p.objects)) {
+		name, err := hex.DecodeString(id)
+		if err != nil {
+			return nil, err
+		}
+		startingWith[name[0]]++
+		object := p.objects[id]
+		names, crcs = append(names, name...), binary.BigEndian.AppendUint32(crcs, object.crc)
+		offset := uint32(object.offset)
+		if object.offset >= 1<<31 {
+			offset = 1<<31 | uint32(len(largeOffsets)/8)
+			largeOffsets = binary.BigEndian.AppendUint64(largeOffsets, uint64(object.offset))
+		}
+		offsets = binary.BigEndian.AppendUint32(offsets, offset)
+	}
+	index, total := []byte("\xfftOc\x00\x00\x00\x02"), uint32(0)
+	for _, count := range startingWith {
+		total += count
+		index = binary.BigEndian.AppendUint32(index, total)
+	}
+	index = slices.Concat(index, names, crcs, offsets, largeOffsets, packSum)
+	hasher := p.format.hash()
+	hasher.Write(index)
+	return hasher.Sum(index), nil
+}
+
+// Close drops the pack, unless it was finished.
+func (p *Pack) Close() error {
+	err := os.Remove(p.file.Name())
+	if errors.Is(err, os.ErrNotExist) {
+		err = nil
+	}
+	return errors.Join(err, p.file.Close())
+}

@@ -1,0 +1,245 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/store"
+	"sbx/checkpoint/tree"
+)
+
+// handed is what the run has handed back.
+type handed struct {
+	// The last finished task: the workspace, with the person's later changes, the agent's HEAD, and where it went.
+	Tree      store.ID `json:"tree"`
+	AgentHead string   `json:"agent_head,omitempty"`
+	Done      outcome  `json:"done,omitzero"`
+
+	WIP     outcome `json:"wip,omitzero"`      // the unfinished work since then
+	Pending string  `json:"pending,omitempty"` // a commit that a branch was about to be moved to
+
+	// The last call, so that one with nothing new can be answered at once.
+	Work     store.ID `json:"work"`
+	Sum      store.ID `json:"sum"`
+	Finished bool     `json:"finished"`
+}
+
+type outcome struct {
+	Branch string `json:"branch,omitempty"`
+	Commit string `json:"commit,omitempty"`
+	Files  int    `json:"files,omitempty"`
+	Note   string `json:"note,omitempty"`
+}
+
+func (h handed) result() Handed {
+	if h.Finished {
+		return Handed(h.Done)
+	}
+	return Handed(h.WIP)
+}
+
+// owns reports whether a branch is where sbx put it.
+func (h handed) owns(b hostgit.Branch) bool {
+	return !b.InUse && slices.Contains([]string{h.Done.Commit, h.WIP.Commit, h.Pending}, b.Commit)
+}
+
+func workSum(changes []tree.Change, agentHead string) store.ID {
+	text := []byte(agentHead)
+	for _, c := range changes {
+		text = fmt.Appendf(text, "%s\x00%o %s", c.Path, gitMode(c.New), c.New.ID)
+	}
+	return store.Sum(text)
+}
+
+// HandBack puts the work up to the last snapshot on the run's branch in the person's
+// repository. With nothing new, it repeats its last answer and starts no process.
+func (w *Workspace) HandBack(ctx context.Context, h Handover) (Handed, error) {
+	next := w.state
+	settled := next.Handed.Finished || !h.Finished
+	if w.opts.InPlace || next.Handed.Work == next.Trees[workTree] && settled {
+		return next.Handed.result(), nil
+	}
+	task, err := w.workSince(next.Handed.Tree, next.Trees)
+	if err != nil {
+		return Handed{}, err
+	}
+	gitDir, err := w.agentGit(next.Trees)
+	if err != nil {
+		return Handed{}, err
+	}
+	agentHead, err := w.headOf(gitDir)
+	if err != nil {
+		return Handed{}, err
+	}
+	sum := workSum(task.changes, agentHead)
+	switch {
+	case sum == next.Handed.Sum && settled:
+	case !w.origin.top().Exists():
+		next.Handed.Done, next.Handed.Finished, next.Handed.Sum = outcome{Files: len(task.changes)}, true, sum
+	default:
+		next.Handed.Sum = sum
+		err = w.publish(ctx, func(p *publisher) error {
+			return (&handing{w: w, p: p, handover: h, next: &next.Handed, agentGit: gitDir, agentHead: agentHead}).run(task)
+		})
+		if err != nil {
+			return Handed{}, fmt.Errorf("hand back the work: %w", err)
+		}
+	}
+	next.Handed.Work = next.Trees[workTree]
+	return next.Handed.result(), w.save(next)
+}
+
+// A handing is one call of HandBack that has work for git.
+type handing struct {
+	w         *Workspace
+	p         *publisher
+	handover  Handover
+	next      *handed
+	agentGit  store.ID
+	agentHead string
+	objects   *hostgit.Objects // the person's
+}
+
+func (h *handing) run(task work) error {
+	branches, err := h.p.persons.Branches(h.p.ctx)
+	if err != nil {
+		return err
+	}
+	if h.objects, err = h.p.own.Objects(h.p.ctx); err != nil {
+		return err
+	}
+	defer h.objects.Close()
+	parent, task, err := h.footing(branches, task)
+	if err != nil {
+		return err
+	}
+	result, err := h.commit(parent, task)
+	if err != nil {
+		return err
+	}
+	if result.Commit != "" {
+		if err := h.moveBranch(branches, &result); err != nil {
+			return err
+		}
+	}
+	old := h.w.state.Handed
+	if wip, exists := branches[old.WIP.Branch]; exists && old.owns(wip) && old.WIP.Branch != result.Branch {
+		if err := h.p.persons.Move(h.p.ctx, "refs/heads/"+old.WIP.Branch, wip.Commit, "", ""); err != nil {
+			return err
+		}
+	}
+
+	h.next.Pending, h.next.WIP = "", outcome{}
+	if h.next.Finished = h.handover.Finished || result == (outcome{}); !h.next.Finished {
+		h.next.WIP = result
+		return nil
+	}
+	if result.Commit != "" {
+		h.next.Done = result
+	} else if result.Note != "" {
+		h.next.Done.Note = result.Note
+	}
+	if h.handover.Finished {
+		h.next.Tree, h.next.AgentHead, h.next.Sum = task.to.root, h.agentHead, workSum(nil, h.agentHead)
+	}
+	return nil
+}
+
+// footing returns the commit to build on, and the work that it lacks.
+func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string, work, error) {
+	s := h.w.state
+	done := s.Handed.Done
+	if done.Commit == "" {
+		return s.Lineage.Head, task, nil
+	}
+	if merged, err := h.w.headContains(h.p.ctx, s.Lineage.Head, done.Commit); merged || err != nil {
+		return s.Lineage.Head, task, err
+	}
+	if _, kept := branches[done.Branch]; kept {
+		if id, err := h.p.persons.Resolve(h.p.ctx, done.Commit+"^{commit}"); id != "" || err != nil {
+			return done.Commit, task, err
+		}
+	}
+	// The earlier tasks' branch is gone. Unless HEAD has them in another form, they go on the new one too.
+	earlier, err := h.w.workSince(s.Lineage.Start, trees{workTree: s.Handed.Tree})
+	if err != nil {
+		return "", task, err
+	}
+	if d, err := h.p.newDraft(earlier, s.Lineage.Head, h.objects); err != nil || len(d.final) == 0 {
+		return s.Lineage.Head, task, err
+	}
+	all, err := h.w.workSince(s.Lineage.Start, s.Trees)
+	return s.Lineage.Head, all, err
+}
+
+func (h *handing) commit(parent string, task work) (result outcome, err error) {
+	d, err := h.p.newDraft(task, parent, h.objects)
+	if err != nil {
+		return result, err
+	}
+	err = d.withReplay(h.agentGit, h.agentHead, func(commits []hostgit.Commit) (err error) {
+		result.Commit, err = d.write(parent, commits, h.handover)
+		return err
+	})
+	result.Files = len(d.final)
+	if len(d.beneath) > 0 {
+		result.note("The work builds on your own changes to %s, so they are in a commit beneath it.", listed(slices.Sorted(maps.Keys(d.beneath))))
+	}
+	if len(d.leftOff) > 0 {
+		result.note("Changes to %s are in a nested repository or need a git filter, so no branch has them; `sbx apply` brings them.", listed(d.leftOff))
+	}
+	return result, err
+}
+
+// moveBranch points the first of the run's branch names that is not the person's at the result.
+func (h *handing) moveBranch(branches map[string]hostgit.Branch, result *outcome) error {
+	wanted := "sbx/" + h.w.opts.Name
+	if _, inTheWay := branches["sbx"]; inTheWay {
+		wanted = "sbx-" + h.w.opts.Name
+	}
+	if !h.handover.Finished {
+		wanted += "-wip"
+	}
+	free := func(name string) bool {
+		b, exists := branches[name]
+		return exists && h.w.state.Handed.owns(b) || !exists && name != strings.TrimPrefix(h.p.repo.Branch, "refs/heads/")
+	}
+	result.Branch = wanted
+	for n := 2; !free(result.Branch); n++ {
+		result.Branch = fmt.Sprintf("%s.%d", wanted, n)
+	}
+	if result.Branch != wanted {
+		result.note("The branch %s is checked out or has commits of yours, so sbx left it alone; the work is on %s.", wanted, result.Branch)
+	}
+
+	// Both notes come first, so that after a crash sbx knows the branch and its work for its own.
+	all, err := h.w.workSince(h.w.state.Lineage.Base, h.w.state.Trees)
+	if err != nil {
+		return err
+	}
+	pending := h.w.state
+	pending.Handed.Pending = result.Commit
+	if err := errors.Join(h.w.deliver(all, result.Commit), h.w.save(pending)); err != nil {
+		return err
+	}
+	return h.p.persons.Move(context.WithoutCancel(h.p.ctx), "refs/heads/"+result.Branch, branches[result.Branch].Commit, result.Commit, "sbx: hand back")
+}
+
+func (o *outcome) note(format string, args ...any) {
+	o.Note = strings.TrimSpace(o.Note + " " + fmt.Sprintf(format, args...))
+}
+
+// listed names the first few paths.
+func listed(paths []string) string {
+	const shown = 5
+	text := oneLine(strings.Join(paths[:min(len(paths), shown)], ", "))
+	if len(paths) > shown {
+		text += fmt.Sprintf(" and %d more", len(paths)-shown)
+	}
+	return text
+}

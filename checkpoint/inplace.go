@@ -1,0 +1,206 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"sbx/checkpoint/gitobj"
+	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/tree"
+)
+
+// adoptInPlace readies the person's folder to be the workspace.
+func (w *Workspace) adoptInPlace(ctx context.Context, next *state) (Imported, error) {
+	if _, err := w.inspect(ctx, ""); err != nil {
+		return Imported{}, err
+	}
+	if top := w.origin.top(); !top.Exists() || top.Prefix != "" && len(top.Tracked) == 0 {
+		git, err := w.git()
+		if err != nil {
+			return Imported{}, err
+		}
+		if err := git.InitFolder(ctx, w.opts.Project, "/"+agentDir+"/\n"); err != nil {
+			return Imported{}, err
+		}
+		if _, err := w.inspect(ctx, ""); err != nil {
+			return Imported{}, err
+		}
+	}
+	if err := checkInPlace(w.origin.top()); err != nil {
+		return Imported{}, fmt.Errorf("sbx cannot work in place in %s: %w, or let it work in a copy", w.opts.Project, err)
+	}
+	hidden, err := w.findMasked(ctx)
+	if err != nil {
+		return Imported{}, err
+	}
+	for _, path := range w.masked {
+		if dir := strings.TrimSuffix(strings.TrimSuffix(path, "/"), ".git"); strings.HasSuffix(dir, "/") {
+			if _, err := w.inspect(ctx, dir); err != nil {
+				return Imported{}, err
+			}
+		}
+	}
+	work := w.parts[workTree].folder
+	next.Lineage.Seen = work.Tree()
+	_, err = w.clone(ctx, "", work.Tree(), w.path(gitTree))
+	return Imported{work.Files(), hidden}, err
+}
+
+func checkInPlace(top *hostgit.Repo) error {
+	gitDir := filepath.Join(top.Folder, ".git")
+	_, merging := os.Stat(filepath.Join(gitDir, "MERGE_HEAD"))
+	switch {
+	case top.Prefix != "":
+		return fmt.Errorf("it is part of the repository at %s; start there", top.Top)
+	case top.GitDir != gitDir || top.CommonDir != gitDir:
+		return errors.New("its .git points elsewhere, as that of a linked worktree or a submodule does; use a clone")
+	case top.Unmerged || merging == nil:
+		return errors.New("a merge is unfinished; finish it")
+	case top.Enabled("core.sparsecheckout") || top.Enabled("core.splitindex"):
+		return errors.New("it has a sparse checkout or a split index; turn that off")
+	}
+	for _, file := range top.Includes {
+		if file = resolved(file); hostgit.Inside(top.Folder, file) && !hostgit.Inside(gitDir, file) {
+			return fmt.Errorf("git's settings include %s, which the agent could write; remove that include", file)
+		}
+	}
+	return nil
+}
+
+// findMasked walks the folder for what the agent must not see, and returns the part of it that Hide selects.
+func (w *Workspace) findMasked(ctx context.Context) (hidden []string, err error) {
+	var p picker
+	var search func(dir string) tree.Filter
+	search = func(dir string) tree.Filter {
+		return inPlaceFilter(dir, search, func(e tree.Entry) bool {
+			if !w.hide.Match(dir, e.Name, e.IsDir()) && e.Name != ".git" {
+				return false
+			}
+			return p.leaveOut(dir, e).Skip
+		})
+	}
+	if _, err := w.parts[workTree].folder.Scan(ctx, search("")); err != nil {
+		return nil, err
+	}
+	slices.Sort(p.leftOut)
+	w.masked = p.leftOut
+	return slices.DeleteFunc(slices.Clone(w.masked), func(path string) bool { return filepath.Base(path) == ".git" }), nil
+}
+
+// unmasked keeps what the agent sees of the folder dir, and nothing that Hide selects.
+func (w *Workspace) unmasked(dir string) tree.Filter {
+	return inPlaceFilter(dir, w.unmasked, func(e tree.Entry) bool {
+		return w.hide.Match(dir, e.Name, e.IsDir()) || e.Name == ".git" && (slices.Contains(w.masked, dir+".git/") || slices.Contains(w.masked, dir+".git"))
+	})
+}
+
+func inPlaceFilter(dir string, inside func(dir string) tree.Filter, skip func(tree.Entry) bool) tree.Filter {
+	return func(tree.Listing) (tree.Judge, error) {
+		return func(e tree.Entry) tree.Verdict {
+			if dir == "" && (e.Name == ".git" || e.Name == agentDir) || skip(e) {
+				return tree.Verdict{Skip: true}
+			}
+			if e.IsDir() {
+				return tree.Verdict{Inside: inside(dir + e.Name + "/")}
+			}
+			return tree.Verdict{}
+		}, nil
+	}
+}
+
+// Masks returns, in place, what to mount over paths of the project, in order. They are as found by Create or Open.
+func (w *Workspace) Masks() []Mask {
+	if !w.opts.InPlace {
+		return nil
+	}
+	masks := map[string]Mask{".git": {Path: ".git", Source: w.path(gitTree)}}
+	for _, path := range w.masked {
+		path = strings.TrimSuffix(path, "/")
+		// A link has no content to hide, and a mount on it would land on its target.
+		if info, err := os.Lstat(filepath.Join(w.opts.Project, path)); err == nil && info.Mode()&os.ModeSymlink != 0 {
+			continue
+		}
+		masks[path] = Mask{Path: path, ReadOnly: true}
+		// A mount point cannot be renamed. Otherwise the agent could move what is masked out of its pattern's reach.
+		for dir := filepath.Dir(path); dir != "."; dir = filepath.Dir(dir) {
+			masks[dir] = Mask{Path: dir, Source: filepath.Join(w.opts.Project, dir)}
+		}
+	}
+	return slices.SortedFunc(maps.Values(masks), func(a, b Mask) int { return strings.Compare(a.Path, b.Path) })
+}
+
+// commitInPlace brings the folder's own branch and index up to a step commit, in all but the paths that sbx leaves alone.
+func (w *Workspace) commitInPlace(ctx context.Context, t trees, step string, l Label) error {
+	return w.publish(ctx, func(p *publisher) error {
+		head, err := p.persons.Resolve(ctx, "HEAD")
+		if err != nil {
+			return err
+		}
+		files, err := p.stepFiles(head, step, t)
+		if len(files) == 0 || err != nil {
+			return err
+		}
+		commit, err := p.write(head, hostgit.Commit{Message: l.commitMessage(), Files: files})
+		if err != nil {
+			return err
+		}
+		// If the index is written and the branch is not, the next step commits these files too.
+		if err := p.own.Stage(ctx, p.repo, files); err != nil {
+			return err
+		}
+		return p.persons.Move(context.WithoutCancel(ctx), "HEAD", head, commit, "sbx: "+oneLine(l.Message))
+	})
+}
+
+func (p *publisher) stepFiles(head, step string, t trees) (map[string]hostgit.File, error) {
+	git, err := p.git()
+	if err != nil {
+		return nil, err
+	}
+	changed, err := git.Own(p.stepRepository()).Borrowing(p.repo).Changed(p.ctx, head, step)
+	if err != nil {
+		return nil, err
+	}
+	v, err := p.view(t[workTree], slices.Sorted(maps.Keys(changed)))
+	if err != nil {
+		return nil, err
+	}
+	committed := sync.OnceValues(func() (map[string]hostgit.File, error) { return p.own.Files(p.ctx, head) })
+	files := map[string]hostgit.File{}
+	for path, file := range changed {
+		conversion, err := conversionAt(v, path)
+		if err != nil {
+			return nil, err
+		}
+		if counts, err := v.counts(path); err != nil {
+			return nil, err
+		} else if !counts || conversion == gitobj.Foreign || file.Mode == gitobj.ModeGitlink {
+			continue
+		}
+		e, err := p.forest.Lookup(v.root, path)
+		if err != nil {
+			return nil, err
+		}
+		if files[path], err = p.entryBlob(e, conversion); err != nil {
+			return nil, err
+		}
+		// The step commit lacks a file that the branch took in before it came to be ignored.
+		if !files[path].Same(file) {
+			old, err := committed()
+			if err != nil {
+				return nil, err
+			}
+			if files[path].Same(old[path]) {
+				delete(files, path)
+			}
+		}
+	}
+	return files, nil
+}

@@ -1,0 +1,63 @@
+package checkpoint_test
+
+import (
+	"fmt"
+	"testing"
+
+	"sbx/checkpoint"
+)
+
+func TestInPlaceCommitsEachStepInAPlainFolder(t *testing.T) {
+	f := plain(t, "put notes x")
+	f.InPlace = true
+	f.create()
+	f.do("put hello.txt hi; put build/x x; put .agent/log x")
+	f.do("put .gitignore build")
+	f.do("put build/y x")
+	f.says(f.person("git status --short; git fsck >&2; git log --format=%s --name-only"), "step 2 .gitignore step 1 build/x hello.txt step 0 notes")
+	f.equal([]any{f.sync(), f.handBack(true), f.apply()}, []any{checkpoint.Synced{}, checkpoint.Handed{}, checkpoint.Applied{}})
+	f.equal(f.changes(), "added:.gitignore added:hello.txt")
+
+	f.close()
+	f.Dir, f.Name = f.root+"/second", "second"
+	f.create()
+	f.says(f.person("git rev-list --count HEAD"), "3")
+}
+
+func TestInPlaceMasksAndSparesWhatIsThePersons(t *testing.T) {
+	f := repo(t, `put a 1; put deploy/prod/key hunter2; put .agent/notes x; git init -q ../lib; git -C ../lib commit -qm lib --allow-empty; git submodule -q add ../lib lib`)
+	f.person("git init -q nested; put nested/f x")
+	f.InPlace, f.Hide = true, []string{"key"}
+	f.equal(words(f.create().LeftOut), "deploy/prod/key")
+	f.reopen()
+	f.equal(f.Masks(), []checkpoint.Mask{
+		{Path: ".git", Source: f.Dir + "/git"},
+		{Path: "deploy", Source: f.Project + "/deploy"}, {Path: "deploy/prod", Source: f.Project + "/deploy/prod"}, {Path: "deploy/prod/key", ReadOnly: true},
+		{Path: "lib", Source: f.Project + "/lib"}, {Path: "lib/.git", ReadOnly: true},
+		{Path: "nested", Source: f.Project + "/nested"}, {Path: "nested/.git", ReadOnly: true},
+	})
+	f.says(f.sh(f.Dir+"/git", "git cat-file --batch-all-objects --batch | grep -ac hunter2 || :"), "0")
+
+	f.do("put a 2; put deploy/prod/key changed")
+	m, err := f.Mirror(t.Context(), "1", nil)
+	f.must(err)
+	f.says(f.sh(m.Dir, listFiles+"; git status --short"), ".gitmodules a nested/f M a ?? nested/")
+	f.restore("0")
+	f.says(f.person("cat a deploy/prod/key; echo; git -C nested rev-parse --git-dir; git log --format=%s --name-only -2; git diff --cached"), "1changed .git step 1 a step 1 a")
+}
+
+func TestInPlaceRefuses(t *testing.T) {
+	for want, script := range map[string]string{
+		"part of the repository": "cd ..; git init -q; git add project",
+		"points elsewhere":       "git init -q --separate-git-dir ../git",
+		"merge is unfinished":    "git init -q; touch .git/MERGE_HEAD",
+		"agent could write":      "git init -q; git config include.path ../.gitconfig",
+	} {
+		t.Run(want, func(t *testing.T) {
+			f := plain(t, "put a 1; "+script)
+			f.InPlace = true
+			_, _, err := checkpoint.Create(t.Context(), f.Options, f.label())
+			f.contains(fmt.Sprint(err), want)
+		})
+	}
+}

@@ -1,0 +1,78 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/checkpoint/gitobj"
+	"sbx/checkpoint/rules"
+	"sbx/checkpoint/tree"
+)
+
+// Mirror makes the gates' folder equal to a snapshot's workspace, but with the paths that
+// the gitignore patterns in protect select as the person had them at the import or the last Sync.
+func (w *Workspace) Mirror(ctx context.Context, id string, protect []string) (Mirrored, error) {
+	target, err := w.find(id)
+	if err != nil {
+		return Mirrored{}, err
+	}
+	edits, reverted, err := w.reverts(target.Trees, rules.NewPatterns(protect...))
+	if err != nil {
+		return Mirrored{}, err
+	}
+	if w.opts.InPlace {
+		edits[".git"] = tree.Entry{Mode: unix.S_IFDIR | 0o755, ID: target.Trees[gitTree]}
+	}
+	want, err := w.forest.Edit(target.Trees[workTree], edits, w.state.Lineage.Seen)
+	if err != nil {
+		return Mirrored{}, err
+	}
+	dir := w.path("gate")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return Mirrored{}, err
+	}
+	gate := w.forest.Folder(dir, dir+".stat", tree.Disposable)
+	if err := errors.Join(fill(ctx, gate, without(agentDir), want), gate.SaveCache()); err != nil {
+		return Mirrored{}, fmt.Errorf("fill the gates' folder: %w", err)
+	}
+	return Mirrored{dir, reverted}, nil
+}
+
+// reverts returns the edits that take back changes to protected paths, and those of the paths that are worth naming.
+func (w *Workspace) reverts(t trees, protect rules.Patterns) (edits map[string]tree.Entry, named []string, err error) {
+	edits = map[string]tree.Entry{}
+	if len(protect) == 0 {
+		return edits, nil, nil
+	}
+	// The person's ignore rules say what is only a by-product, so that the agent cannot keep a change unnamed.
+	persons, err := w.view(w.state.Lineage.Seen, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	changes, err := w.forest.Diff(persons.root, t[workTree], gitobj.IsGitName)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, c := range changes {
+		// A link can stand in for a protected folder.
+		standsIn := c.New.IsLink() && protect.Covers(c.Path, true)
+		if !protect.Covers(c.Path, c.Old.IsDir() || c.New.IsDir()) && !standsIn {
+			continue
+		}
+		edits[c.Path] = touched(c.Old, c.New)
+		counts, err := persons.counts(c.Path)
+		if err != nil {
+			return nil, nil, err
+		}
+		if gitMode(c.Old) != 0 || counts && gitMode(c.New) != 0 {
+			named = append(named, c.Path)
+		}
+	}
+	slices.Sort(named)
+	return edits, named, nil
+}

@@ -1,0 +1,158 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+
+	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/rules"
+	"sbx/checkpoint/store"
+	"sbx/checkpoint/tree"
+)
+
+// dependencies come into the workspace though they are ignored, as the project does not run without them.
+var dependencies = sync.OnceValue(func() rules.Patterns {
+	return rules.NewPatterns(
+		"node_modules", "bower_components/", ".pnp.*", "**/.yarn/cache/", "**/.yarn/unplugged/", "**/.yarn/install-state.gz", "vendor/",
+		// An editable Python install leaves these among the sources.
+		"*.egg-info", "*.dist-info/", ".eggs/", "__pypackages__/", "_version.py", "*.cpython-*.so", "*.abi3.so")
+})
+
+var (
+	// environmentMarks are the names that show a folder to be a Python environment.
+	environmentMarks = []string{"pyvenv.cfg", "conda-meta"}
+	// environmentParts are taken from an environment that may share its folder with other things.
+	environmentParts = []string{"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "bin", "etc", "include", "lib", "lib64", "man", "share"}
+	// dependencyHolders are ignored folders that are searched for dependencies and environments.
+	dependencyHolders = []string{".direnv", ".nox", ".tox", ".venvs", ".yarn"}
+)
+
+// A picker chooses what of the project belongs in the workspace.
+type picker struct {
+	include rules.Patterns
+
+	mu      sync.Mutex
+	leftOut []string // a folder ends in a slash
+	nested  []string // folders with a .git of their own
+}
+
+func (p *picker) note(list *[]string, path string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	*list = append(*list, path)
+}
+
+func (p *picker) leaveOut(dir string, e tree.Entry) tree.Verdict {
+	path := dir + e.Name
+	if e.IsDir() {
+		path += "/"
+	}
+	p.note(&p.leftOut, path)
+	return tree.Verdict{Skip: true}
+}
+
+// filter picks in one folder. If whole, it is a dependency or included, and no ignore rule applies.
+func (p *picker) filter(s scope, whole bool) tree.Filter {
+	return func(l tree.Listing) (tree.Judge, error) {
+		environment := slices.ContainsFunc(environmentMarks, l.Has)
+		whole := whole || environment && s.ignored
+		if !whole {
+			if s.dir != "" && l.Has(".git") && (s.dir == s.repoDir || len(below(s.repo.Tracked, s.dir[len(s.repoDir):])) == 0) {
+				p.note(&p.nested, s.dir)
+			}
+			text, err := l.Read(".gitignore")
+			if err != nil {
+				return nil, err
+			}
+			s.readIgnore(text)
+		}
+		return func(e tree.Entry) tree.Verdict {
+			switch {
+			case s.reserved(e.Name):
+				return tree.Verdict{Skip: true}
+			case s.hide.Match(s.dir, e.Name, e.IsDir()) || !e.IsDir() && !e.IsFile() && !e.IsLink():
+				return p.leaveOut(s.dir, e)
+			case whole || e.Name == "node_modules" || environment && slices.Contains(environmentParts, e.Name) || p.include.Match(s.dir, e.Name, e.IsDir()):
+				return p.keep(&s, e, true)
+			case !s.ignores(e.Name, e.IsDir()) || s.tracks(e.Name) || e.Name == ".gitignore" && !s.ignored:
+				return p.keep(&s, e, false)
+			}
+			return p.judgeIgnored(&s, l, e)
+		}, nil
+	}
+}
+
+func (p *picker) judgeIgnored(s *scope, l tree.Listing, e tree.Entry) tree.Verdict {
+	switch {
+	case dependencies().Match(s.dir, e.Name, e.IsDir()):
+		return p.keep(s, e, true)
+	case s.tracksBelow(e.Name + "/"):
+		return p.keep(s, e, false)
+	case e.IsDir() && (slices.Contains(dependencyHolders, e.Name) || p.include.MayMatchInside(s.dir+e.Name) ||
+		slices.ContainsFunc(environmentMarks, func(mark string) bool { return l.Holds(e.Name, mark) })):
+		return tree.Verdict{SkipEmpty: true, Inside: p.filter(s.enter(e.Name), false)}
+	}
+	return p.leaveOut(s.dir, e)
+}
+
+func (p *picker) keep(s *scope, e tree.Entry, whole bool) tree.Verdict {
+	switch {
+	case !e.IsDir():
+		return tree.Verdict{}
+	case whole:
+		return tree.Verdict{Inside: p.filter(scope{run: s.run, dir: s.dir + e.Name + "/"}, true)}
+	}
+	return tree.Verdict{Inside: p.filter(s.enter(e.Name), false)}
+}
+
+// scanProject stores what of the project belongs in the workspace, and the sorted paths
+// of also in any case. It returns the tree and what it left out.
+func (r *run) scanProject(ctx context.Context, also []string) (store.ID, []string, error) {
+	if _, err := r.inspect(ctx, ""); err != nil {
+		return store.ID{}, nil, err
+	}
+	// Nested repositories show only in the walk, and their rules change what it picks.
+	for {
+		p := &picker{include: rules.NewPatterns(r.opts.Include...)}
+		id, err := r.project.Scan(ctx, p.filter(r.topScope(also), false))
+		if errors.Is(err, fs.ErrPermission) {
+			err = fmt.Errorf("%w (make it accessible, or if it is in the project, name it in `hide`)", err)
+		}
+		if err != nil {
+			return id, nil, err
+		}
+		known := len(r.origin.Repos)
+		maps.DeleteFunc(r.origin.Repos, func(dir string, _ *hostgit.Repo) bool { return dir != "" && !slices.Contains(p.nested, dir) })
+		again := len(r.origin.Repos) < known
+		r.origin.unsaved = r.origin.unsaved || again
+		for _, dir := range p.nested {
+			inspected, err := r.inspect(ctx, dir)
+			if err != nil {
+				return id, nil, err
+			}
+			again = again || inspected
+		}
+		if !again {
+			slices.Sort(p.leftOut)
+			return id, p.leftOut, nil
+		}
+	}
+}
+
+// collapse replaces each of the sorted paths by the highest folder above it that is not in kept.
+func collapse(paths []string, kept *tree.Folder) []string {
+	for i, path := range paths {
+		for at, b := range []byte(path) {
+			if b == '/' && !kept.Has(path[:at]) {
+				paths[i] = path[:at+1]
+				break
+			}
+		}
+	}
+	return slices.Compact(paths)
+}

@@ -1,0 +1,113 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"sbx/checkpoint/gitobj"
+	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/tree"
+)
+
+// A publisher writes commits to the person's repository. Paths are relative to the project until write.
+type publisher struct {
+	*run
+	ctx     context.Context
+	repo    *hostgit.Repo
+	scratch string
+	persons hostgit.Git               // for refs
+	own     hostgit.Git               // for objects, without the person's settings
+	lfs     map[string]gitobj.Content // what each pointer stands for, by the pointer's id
+}
+
+func (r *run) publish(ctx context.Context, use func(*publisher) error) error {
+	git, err := r.git()
+	if err != nil {
+		return err
+	}
+	return r.withScratch(func(scratch string) error {
+		repo := r.origin.top()
+		own, err := git.Init(filepath.Join(scratch, "own"), repo.Format)
+		if err != nil {
+			return err
+		}
+		return use(&publisher{r, ctx, repo, scratch, git.In(repo), own.WritingTo(repo), map[string]gitobj.Content{}})
+	})
+}
+
+// conversionAt returns what git would do to the file at path. It is Foreign wherever
+// sbx cannot make the right blob, as in a submodule or outside what git adds.
+func conversionAt(v *view, path string) (gitobj.Conversion, error) {
+	folder, name, err := v.locate(path)
+	if folder == nil || folder.repoDir != "" {
+		return gitobj.Foreign, err
+	}
+	for submodule := range folder.repo.Gitlinks {
+		if hostgit.Inside(submodule, path) {
+			return gitobj.Foreign, nil
+		}
+	}
+	return folder.conversion(name), nil
+}
+
+// blob returns a file as git would add it.
+func (p *publisher) blob(mode uint32, raw gitobj.Content, conversion gitobj.Conversion) (file hostgit.File, err error) {
+	if mode == 0 {
+		return file, nil
+	}
+	if file.Mode = mode; !file.Regular() {
+		conversion = gitobj.Verbatim
+	}
+	if file.Content, err = conversion.Apply(raw); err != nil {
+		return file, err
+	}
+	if file.ID, err = p.repo.Format.ID(gitobj.KindBlob, file.Content); conversion == gitobj.LFS {
+		p.lfs[file.ID] = raw
+	}
+	return file, err
+}
+
+func (p *publisher) entryBlob(e tree.Entry, conversion gitobj.Conversion) (hostgit.File, error) {
+	return p.blob(gitMode(e), p.content(e), conversion)
+}
+
+// write returns the last of the commits, which no ref names yet.
+func (p *publisher) write(parent string, commits ...hostgit.Commit) (string, error) {
+	for i, c := range commits {
+		files := map[string]hostgit.File{}
+		for path, file := range c.Files {
+			files[p.repo.Prefix+path] = file
+			if raw, isPointer := p.lfs[file.ID]; isPointer {
+				if err := p.storeLFS(raw); err != nil {
+					return "", err
+				}
+			}
+		}
+		commits[i].Files, commits[i].Committer = files, p.repo.Signature()
+	}
+	return p.own.Write(p.ctx, parent, commits...)
+}
+
+func (p *publisher) storeLFS(raw gitobj.Content) (err error) {
+	id, err := gitobj.LFSObject(raw)
+	if id == "" || err != nil {
+		return err
+	}
+	dir := filepath.Join(p.repo.CommonDir, "lfs", "objects", id[:2], id[2:4])
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	file, err := renameio.NewPendingFile(filepath.Join(dir, id), renameio.WithTempDir(dir), renameio.WithPermissions(0o644))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Cleanup()) }()
+	if err := raw.Write(file); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
+}

@@ -1,0 +1,65 @@
+package checkpoint
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/rules"
+	"sbx/checkpoint/store"
+	"sbx/checkpoint/tree"
+)
+
+// A run is what can be known of a run without its lock.
+type run struct {
+	opts    Options
+	state   state
+	forest  *tree.Forest
+	hide    rules.Patterns
+	origin  origin
+	project *tree.Folder
+	git     func() (hostgit.Git, error)
+}
+
+func newRun(o Options, s state, content *store.Store) *run {
+	r := &run{opts: o, state: s, forest: tree.NewForest(content), hide: rules.NewPatterns(s.Setup.Hide...)}
+	r.opts.InPlace = s.Setup.InPlace
+	r.project = r.forest.Folder(o.Project, r.path("project.stat"), tree.Personal)
+	r.git = sync.OnceValues(func() (hostgit.Git, error) { return hostgit.Find(o.Project) })
+	return r
+}
+
+func openRun(o Options) (*run, error) {
+	s, err := lastState(o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	content, err := store.Open(o.Store)
+	if err != nil {
+		return nil, err
+	}
+	r := newRun(o, s, content)
+	return r, r.origin.load(r.path(originFile))
+}
+
+// withRun calls use on the run as it is now.
+func withRun(o Options, use func(*run) error) error {
+	r, err := openRun(o)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(r), r.forest.Close())
+}
+
+func (r *run) path(name string) string { return filepath.Join(r.opts.Dir, name) }
+
+// withScratch calls use with an empty folder that is removed afterwards. The caller holds the run's lock.
+func (r *run) withScratch(use func(dir string) error) error {
+	dir := r.path("scratch")
+	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
+		return err
+	}
+	return errors.Join(use(dir), os.RemoveAll(dir))
+}

@@ -1,0 +1,208 @@
+// Package store keeps byte strings once each, by their hash, in append-only packs.
+//
+// Several processes may use one store at once. None ever waits for another: each
+// appends to a pack that no one else is writing.
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"sbx/internal/durable"
+)
+
+// Format is the version of the store's layout.
+const Format = 1
+
+// An ID is the SHA-256 of some content.
+type ID [sha256.Size]byte
+
+// Sum returns the ID of data.
+func Sum(data []byte) ID { return sha256.Sum256(data) }
+
+// String returns the ID in hexadecimal.
+func (id ID) String() string { return hex.EncodeToString(id[:]) }
+
+// MarshalText writes the ID in hexadecimal.
+func (id ID) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, id[:]), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (id *ID) UnmarshalText(text []byte) error {
+	if len(text) != 2*len(id) {
+		return fmt.Errorf("%q is not a content id", text)
+	}
+	_, err := hex.Decode(id[:], text)
+	return err
+}
+
+// How a record's bytes are kept.
+const (
+	kindRaw = iota
+	kindZstd
+	kindMemo
+)
+
+// Workers is how many goroutines may usefully hash and compress at once, within a bound on memory.
+func Workers() int { return min(runtime.GOMAXPROCS(0), 8) }
+
+var (
+	encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
+		return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+			zstd.WithEncoderConcurrency(Workers()), zstd.WithWindowSize(1<<20))
+	})
+	decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(Workers()))
+	})
+	buffers = sync.Pool{New: func() any { return new([]byte) }}
+)
+
+// A Store is safe for concurrent use. It reads its indexes only when first needed.
+type Store struct {
+	dir string
+
+	mu     sync.Mutex
+	index  map[ID]location
+	packs  map[string]*pack
+	out    *appender
+	broken error // after a failed sync, nothing more can be promised
+}
+
+// Create makes the store at dir unless it exists, and opens it.
+func Create(dir string) (*Store, error) {
+	s, err := Open(dir)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return s, err
+	}
+	if err := os.MkdirAll(filepath.Join(dir, "packs"), 0o700); err != nil {
+		return nil, fmt.Errorf("create the snapshot store: %w", err)
+	}
+	err = durable.WriteFile(filepath.Join(dir, "format"), fmt.Appendln(nil, Format))
+	if err := errors.Join(err, durable.SyncDir(filepath.Dir(dir))); err != nil {
+		return nil, fmt.Errorf("create the snapshot store: %w", err)
+	}
+	return Open(dir)
+}
+
+// Open opens the store at dir.
+func Open(dir string) (*Store, error) {
+	text, err := os.ReadFile(filepath.Join(dir, "format"))
+	if err != nil {
+		return nil, fmt.Errorf("open the snapshot store: %w", err)
+	}
+	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return nil, fmt.Errorf("the snapshot store %s has a damaged format file: %w", dir, err)
+	}
+	if format > Format {
+		return nil, fmt.Errorf("the snapshot store %s has format %d, newer than this sbx reads (%d): upgrade sbx", dir, format, Format)
+	}
+	return &Store{dir: filepath.Join(dir, "packs"), packs: map[string]*pack{}}, nil
+}
+
+// Put stores data, which can be read at once and is durable after Flush.
+func (s *Store) Put(data []byte) (ID, error) {
+	id := Sum(data)
+	if have, err := s.reuse(id); have || err != nil {
+		return id, err
+	}
+	compressor, err := encoder()
+	if err != nil {
+		return id, err
+	}
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	if *buffer = compressor.EncodeAll(data, (*buffer)[:0]); len(*buffer) < len(data) {
+		return id, s.add(id, kindZstd, *buffer)
+	}
+	return id, s.add(id, kindRaw, data)
+}
+
+// reuse reports whether id is stored already, and if so has Flush vouch for it.
+func (s *Store) reuse(id ID) (bool, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at, have, err := s.locate(id)
+	if have {
+		at.pack.reused = true
+	}
+	return have, err
+}
+
+// Get returns the content with the given ID, checked against it.
+func (s *Store) Get(id ID) ([]byte, error) {
+	s.mu.Lock()
+	at, have, err := s.locate(id)
+	if !have && err == nil {
+		err = s.readIndexes() // another process may have added it
+		at, have = s.index[id]
+	}
+	s.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	if !have {
+		return nil, fmt.Errorf("the snapshot store %s lacks content %s", s.dir, id)
+	}
+	data, err := at.read()
+	if err == nil && Sum(data) != id {
+		err = errors.New("it does not match its hash")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("content %s in %s is damaged: %w", id, at.pack.path, err)
+	}
+	return data, nil
+}
+
+// memoID is not the hash of anything known, so no content can be made to take a memo's place.
+func memoID(key string) ID {
+	id := Sum([]byte(key))
+	id[0] = ^id[0]
+	return id
+}
+
+// Remember keeps a value that can be worked out again.
+func (s *Store) Remember(key, value string) error { return s.add(memoID(key), kindMemo, []byte(value)) }
+
+// Recall returns what Remember kept, or "".
+func (s *Store) Recall(key string) (string, error) {
+	s.mu.Lock()
+	at, have, err := s.locate(memoID(key))
+	s.mu.Unlock()
+	if !have || err != nil {
+		return "", err
+	}
+	value, err := at.read()
+	return string(value), err
+}
+
+// Flush returns once everything put so far is on disk.
+func (s *Store) Flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.flush()
+}
+
+// Close flushes the store and releases its files.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := errors.Join(s.flush(), s.out.close())
+	for _, p := range s.packs {
+		if p.file != nil {
+			err = errors.Join(err, p.file.Close())
+		}
+	}
+	s.out, s.index, s.packs = nil, nil, map[string]*pack{}
+	return err
+}
