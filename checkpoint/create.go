@@ -101,7 +101,7 @@ func (w *Workspace) create(ctx context.Context, l Label) (imported Imported, err
 	if err := w.record(ctx, next, l); err != nil {
 		return imported, err
 	}
-	return imported, errors.Join(durable.SyncDir(w.opts.Dir), durable.SyncDir(filepath.Dir(w.opts.Dir)))
+	return imported, errors.Join(w.project.SaveCache(), durable.SyncDir(w.opts.Dir), durable.SyncDir(filepath.Dir(w.opts.Dir)))
 }
 
 func (w *Workspace) carryHome(ctx context.Context) error {
@@ -152,7 +152,13 @@ func (w *Workspace) clone(ctx context.Context, dir string, files store.ID, targe
 	if err != nil {
 		return "", err
 	}
-	c := hostgit.Clone{Exclude: []string{"/" + agentDir}}
+	var c hostgit.Clone
+	if dir == "" {
+		for _, file := range w.origin.top().Ignores {
+			c.Exclude = append(c.Exclude, file.Lowered()...)
+		}
+		c.Exclude = append(c.Exclude, "/"+agentDir)
+	}
 	if len(w.hide) > 0 {
 		c.Hidden = func(path string) bool { return w.hide.Covers(dir+path, false) }
 	}

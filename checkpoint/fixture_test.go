@@ -37,13 +37,12 @@ type fixture struct {
 }
 
 // isolate gives the test a person with no git settings.
-func isolate(t *testing.T) (home string) {
+func isolate(t *testing.T) {
 	t.Helper()
-	home = t.TempDir()
+	home := t.TempDir()
 	t.Setenv("HOME", home)
 	t.Setenv("XDG_CONFIG_HOME", filepath.Join(home, ".config"))
 	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
-	return home
 }
 
 // plain returns a fixture whose project is a folder made by script.

@@ -59,6 +59,8 @@ func workSum(changes []tree.Change, agentHead string) store.ID {
 // HandBack puts the work up to the last snapshot on the run's branch in the person's
 // repository. With nothing new, it repeats its last answer and starts no process.
 func (w *Workspace) HandBack(ctx context.Context, h Handover) (Handed, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	next := w.state
 	settled := next.Handed.Finished || !h.Finished
 	if w.opts.InPlace || next.Handed.Work == next.Trees[workTree] && settled {

@@ -118,6 +118,13 @@ func TestSubmodule(t *testing.T) {
 	f.equal(words(f.apply().Files), "a lib/l")
 }
 
+func TestNestedPointerToAnotherRepositoryIsNotFollowed(t *testing.T) {
+	f := repo(t, "(mkdir ../private; cd ../private; git init -q; put s x; git add s; git commit -qm s)")
+	f.person(`put sub/f x; put sub/.git "gitdir: $ROOT/private/.git"; put junk/.git nonsense; put junk/f x`)
+	f.create()
+	f.says(f.agent("ls -A junk sub"), "junk: f sub: f")
+}
+
 func TestTrackedAgentFolderStaysAsItIs(t *testing.T) {
 	f := repo(t, "put .agent/notes theirs; put a 1")
 	f.create()

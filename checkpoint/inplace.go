@@ -42,9 +42,8 @@ func (w *Workspace) adoptInPlace(ctx context.Context, next *state) (Imported, er
 	}
 	for _, path := range w.masked {
 		if dir := strings.TrimSuffix(strings.TrimSuffix(path, "/"), ".git"); strings.HasSuffix(dir, "/") {
-			if _, err := w.inspect(ctx, dir); err != nil {
-				return Imported{}, err
-			}
+			// Git is not asked about it, as an earlier run's agent may have made it.
+			w.origin.Repos[dir] = &hostgit.Repo{GitDir: filepath.Join(w.opts.Project, path), Head: w.origin.top().Gitlinks[dir[:len(dir)-1]]}
 		}
 	}
 	work := w.parts[workTree].folder

@@ -17,6 +17,8 @@ import (
 // Mirror makes the gates' folder equal to a snapshot's workspace, but with the paths that
 // the gitignore patterns in protect select as the person had them at the import or the last Sync.
 func (w *Workspace) Mirror(ctx context.Context, id string, protect []string) (Mirrored, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	target, err := w.find(id)
 	if err != nil {
 		return Mirrored{}, err

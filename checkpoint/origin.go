@@ -67,8 +67,9 @@ func (r *run) inspect(ctx context.Context, dir string) (bool, error) {
 	}
 	folder := filepath.Join(r.opts.Project, dir)
 	repo, err := git.Inspect(ctx, folder)
-	// A nested .git that is no repository, as among test fixtures, leaves an ordinary folder.
-	if dir != "" && (err != nil || repo.Top != folder) {
+	// A nested .git that is no repository, as among test fixtures, or that points
+	// to someone else's, leaves an ordinary folder.
+	if dir != "" && (err != nil || repo.Top != folder || !r.holds(repo.CommonDir)) {
 		repo, err = git.InspectPlain(ctx, folder)
 	}
 	if err != nil {
@@ -76,4 +77,10 @@ func (r *run) inspect(ctx context.Context, dir string) (bool, error) {
 	}
 	r.origin.Repos[dir], r.origin.unsaved = repo, true
 	return true, nil
+}
+
+// holds reports whether a git folder belongs to the project.
+func (r *run) holds(gitDir string) bool {
+	top := r.origin.top()
+	return hostgit.Inside(r.opts.Project, gitDir) || top.Exists() && hostgit.Inside(top.CommonDir, gitDir)
 }

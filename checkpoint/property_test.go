@@ -127,11 +127,9 @@ func TestStepCommitHasGitsOwnTree(outer *testing.T) {
 			mutate(t, f.Project, false)
 		}
 		f.person(`chmod -R u+rwX .; git add -Af; git commit -qm first --allow-empty; echo b.o >.git/info/exclude
-			put .git/info/attributes '[attr]dos text eol=crlf'; git config index.version 4; git config core.autocrlf ` + rapid.SampledFrom([]string{"input", "true"}).Draw(t, "autocrlf"))
-		if rapid.Bool().Draw(t, "without autocrlf") {
-			// Git spares a file that is committed with CRLF; sbx learns of those from the attributes at the import.
-			f.person("git config core.autocrlf false; git ls-files -z | xargs -0r grep -slZ -e \"$(printf '\\r')\" -- | git --literal-pathspecs rm -q --cached --pathspec-from-file=- --pathspec-file-nul 2>/dev/null || :; git commit -qm second --allow-empty")
-		}
+			put .git/info/attributes '[attr]dos text eol=crlf'; git config core.autocrlf ` + rapid.SampledFrom([]string{"input", "true", "false"}).Draw(t, "autocrlf"))
+		// Git spares a file that is committed with CRLF. sbx knows of those that were under automatic conversion at the import.
+		f.person(`test $(git config core.autocrlf) != false || echo '* text=auto' >.git/global; git config core.attributesfile $PWD/.git/global`)
 		f.create()
 		f.agent("git update-index --index-version " + rapid.SampledFrom([]string{"2", "4"}).Draw(t, "index"))
 		for range 4 {

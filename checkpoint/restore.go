@@ -15,11 +15,13 @@ import (
 // in a new one. No container may run meanwhile. The next Sync brings in again what the
 // person has changed since that snapshot.
 func (w *Workspace) Restore(ctx context.Context, id string, l Label) (Snapshot, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	target, err := w.find(id)
 	if err != nil {
 		return Snapshot{}, err
 	}
-	if _, _, err := w.Snapshot(ctx, l.saying("Before restoring "+target.Snapshot.ID)); err != nil {
+	if err := w.snapshot(ctx, l.saying("Before restoring "+target.Snapshot.ID)); err != nil {
 		return Snapshot{}, err
 	}
 	next := w.state
@@ -35,7 +37,7 @@ func (w *Workspace) Restore(ctx context.Context, id string, l Label) (Snapshot, 
 	if err := w.change(ctx, next, l); err != nil {
 		return Snapshot{}, fmt.Errorf("restore %s: %w", target.Snapshot.ID, err)
 	}
-	return w.Last(), nil
+	return w.state.Snapshot, nil
 }
 
 // change takes the folders from the last snapshot, which has just been taken, to next's trees, or else back.

@@ -14,6 +14,8 @@ import (
 // Sync merges in what the person changed since the import or the last Sync, between two snapshots.
 // A path in conflict stays as it is on both sides, and Apply refuses it until the two agree or merge.
 func (w *Workspace) Sync(ctx context.Context, l Label) (Synced, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if w.opts.InPlace {
 		return Synced{}, nil
 	}
@@ -24,7 +26,7 @@ func (w *Workspace) Sync(ctx context.Context, l Label) (Synced, error) {
 	if old := w.state.Lineage; seen == old.Seen && (w.origin.top().Head == old.Head || old.Base != old.Seen) {
 		return Synced{}, w.origin.save(w.path(originFile))
 	}
-	if _, _, err := w.Snapshot(ctx, l.saying("Before bringing in changes from the project")); err != nil {
+	if err := w.snapshot(ctx, l.saying("Before bringing in changes from the project")); err != nil {
 		return Synced{}, err
 	}
 	next, synced, err := w.planSync(ctx, seen)

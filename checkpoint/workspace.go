@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"sbx/checkpoint/store"
@@ -14,8 +15,10 @@ import (
 	"sbx/internal/render"
 )
 
-// A Workspace is a run's open checkpoints. Its user holds the run's lock, and calls one method at a time.
+// A Workspace is a run's open checkpoints. Its user holds the run's lock. It is safe for
+// concurrent use: each call waits for the one before.
 type Workspace struct {
+	mu sync.Mutex
 	*run
 	parts  map[string]part // by the name of their tree
 	masked []string        // in place: paths that the agent does not see, sorted; a folder ends in a slash
@@ -88,21 +91,29 @@ func Open(o Options) (*Workspace, error) {
 func (w *Workspace) Home() string { return w.path(homeTree) }
 
 // Last returns the latest snapshot.
-func (w *Workspace) Last() Snapshot { return w.state.Snapshot }
+func (w *Workspace) Last() Snapshot {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.state.Snapshot
+}
 
 // Snapshot saves the present and returns once it is on disk. If nothing changed, it returns the last snapshot.
 func (w *Workspace) Snapshot(ctx context.Context, l Label) (s Snapshot, changed bool, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before := w.state.Snapshot.ID
+	if err := w.snapshot(ctx, l); err != nil {
+		return Snapshot{}, false, err
+	}
+	return w.state.Snapshot, w.state.Snapshot.ID != before, nil
+}
+
+func (w *Workspace) snapshot(ctx context.Context, l Label) (err error) {
 	next := w.state
-	if next.Trees, err = w.scan(ctx); err != nil {
-		return Snapshot{}, false, err
+	if next.Trees, err = w.scan(ctx); err != nil || maps.Equal(next.Trees, w.state.Trees) {
+		return err
 	}
-	if maps.Equal(next.Trees, w.state.Trees) {
-		return w.Last(), false, nil
-	}
-	if err := w.record(ctx, next, l); err != nil {
-		return Snapshot{}, false, err
-	}
-	return w.Last(), true, nil
+	return w.record(ctx, next, l)
 }
 
 func (w *Workspace) scan(ctx context.Context) (_ trees, err error) {
@@ -151,6 +162,8 @@ func (w *Workspace) save(next state) error {
 
 // Close saves what makes the next start quick, and releases the store.
 func (w *Workspace) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	err := w.project.SaveCache()
 	for _, p := range w.parts {
 		err = errors.Join(err, p.folder.SaveCache())

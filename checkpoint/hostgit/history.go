@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -48,14 +47,10 @@ func (g Git) Clone(ctx context.Context, r *Repo, gitDir string, c Clone) (head s
 		config += "\tautocrlf = input\n"
 	}
 	config += fmt.Sprintf("[user]\n\tname = %s\n\temail = %s\n[gc]\n\tauto = 0\n", Name, Email)
-	exclude := slices.Clone(c.Exclude)
-	for _, file := range slices.Backward(r.Ignores) {
-		exclude = append(file.Lowered(), exclude...)
-	}
 	return head, errors.Join(
 		writeFile(gitDir+"/config", []byte(config)),
 		writeFile(gitDir+"/HEAD", []byte("ref: "+r.cloneBranch()+"\n")),
-		writeFile(gitDir+"/info/exclude", []byte(strings.Join(exclude, "\n")+"\n")))
+		writeFile(gitDir+"/info/exclude", []byte(strings.Join(c.Exclude, "\n")+"\n")))
 }
 
 func (r *Repo) cloneBranch() string { return cmp.Or(r.Branch, "refs/heads/main") }

@@ -219,26 +219,48 @@ func (g Git) readIndex(ctx context.Context, r *Repo) error {
 		return err
 	}
 	r.Gitlinks, r.CRLF = map[string]string{}, map[string]bool{}
+	blobs := map[string]string{}
 	for _, line := range fields(out) {
 		status, path, _ := strings.Cut(line, "\t")
 		r.Tracked = append(r.Tracked, path)
 		r.Unmerged = r.Unmerged || !strings.HasSuffix(status, " 0")
-		if rest, isGitlink := strings.CutPrefix(status, "160000 "); isGitlink {
-			r.Gitlinks[path], _, _ = strings.Cut(rest, " ")
+		words := strings.Fields(status)
+		if file := parseFile(words[0], words[1]); file.Mode == gitobj.ModeGitlink {
+			r.Gitlinks[path] = file.ID
+		} else {
+			blobs[path] = file.ID
 		}
 	}
 	if r.Enabled("partial") { // the search would need blobs that were never fetched
 		return nil
 	}
+	return g.findCRLF(ctx, r, blobs)
+}
+
+func (g Git) findCRLF(ctx context.Context, r *Repo, blobs map[string]string) error {
 	search := []string{"grep", "--cached", "--no-recurse-submodules", "--no-color", "--no-full-name", "-lzIF", "-e", "\r"}
 	if !r.Enabled("core.autocrlf") {
 		search = append(search, "--", ":(attr:text=auto)")
 	}
-	out, _, err = g.answer(ctx, search...)
-	for _, path := range fields(out) {
-		r.CRLF[path] = true
+	out, found, err := g.answer(ctx, search...)
+	if !found {
+		return err
 	}
-	return err
+	objects, err := g.Objects(ctx)
+	if err != nil {
+		return err
+	}
+	defer objects.Close()
+	for _, path := range fields(out) {
+		content, err := objects.Content(gitobj.KindBlob, blobs[path])
+		if err != nil {
+			return err
+		}
+		if r.CRLF[path], err = gitobj.IsCRLFText(content); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // InitFolder makes folder a repository, with the given lines in its own exclude file.

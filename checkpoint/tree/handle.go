@@ -36,7 +36,9 @@ func open(dir int, name string, mode, lift uint32) (*handle, error) {
 	// Someone else's file cannot be changed, but may be readable as it is.
 	lifted := unix.Chmod(h.self(), h.stat.Mode&0o7777|lift) == nil
 	fd, err := unix.Open(h.self(), reading, 0)
-	if err != nil {
+	if errors.Is(err, unix.ENOENT) { // which must not pass for the file being gone
+		return nil, errors.New("it denies its owner, and /proc is not mounted")
+	} else if err != nil {
 		return nil, err
 	}
 	return &handle{fd, h.stat, lifted}, nil

@@ -61,7 +61,7 @@ func (l Listing) Read(name string) ([]byte, error) {
 		return nil, nil
 	}
 	file, err := open(l.dir, name, unix.S_IFREG, 0)
-	if errors.Is(err, errMoved) {
+	if errors.Is(err, errMoved) || errors.Is(err, unix.ENOENT) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
