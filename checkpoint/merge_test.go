@@ -100,12 +100,13 @@ func TestApplyOverwritesNothingThatWasLeftOut(t *testing.T) {
 	for want, script := range map[string]string{
 		".env":     "put .gitignore ''; put .env work",
 		"conf":     "rm -r conf; put conf work",
+		"dist/x":   "put dist/x work; git add -f dist/x",
 		"keys":     "put keys work",
 		"out/file": "put .gitignore ''; put out/file work",
 		"pipe":     "put pipe work",
 	} {
 		t.Run(want, func(t *testing.T) {
-			f := repo(t, `put .gitignore '.env\nout'; put conf/a x; put .env mine; put conf/.env mine; mkdir ../outside; ln -s ../outside out`)
+			f := repo(t, `put .gitignore '.env\nout\ndist'; put dist/x mine; put conf/a x; put .env mine; put conf/.env mine; mkdir ../outside; ln -s ../outside out`)
 			f.person("put keys/k mine; mkfifo pipe")
 			f.Hide = []string{"keys/"}
 			f.create()

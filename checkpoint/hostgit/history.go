@@ -85,8 +85,8 @@ func (g Git) copyHistory(ctx context.Context, r *Repo, gitDir string, hidden fun
 	if err := writeFile(gitDir+"/packed-refs", []byte(refs)); err != nil {
 		return "", err
 	}
-	// This also drops whatever the rewriting left unreachable.
-	return head, borrowing.Run(ctx, nil, nil, "repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index", "--window-memory=64m")
+	// This also drops whatever the rewriting left unreachable. Deltas are reused, but none is searched for.
+	return head, borrowing.Run(ctx, nil, nil, "repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index", "--window=0")
 }
 
 // rewrite returns a history without hidden files and with r's folder at its top.

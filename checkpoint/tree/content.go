@@ -86,7 +86,7 @@ func (f *Forest) Copy(out io.Writer, e Entry) error {
 // MaxText bounds the files that are read whole: rules, refs and indexes, and those to merge.
 const MaxText = 32 << 20
 
-var errTooLarge = fmt.Errorf("it is over %d MiB, too large for a file of its kind: shrink or remove it", MaxText>>20)
+var errTooLarge = errors.New("it is over 32 MiB, too large for a file of its kind: shrink or remove it")
 
 // Read returns the content of a file or the target of a link, up to MaxText.
 func (f *Forest) Read(e Entry) ([]byte, error) {
