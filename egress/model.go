@@ -29,13 +29,7 @@ type Model struct {
 // its settings show. The proxy holds such a model to local addresses.
 func IsLocal(m config.Model) bool {
 	_, to, err := parseEndpoint(m)
-	return err == nil && !m.Remote && !relaysToCloud(m) && to.looksLocal()
-}
-
-// relaysToCloud recognises the tags that make a local Ollama pass a call on to its makers.
-func relaysToCloud(m config.Model) bool {
-	name := strings.ToLower(strings.TrimSpace(m.Name))
-	return strings.HasSuffix(name, ":cloud") || strings.HasSuffix(name, "-cloud")
+	return err == nil && !m.Remote && !m.NamesACloud() && to.looksLocal()
 }
 
 // Permitted says why the mode or m's own remote setting rules m out. It looks nothing up.

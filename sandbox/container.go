@@ -108,13 +108,25 @@ func Within(ctx context.Context, timeout time.Duration) (context.Context, contex
 func (c *Container) Run(ctx context.Context, cmd command.Command, streams command.Streams) (exit command.Exit, err error) {
 	ctx, cancel := Within(ctx, cmd.Timeout)
 	defer cancel()
-	killsBefore := c.MemoryKills()
+	memoryLimit := c.WatchMemory()
 	err = c.Converse(ctx, command.Service, func(conn *frame.Conn) (err error) {
 		exit, err = command.Call(ctx, conn, cmd, streams)
 		return err
 	})
-	exit.MemoryLimit = c.MemoryKills() > killsBefore
+	exit.MemoryLimit = memoryLimit()
 	return exit, err
+}
+
+// WatchMemory returns a function that gives the limit of memory if a process has since
+// been killed at it, and else zero.
+func (c *Container) WatchMemory() func() int64 {
+	before := c.MemoryKills()
+	return func() int64 {
+		if limits, _ := c.Limits(); c.MemoryKills() > before {
+			return limits.Memory
+		}
+		return 0
+	}
 }
 
 // Listen opens a TCP listener inside and hands it to the caller. It closes with the container.

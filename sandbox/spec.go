@@ -12,6 +12,8 @@ import (
 	"github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/render"
 )
 
 // The agent's identity. Outside the container it is the person's own id.
@@ -47,6 +49,17 @@ type Limits struct {
 	Memory    int64   `json:"memory_bytes"`
 	CPUs      float64 `json:"cpus"`
 	Processes int64   `json:"processes"`
+}
+
+func (l Limits) String() string {
+	describe := func(name string, inForce bool, value any) string {
+		if !inForce {
+			value = "not limited"
+		}
+		return fmt.Sprintf("%s %v", name, value)
+	}
+	return describe("memory", l.Memory > 0, render.Size(l.Memory)) + ", " +
+		describe("cpus", l.CPUs > 0, l.CPUs) + ", " + describe("processes", l.Processes > 0, l.Processes)
 }
 
 const cpuPeriod = 100_000 // microseconds

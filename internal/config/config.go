@@ -4,6 +4,7 @@ package config
 
 import (
 	"net/netip"
+	"strings"
 	"time"
 
 	"sbx/internal/money"
@@ -57,6 +58,12 @@ type Model struct {
 	Context  int    `json:"context,omitempty"` // the window in tokens; zero when not set
 	Reply    int    `json:"reply,omitempty"`   // most tokens in one reply; zero when not set
 	Price    *Price `json:"price,omitempty"`   // nil when not set
+}
+
+// NamesACloud recognises the tags that make a local Ollama pass a call on to its makers.
+func (m Model) NamesACloud() bool {
+	name := strings.ToLower(strings.TrimSpace(m.Name))
+	return strings.HasSuffix(name, ":cloud") || strings.HasSuffix(name, "-cloud")
 }
 
 // A Price is the cost of a million tokens.

@@ -214,6 +214,7 @@ secret = [{ name = "KEY", from = "env:KEY", hosts = ["m.test"] }]
 model = [{ endpoint = "http://localhost:1" }]`)
 	answer := Answer{&Model{Name: "saved", Endpoint: "http://localhost:2/v1", API: Ollama, Price: &Price{1, 2}}, "saved", []string{"preset:go"}}
 	f.must(SaveAnswer(f.Sources, answer))
+	f.must(SaveAnswer(f.Sources, Answer{})) // a later answer drops nothing
 	loaded := f.load()
 	f.equal([]any{loaded.Answered, loaded.Config.Check, loaded.Config.Models}, []any{true, "saved", []Model{*answer.Model}})
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -50,8 +51,13 @@ type savedAnswer struct {
 	Answer
 }
 
-// SaveAnswer keeps the answer for later runs, in place of any earlier one.
+// SaveAnswer keeps the answer for later runs. What it leaves out stays as an earlier one had it.
 func SaveAnswer(sources Sources, answer Answer) error {
+	var earlier savedAnswer
+	if _, err := readSaved(sources, answerName, &earlier); err != nil {
+		return err
+	}
+	answer = Answer{cmp.Or(answer.Model, earlier.Model), cmp.Or(answer.Check, earlier.Check), union(earlier.Presets, answer.Presets)}
 	return save(sources, answerName, savedAnswer{savedVersion, answer})
 }
 

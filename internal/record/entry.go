@@ -109,5 +109,7 @@ type Gate struct {
 
 // An End says in which state a supervisor left the run. The entry's Text says why.
 type End struct {
-	State string `json:"state"`
+	State    string `json:"state"`
+	Branch   string `json:"branch,omitempty"`   // where the work was handed back
+	Verified string `json:"verified,omitempty"` // the check that passed
 }

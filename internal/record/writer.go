@@ -1,7 +1,6 @@
 package record
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -39,37 +38,15 @@ func Open(path string) (*Writer, error) {
 	return w, nil
 }
 
-// findHead reads only the end of the file, so a long run opens as fast as a short one.
 func (w *Writer) findHead() error {
-	info, err := w.file.Stat()
+	end, err := readEnd(w.file)
 	if err != nil {
 		return err
 	}
-	start := max(0, info.Size()-2*MaxLine)
-	tail := make([]byte, info.Size()-start)
-	if _, err := w.file.ReadAt(tail, start); err != nil {
-		return err
+	w.seq, w.step, w.head = end.last.Seq, end.last.Step, end.head
+	if end.torn { // by a crash, before what the line announced could happen
+		return w.file.Truncate(end.whole)
 	}
-	// A line without its newline was cut by a crash, before what it announced could happen.
-	whole := tail[:bytes.LastIndexByte(tail, '\n')+1]
-	if len(tail)-len(whole) >= MaxLine {
-		return errors.New("its last line is too long")
-	}
-	if len(whole) < len(tail) {
-		if err := w.file.Truncate(start + int64(len(whole))); err != nil {
-			return err
-		}
-	}
-	if len(whole) == 0 {
-		return nil
-	}
-	whole = whole[:len(whole)-1]
-	line := whole[bytes.LastIndexByte(whole, '\n')+1:]
-	last, err := decode(line)
-	if err != nil {
-		return fmt.Errorf("its last line: %w", err)
-	}
-	w.seq, w.step, w.head = last.Seq, last.Step, hash(line)
 	return nil
 }
 

@@ -15,9 +15,7 @@ func Text(s string) string {
 	var out strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		invalid := r == utf8.RuneError && size == 1
-		acts := unicode.IsControl(r) && r != '\n' && r != '\t'
-		if invalid || acts || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+		if r == utf8.RuneError && size == 1 || acts(r) {
 			out.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
 		} else {
 			out.WriteString(s[:size])
@@ -72,4 +70,42 @@ func Shell(s string) string {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// Size words a number of bytes, such as "1.5GiB".
+func Size(bytes int64) string {
+	size, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for size >= 1024 && len(units) > 1 {
+		size, units = size/1024, units[1:]
+	}
+	return strings.TrimSuffix(strconv.FormatFloat(size, 'f', 1, 64), ".0") + units[0]
+}
+
+// JSON escapes, in encoded JSON, the characters that Text spells out and encoding/json does not.
+func JSON(encoded string) string {
+	var out strings.Builder
+	for _, r := range encoded {
+		if acts(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func acts(r rune) bool {
+	if r <= unicode.MaxLatin1 {
+		return unicode.IsControl(r) && r != '\n' && r != '\t'
+	}
+	return unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Some lists the first few names.
+func Some(names []string) string {
+	const shown = 8
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
 }

@@ -39,7 +39,7 @@ func Complete(ctx context.Context, model config.Model, probe bool) (config.Model
 	}
 	model.Name = cmp.Or(model.Name, served.Name, "local")
 	model.API = cmp.Or(model.API, served.API, config.Chat)
-	if (served.relayed || namesACloud(model.Name)) && !model.Remote {
+	if (served.relayed || model.NamesACloud()) && !model.Remote {
 		return config.Model{}, fmt.Errorf("the model %q runs in a cloud, to which Ollama would relay the project's text: "+
 			"pick a local model, or allow that with remote = true or --allow-remote", model.Name)
 	}
@@ -85,7 +85,7 @@ func ask(ctx context.Context, model config.Model) (offer, error) {
 		return offers[0], nil
 	}
 	named := offer{Model: config.Model{Name: model.Name, API: config.Ollama}}
-	if namesACloud(model.Name) { // asking about it would reach the cloud
+	if model.NamesACloud() { // asking about it would reach the cloud
 		return named, nil
 	}
 	i := slices.IndexFunc(offers, func(o offer) bool {

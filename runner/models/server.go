@@ -111,7 +111,7 @@ type ollamaFacts struct {
 }
 
 func (o *offer) learn(facts ollamaFacts) {
-	o.relayed = o.relayed || facts.RemoteHost != "" || facts.RemoteModel != "" || namesACloud(o.Name)
+	o.relayed = o.relayed || facts.RemoteHost != "" || facts.RemoteModel != "" || o.NamesACloud()
 	o.family = cmp.Or(facts.Details.Family, o.family)
 	if len(facts.Capabilities) > 0 {
 		o.capabilities = facts.Capabilities
@@ -130,11 +130,6 @@ func (o *offer) learn(facts ollamaFacts) {
 			o.Context = min(chosen, cmp.Or(o.longest, chosen))
 		}
 	}
-}
-
-func namesACloud(name string) bool {
-	_, tag, _ := strings.Cut(strings.ToLower(name), ":")
-	return tag == "cloud" || strings.HasSuffix(tag, "-cloud") || strings.HasSuffix(tag, ":cloud")
 }
 
 // ollamaOffers sends only GETs. Some versions of llama.cpp copy Ollama's list, but add "data" to it.

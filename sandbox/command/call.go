@@ -17,6 +17,9 @@ func Call(ctx context.Context, conn *frame.Conn, cmd Command, streams Streams) (
 	if err := conn.Send(kindCommand, request{Command: cmd, HasInput: streams.In != nil}); err != nil {
 		return Exit{}, err
 	}
+	if streams.OnStart != nil {
+		streams.OnStart()
+	}
 	taken := make(chan struct{}, 1)
 	if streams.In != nil {
 		go sendInput(ctx, conn, streams.In, taken)

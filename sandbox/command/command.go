@@ -64,24 +64,7 @@ type Streams struct {
 	In       io.Reader // nil for no input
 	Out, Err io.Writer // Err is unused with JoinErr
 	Events   <-chan Event
-}
-
-// The shell's statuses for a command that did not start.
-const (
-	NotRunnable = 126
-	NotFound    = 127
-)
-
-// Killed is the status of a command that was ended by force.
-const Killed = 128 + int(syscall.SIGKILL)
-
-// An Exit is how a command ended.
-type Exit struct {
-	Status       int    // as a shell reports it: 128 plus the number, after a signal
-	NotStarted   string // why, when the program could not be run
-	TimedOut     bool
-	ProcessLimit bool // the container was at its limit of processes meanwhile
-	MemoryLimit  bool // a process was killed at the container's limit of memory meanwhile
+	OnStart  func() // if set, called before any input is read
 }
 
 // A Runner runs a command until its first process exits. When ctx ends first, so do

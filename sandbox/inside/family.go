@@ -169,15 +169,18 @@ func killAll(doomed func(tag uint64) bool) {
 	}
 }
 
-// atLimit reports whether there is, or just was, no room for another process. The
-// kernel does not count refused forks, so this looks at how many processes there are.
-func (f *family) atLimit() bool {
+// limitReached returns the limit if there is, or just was, no room for another process,
+// and else zero. The kernel does not count refused forks, so this counts processes.
+func (f *family) limitReached() uint64 {
 	const margin = 3 // the one that failed may have exited, and init may have gained a thread
 	var tasks uint64
 	for _, pid := range others() {
 		tasks += threads(pid)
 	}
-	return f.processLimit > 0 && tasks > 1 && tasks+margin >= f.processLimit
+	if tasks > 1 && tasks+margin >= f.processLimit {
+		return f.processLimit
+	}
+	return 0
 }
 
 // others lists every process but init.

@@ -35,7 +35,7 @@ func (f *family) run(ctx context.Context, cmd command.Command, streams command.S
 	})
 	ends.closeChildSide()
 	if err != nil {
-		return notStarted(args[0], err), nil
+		return f.notStarted(args[0], err), nil
 	}
 	return f.await(ctx, c, cmd.Timeout, streams.Events, ends), nil
 }
@@ -56,14 +56,14 @@ func (f *family) launch(args []string, attr *syscall.ProcAttr) (*child, error) {
 	return c, err
 }
 
-func notStarted(name string, err error) command.Exit {
+func (f *family) notStarted(name string, err error) command.Exit {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return command.Exit{Status: command.NotFound, NotStarted: name + ": not found in the container"}
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
-	return command.Exit{Status: command.NotRunnable, NotStarted: name + ": " + err.Error(), ProcessLimit: errors.Is(err, unix.EAGAIN)}
+	return command.Exit{Status: command.NotRunnable, NotStarted: name + ": " + err.Error(), ProcessLimit: f.limitReached()}
 }
 
 func (f *family) await(ctx context.Context, c *child, timeout time.Duration, events <-chan command.Event, ends *stdio) command.Exit {
@@ -83,10 +83,10 @@ func (f *family) await(ctx context.Context, c *child, timeout time.Duration, eve
 			if exit.Status = status.ExitStatus(); status.Signaled() {
 				exit.Status = 128 + int(status.Signal())
 			}
-			exit.ProcessLimit = exit.ProcessLimit || f.atLimit()
+			exit.ProcessLimit = max(exit.ProcessLimit, f.limitReached())
 			return exit
 		case <-census.C:
-			exit.ProcessLimit = exit.ProcessLimit || f.atLimit()
+			exit.ProcessLimit = max(exit.ProcessLimit, f.limitReached())
 			interval = min(interval*5/4, 5*time.Second)
 			census.Reset(interval)
 		case event := <-events:
@@ -96,8 +96,8 @@ func (f *family) await(ctx context.Context, c *child, timeout time.Duration, eve
 				_ = unix.Kill(-c.pid, event.Signal)
 			}
 		case <-expired:
-			exit.TimedOut = true
-			exit.ProcessLimit = exit.ProcessLimit || f.atLimit()
+			exit.Timeout = timeout
+			exit.ProcessLimit = max(exit.ProcessLimit, f.limitReached())
 			f.kill(c)
 		case <-abandoned:
 			abandoned = nil

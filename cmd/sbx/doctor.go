@@ -1,0 +1,41 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"sbx/internal/render"
+	"sbx/runner"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Start a real container, and name the fix for whatever fails",
+		Example: "  sbx doctor",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			project, err := runner.OpenProject(a.dir)
+			if err != nil {
+				return err
+			}
+			findings := project.Examine(cmd.Context())
+			for _, f := range findings {
+				if f.Result == runner.Broken {
+					a.status = exitError
+				}
+				if !a.json {
+					fmt.Printf("%-7s %-10s %s\n", f.Result, f.Name, strings.ReplaceAll(render.Text(f.Detail), "\n", "\n        "))
+				}
+			}
+			if a.json {
+				return printJSON(findings)
+			}
+			return nil
+		},
+	}
+	a.addJSON(cmd)
+	return cmd
+}

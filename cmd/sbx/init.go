@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"sbx/internal/frame"
+	"sbx/runner/loop"
+	"sbx/runner/step"
+	"sbx/sandbox/command"
+	"sbx/sandbox/inside"
+	"sbx/sandbox/native"
+)
+
+// runInit is main for the container's first process, which also hosts the loop.
+func runInit() int {
+	link, err := native.Enter()
+	if err == nil {
+		err = inside.Serve(link, func(run command.Runner) frame.Services { return loop.Services(shell(run)) })
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return exitError
+	}
+	return exitDone
+}
+
+func shell(run command.Runner) loop.Shell {
+	return func(ctx context.Context, script string, timeout time.Duration, output io.Writer) step.Outcome {
+		exit, err := run(ctx, command.Script(script, timeout), command.Streams{Out: output})
+		if err != nil {
+			return step.Outcome{Result: err.Error(), Failed: true}
+		}
+		return step.Outcome{Result: exit.String(), Failed: exit.Status != 0}
+	}
+}

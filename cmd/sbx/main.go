@@ -1,0 +1,169 @@
+// Command sbx hands a project to an AI agent in a sealed container.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"sbx/internal/render"
+	"sbx/runner"
+	"sbx/sandbox"
+)
+
+// The exit statuses, beside those of a command that sbx runs.
+const (
+	exitDone       = 0
+	exitError      = 1
+	exitLimit      = 2
+	exitStopped    = 3
+	exitPaused     = 4
+	exitGateFailed = 5
+	exitWaiting    = 6
+	exitOwnFailure = 125 // of `up -- CMD` and `exec`
+)
+
+// An app is one invocation.
+type app struct {
+	dir    string
+	name   string
+	json   bool
+	status int
+	raw    func() bool // reports whether the terminal is raw
+}
+
+func main() {
+	if os.Args[0] == sandbox.InitName {
+		os.Exit(runInit())
+	}
+	a := &app{raw: func() bool { return false }}
+	cmd, err := a.commands().ExecuteContextC(context.Background())
+	if err != nil {
+		a.say(err.Error())
+		a.status = exitError
+		if cmd.Name() == "exec" || cmd.Name() == "up" && slices.Contains(os.Args, "--") {
+			a.status = exitOwnFailure
+		}
+	}
+	os.Exit(a.status)
+}
+
+func (a *app) commands() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:           "sbx",
+		Short:         "Hand a project to an AI agent in a sealed container, and walk away",
+		Example:       "  sbx up \"make the failing test pass\"\n  sbx diff\n  sbx apply",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nSee `%s --help`.", err, cmd.CommandPath()) //nolint:revive,staticcheck // whole sentences for the person
+	})
+	root.PersistentFlags().StringVarP(&a.dir, "directory", "C", ".", "the project's folder")
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Begin", []*cobra.Command{a.doctorCommand(), a.approveCommand()}},
+		{"Run", []*cobra.Command{a.upCommand(), a.execCommand(), a.stopCommand()}},
+		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand()}},
+		{"Take in", []*cobra.Command{a.snapshotsCommand(), a.diffCommand(), a.applyCommand()}},
+		{"Prove", []*cobra.Command{a.harnessCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	return root
+}
+
+func (a *app) addName(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&a.name, "name", "", "the run (default: the latest)")
+}
+
+func (a *app) addJSON(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+}
+
+// onRun completes a command that reports on one run.
+func (a *app) onRun(cmd *cobra.Command, do func(ctx context.Context, r *runner.Run, args []string) error) *cobra.Command {
+	if cmd.Args == nil {
+		cmd.Args = cobra.NoArgs
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		project, err := runner.OpenProject(a.dir)
+		if err != nil {
+			return err
+		}
+		r, err := project.Run(a.name)
+		if err != nil {
+			return err
+		}
+		return do(cmd.Context(), r, args)
+	}
+	a.addName(cmd)
+	a.addJSON(cmd)
+	return cmd
+}
+
+// say shows one of sbx's own messages. Any text in it is harmless, and cannot pass for another message.
+func (a *app) say(message string) {
+	text := "sbx: " + strings.ReplaceAll(render.Text(strings.TrimRight(message, "\n")), "\n", "\n     ") + "\n"
+	if a.raw() {
+		text = strings.ReplaceAll(text, "\n", "\r\n")
+	}
+	fmt.Fprint(os.Stderr, text)
+}
+
+func (a *app) sayf(format string, args ...any) { a.say(fmt.Sprintf(format, args...)) }
+
+func (a *app) console() runner.Console { return runner.Console{Say: a.say} }
+
+// printJSON prints value on one line. Go leaves some characters that a terminal acts on as they are.
+func printJSON(value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Println(render.JSON(string(data)))
+	return err
+}
+
+// stoppable returns a context that a signal ends, so that the run stops in a clean
+// state. The same signal again ends sbx at once, which a run also survives.
+func stoppable(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() {
+		cancel(stoppedBy(<-signals))
+		signal.Reset(syscall.SIGINT)
+	}()
+	return ctx
+}
+
+func stoppedBy(received os.Signal) error {
+	switch received {
+	case syscall.SIGINT:
+		return runner.Stop("stopped by Ctrl-C")
+	case syscall.SIGHUP:
+		return runner.Stop("stopped because its terminal closed; `sbx up -d` outlives one")
+	}
+	return runner.Stop("stopped by a signal (" + received.String() + ")")
+}
+
+// surviveBrokenPipes makes a write to a closed pipe an error, not the end of the supervisor.
+func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

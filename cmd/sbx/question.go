@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"sbx/internal/config"
+	"sbx/runner"
+	"sbx/sandbox/terminal"
+)
+
+// askFirst asks a first run's one question, and reports whether the run may go on.
+func (a *app) askFirst(ctx context.Context, project *runner.Project, job runner.Job, yes bool) (bool, error) {
+	if !yes && !terminal.Interactive() {
+		return true, nil
+	}
+	// --yes must never approve a file that may have come with a clone.
+	offer, err := project.Offer(ctx, job, !yes)
+	if offer == nil {
+		return err == nil, err
+	}
+	if offer.Pending != nil {
+		a.showPending(offer.Pending)
+	}
+	lines := []string{"for this project:"}
+	if offer.Model != "" {
+		lines = append(lines, "model    "+offer.Model)
+	}
+	if offer.Pending == nil {
+		lines = append(lines, "check    "+cmp.Or(offer.Check, "none, so nothing will be verified"))
+	}
+	if presets := offer.Suggested.Presets; len(presets) > 0 {
+		lines = append(lines, "network  "+strings.Join(presets, ", ")+" (package downloads, and no uploads)")
+	}
+	if len(lines) > 1 {
+		a.say(strings.Join(lines, "\n"))
+	}
+	if !yes && !confirm("Use these, and remember them?", offer.Pending == nil) {
+		a.say("nothing was started; choose for yourself with --model and --check, or in sbx.toml")
+		a.status = exitError
+		return false, nil
+	}
+	err = offer.Accept()
+	return err == nil, err
+}
+
+// confirm asks a question. Enter alone gives the usual answer.
+func confirm(question string, usual bool) bool {
+	for input := bufio.NewScanner(os.Stdin); ; {
+		fmt.Fprintf(os.Stderr, "sbx: %s [%s] ", question, map[bool]string{true: "Y/n", false: "y/N"}[usual])
+		if !input.Scan() {
+			fmt.Fprintln(os.Stderr)
+			return false
+		}
+		answer := strings.ToLower(strings.TrimSpace(input.Text()))
+		if answer == "" {
+			return usual
+		}
+		if slices.Contains([]string{"y", "yes", "n", "no"}, answer) {
+			return answer[0] == 'y'
+		}
+	}
+}
+
+func (a *app) showPending(pending *config.Pending) {
+	if pending.Text == "" {
+		a.sayf("%s is empty or gone, so these settings of its approved version would be dropped: %s", pending.Path, strings.Join(pending.Kept, ", "))
+		return
+	}
+	a.sayf("%s is not approved. It can grant hosts, spend money and run commands on this machine:\n| %s",
+		pending.Path, strings.ReplaceAll(strings.TrimRight(pending.Text, "\n"), "\n", "\n| "))
+}
+
+func (a *app) approveCommand() *cobra.Command {
+	var yes bool
+	var file string
+	cmd := &cobra.Command{
+		Use:     "approve",
+		Short:   "Show the project's sbx.toml and approve that exact content",
+		Example: "  sbx approve",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			project, err := runner.OpenProject(a.dir)
+			if err != nil {
+				return err
+			}
+			sources := project.Sources(file)
+			loaded, err := config.Load(sources)
+			if err != nil {
+				return err
+			}
+			if loaded.Pending == nil {
+				a.say("nothing awaits approval")
+				return nil
+			}
+			a.showPending(loaded.Pending)
+			if !yes && !terminal.Interactive() {
+				a.say("there is no terminal to ask on: read it, and then run `sbx approve --yes`")
+				a.status = exitWaiting
+				return nil
+			}
+			if !yes && !confirm("Approve it?", false) {
+				a.say("not approved")
+				a.status = exitError
+				return nil
+			}
+			if err := config.Approve(sources, loaded.Pending); err != nil {
+				return err
+			}
+			a.say("approved; any edit will need approval again")
+			return nil
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve without asking")
+	parsed(cmd.Flags(), &file, "config", parsePath, "approve `FILE` in place of sbx.toml")
+	return cmd
+}

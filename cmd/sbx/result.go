@@ -1,0 +1,91 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"sbx/internal/render"
+	"sbx/runner"
+)
+
+func exitStatus(state runner.State) int {
+	switch state {
+	case runner.Done:
+		return exitDone
+	case runner.AtLimit:
+		return exitLimit
+	case runner.Stopped:
+		return exitStopped
+	case runner.Paused:
+		return exitPaused
+	case runner.GateFailed:
+		return exitGateFailed
+	}
+	return exitError
+}
+
+// report prints a run's last lines: what happened, and what to type next.
+func (a *app) report(r runner.Result) {
+	if r.Summary != "" {
+		a.sayf("the model says: %s", render.Line(r.Summary, 600))
+	}
+	if r.Name == "" {
+		a.say(r.Reason)
+		return
+	}
+	headline := map[runner.State]string{
+		runner.Done: "is done", runner.Stopped: "was stopped", runner.AtLimit: "reached its limit",
+		runner.Paused: "is paused on its budget", runner.GateFailed: "did not pass", runner.Failed: "failed",
+	}[r.State]
+	a.sayf("run %s %s at step %d, with %s spent: %s", r.Name, headline, r.Step, r.Spent, r.Reason)
+	var next []string
+	switch {
+	case !r.Changed:
+		a.say("it has changed no file")
+	case r.InPlace:
+		a.say("the work is in the folder, with a commit for each step")
+	default:
+		a.sayWhere(r)
+		next = []string{"diff", "see the work", "apply", "bring it into your files"}
+	}
+	resume := map[runner.State][]string{
+		runner.Done:       {`up --continue "…"`, "follow up"},
+		runner.Paused:     {"up --budget USD", "go on, with a new total"},
+		runner.GateFailed: {`up --continue "…"`, "try again, with a hint"},
+		runner.AtLimit:    {"up --max-steps N", "go on, with a new total (or --max-time)"},
+	}[r.State]
+	if resume == nil {
+		resume = []string{"up", "resume"}
+	}
+	a.suggest(r.Name, append(next, resume...)...)
+}
+
+func (a *app) sayWhere(r runner.Result) {
+	switch {
+	case r.Branch == "":
+	case r.State == runner.Done:
+		a.sayf("the work is on the branch %s", r.Branch)
+	default:
+		a.sayf("the work so far, unverified, is on the branch %s", r.Branch)
+	}
+}
+
+// suggest prints commands to type next, given in pairs with what each does.
+func (a *app) suggest(run string, pairs ...string) {
+	prefix, suffix := "sbx ", ""
+	if a.dir != "." {
+		prefix += "-C " + render.Shell(a.dir) + " "
+	}
+	if a.name != "" {
+		suffix = " --name " + run
+	}
+	width := 0
+	for i := 0; i < len(pairs); i += 2 {
+		width = max(width, len([]rune(pairs[i]+suffix)))
+	}
+	var text strings.Builder
+	for i := 0; i < len(pairs); i += 2 {
+		fmt.Fprintf(&text, "\n%s%-*s   # %s", prefix, width, pairs[i]+suffix, pairs[i+1])
+	}
+	a.say("next:" + text.String())
+}

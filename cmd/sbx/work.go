@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"sbx/checkpoint"
+	"sbx/internal/render"
+	"sbx/runner"
+)
+
+// onWork is onRun for a command that reads the run's snapshots.
+func (a *app) onWork(cmd *cobra.Command, do func(ctx context.Context, options checkpoint.Options, args []string) error) *cobra.Command {
+	return a.onRun(cmd, func(ctx context.Context, r *runner.Run, args []string) error {
+		options, err := r.Settle(ctx, a.console())
+		if err != nil {
+			return err
+		}
+		return do(ctx, options, args)
+	})
+}
+
+func (a *app) snapshotsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "snapshots", Short: "List a run's snapshots, oldest first", Example: "  sbx snapshots"}
+	return a.onWork(cmd, func(_ context.Context, options checkpoint.Options, _ []string) error {
+		snapshots, err := checkpoint.List(options.Dir)
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return printJSON(snapshots)
+		}
+		rows := [][]any{{"ID", "STEP", "COMMIT", "TIME", "WHAT"}}
+		for _, s := range snapshots {
+			rows = append(rows, []any{s.ID[:min(12, len(s.ID))], s.Step, s.Commit[:12], localTime(s.Time), s.Message})
+		}
+		return printTable(rows)
+	})
+}
+
+func (a *app) diffCommand() *cobra.Command {
+	var request checkpoint.DiffRequest
+	cmd := &cobra.Command{
+		Use:     "diff [A [B]]",
+		Short:   "Show a run's work, or what changed between snapshots or steps",
+		Example: "  sbx diff --stat\n  sbx diff 3 4",
+		Args:    cobra.MaximumNArgs(2),
+	}
+	cmd.Flags().BoolVar(&request.Stat, "stat", false, "show only how much each file changed")
+	return a.onWork(cmd, func(ctx context.Context, options checkpoint.Options, args []string) error {
+		args = append(args, "", "")
+		request.From, request.To = args[0], args[1]
+		if a.json {
+			changes, err := checkpoint.Changes(ctx, options, request)
+			if err != nil {
+				return err
+			}
+			return printJSON(append([]checkpoint.Change{}, changes...))
+		}
+		var out io.Writer = os.Stdout // a patch stays exact, so that it can be applied
+		if term.IsTerminal(int(os.Stdout.Fd())) {
+			safe := render.NewWriter(os.Stdout)
+			defer safe.Close()
+			out = safe
+		}
+		return checkpoint.Diff(ctx, options, request, out)
+	})
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "apply", Short: "Merge a run's work into your files, keeping your own edits", Example: "  sbx apply"}
+	return a.onRun(cmd, func(ctx context.Context, r *runner.Run, _ []string) error {
+		options, err := r.Settle(ctx, a.console())
+		if err != nil {
+			return err
+		}
+		applied, err := checkpoint.Apply(ctx, options)
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return printJSON(map[string][]string{"files": append([]string{}, applied.Files...), "notable": append([]string{}, applied.Notable...)})
+		}
+		if len(applied.Files) == 0 {
+			a.sayf("your files already hold the work of run %s", r.Name)
+			return nil
+		}
+		a.sayf("applied the work of run %s: %s", r.Name, render.Some(applied.Files))
+		if status, _ := r.Status(); status.Verified == "" {
+			a.say("no check has passed on this work")
+		}
+		if len(applied.Notable) > 0 {
+			a.sayf("read these before you go on, since your machine or forge may run or follow them by itself:\n%s", strings.Join(applied.Notable, "\n"))
+		}
+		return nil
+	})
+}

@@ -1,0 +1,211 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/checkpoint"
+	"sbx/images"
+	"sbx/internal/config"
+	"sbx/runner/window"
+	"sbx/sandbox"
+	"sbx/sandbox/native"
+)
+
+// A role is what a container is for. Each has its own root, home and caches.
+type role string
+
+const (
+	agent role = "agent"
+	gate  role = "gate"
+)
+
+// container returns the role's container, and starts one if none is running.
+func (s *supervisor) container(r role) (*sandbox.Container, error) {
+	s.sealMu.Lock()
+	defer s.sealMu.Unlock()
+	if err := s.interrupted(); err != nil {
+		return nil, err
+	}
+	if running := s.containers[r]; running != nil {
+		if !running.Ended() {
+			return running, nil
+		}
+		if err := running.Kill(); err != nil {
+			return nil, err
+		}
+	}
+	plan, err := s.plan(r)
+	if err != nil {
+		return nil, fmt.Errorf("prepare the container: %w", err)
+	}
+	container, err := sandbox.Start(s.ctx, native.Engine{}, plan)
+	if err != nil {
+		return nil, err
+	}
+	inForce, fix := container.Limits()
+	// `sbx stop` can find the container before anything runs in it.
+	s.presence.Containers[r], s.presence.Limits = container.Handle(), &inForce
+	err = s.announce(s.presence, false)
+	if err == nil && !s.flags.WaiveLimits {
+		err = checkLimits(s.settings.Resources, inForce, fix)
+	}
+	if err == nil {
+		err = s.connect(container)
+	}
+	if err != nil {
+		return nil, errors.Join(err, container.Kill())
+	}
+	s.containers[r] = container
+	return container, nil
+}
+
+// endContainer returns once nothing runs in the role's container.
+func (s *supervisor) endContainer(r role) error {
+	s.sealMu.Lock()
+	defer s.sealMu.Unlock()
+	container := s.containers[r]
+	if container == nil {
+		return nil
+	}
+	delete(s.containers, r)
+	return container.Kill()
+}
+
+// unseal ends all traffic and every process, once the run's context has ended. It is safe to repeat.
+func (s *supervisor) unseal() (err error) {
+	s.sealMu.Lock()
+	proxy := s.proxy
+	s.sealMu.Unlock()
+	if proxy != nil { // first, so that an agent that is slow to die can send nothing new
+		err = proxy.Close()
+	}
+	return errors.Join(err, s.endContainer(agent), s.endContainer(gate))
+}
+
+func (s *supervisor) plan(r role) (sandbox.Plan, error) {
+	project := s.Project.Path
+	work, home := checkpoint.WorkPath(s.checkpoints()), s.workspace.Home()
+	if r == gate {
+		work, home = s.gateFolder, s.path("gate-home")
+	}
+	cache := filepath.Join(s.Project.Cache, "projects", s.Project.key, string(r))
+	plan := sandbox.Plan{Dir: project, Limits: withDefaults(s.settings.Resources), Mounts: []sandbox.Mount{
+		{Source: home, Target: sandbox.AgentHome, Writable: true},
+		{Source: cache + "/cache", Target: sandbox.AgentHome + "/.cache", Writable: true},
+		{Source: cache + "/npm", Target: sandbox.AgentHome + "/.npm", Writable: true},
+	}}
+	for _, mount := range plan.Mounts {
+		if err := os.MkdirAll(mount.Source, 0o700); err != nil {
+			return plan, err
+		}
+	}
+	plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: work, Target: project, Writable: true})
+	if r == agent {
+		if err := s.coverPersonsFiles(&plan); err != nil {
+			return plan, err
+		}
+	}
+	err := s.Project.addImage(&plan, project, s.path("root", string(r)), s.proxy.CA())
+	plan.Env = append(plan.Env, s.proxy.Environment(proxyURL(), images.CAPath)...)
+	for _, name := range slices.Sorted(maps.Keys(s.settings.Env)) {
+		plan.Env = append(plan.Env, name+"="+s.settings.Env[name])
+	}
+	return plan, err
+}
+
+// addImage gives plan the host image, laid out in dir, and the agent's variables.
+func (f Folders) addImage(plan *sandbox.Plan, project, dir string, ca []byte) (err error) {
+	image := images.Host(images.Machine{Getenv: os.Getenv, Home: f.Home, Project: project, Private: []string{f.State, f.Cache, f.Config}})
+	plan.Mounts = append(image.Mounts, plan.Mounts...)
+	plan.Env = append(image.Env,
+		"HOME="+sandbox.AgentHome, "USER="+sandbox.AgentName, "LOGNAME="+sandbox.AgentName, "SHELL=/bin/sh", "LANG=C.UTF-8",
+		"GOMODCACHE="+sandbox.AgentHome+"/.cache/go-mod") // a cache, so kept out of snapshots
+	plan.Root, err = image.Lay(dir, ca)
+	return err
+}
+
+// coverPersonsFiles keeps the agent from writing what only the person and the supervisor may.
+func (s *supervisor) coverPersonsFiles(plan *sandbox.Plan) error {
+	inside := func(name string) string { return filepath.Join(s.Project.Path, name) }
+	shown, err := window.Shown(s.Project.Path)
+	if err != nil {
+		return err
+	}
+	if shown == "" {
+		shown = s.path("empty")
+		if err := os.MkdirAll(shown, 0o700); err != nil {
+			return err
+		}
+	}
+	plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: shown, Target: inside(window.Folder)})
+	for _, mask := range s.workspace.Masks() {
+		if mask.Source == "" {
+			plan.Masked = append(plan.Masked, inside(mask.Path))
+		} else {
+			plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: mask.Source, Target: inside(mask.Path), Writable: !mask.ReadOnly})
+		}
+	}
+	if !s.Harness {
+		return nil
+	}
+	for _, name := range rootPages {
+		page, err := window.RootPage(s.Project.Path, name)() // makes it, and refuses a link
+		if err != nil {
+			return err
+		}
+		if err := page.Close(); err != nil {
+			return err
+		}
+		plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: inside(name), Target: inside(name)})
+	}
+	return nil
+}
+
+// withDefaults leaves the person's own programs a quarter of the memory.
+func withDefaults(set config.Resources) sandbox.Limits {
+	var system unix.Sysinfo_t
+	_ = unix.Sysinfo(&system) // it fails only on a bad pointer
+	const mebibyte = 1 << 20
+	memory := int64(system.Totalram) * int64(system.Unit) / 4 * 3 / mebibyte * mebibyte
+	return sandbox.Limits{Memory: cmp.Or(set.Memory, memory), CPUs: set.CPUs, Processes: cmp.Or(set.Processes, 4096)}
+}
+
+// checkLimits refuses a container that lacks a limit that the person set.
+func checkLimits(set config.Resources, inForce sandbox.Limits, fix string) error {
+	var missing []string
+	if set.Memory > 0 && inForce.Memory == 0 {
+		missing = append(missing, "resources.memory")
+	}
+	if set.CPUs > 0 && inForce.CPUs == 0 {
+		missing = append(missing, "resources.cpus")
+	}
+	if set.Processes > 0 && inForce.Processes == 0 {
+		missing = append(missing, "resources.processes")
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return &sandbox.UnavailableError{
+		Cause: strings.Join(missing, " and ") + " cannot be enforced here, so the run does not start",
+		Fix:   fix + "\nOr run without: remove the setting, or pass --waive-limits.",
+	}
+}
+
+// sweep ends what the agent's finished commands left running.
+func (s *supervisor) sweep(ctx context.Context) error {
+	container, err := s.container(agent)
+	if err != nil {
+		return err
+	}
+	return container.Sweep(ctx)
+}

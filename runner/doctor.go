@@ -1,0 +1,94 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"sbx/internal/config"
+	"sbx/runner/models"
+	"sbx/sandbox"
+	"sbx/sandbox/command"
+	"sbx/sandbox/native"
+)
+
+// A Finding is the result of one of Examine's trials.
+type Finding struct {
+	Name   string `json:"name"`
+	Result string `json:"result"` // Fine, Lacking or Broken
+	Detail string `json:"detail"`
+}
+
+// What a trial can find.
+const (
+	Fine    = "ok"
+	Lacking = "note" // runs can start without it
+	Broken  = "broken"
+)
+
+// Examine tries all that a run needs, with a real container.
+func (p *Project) Examine(ctx context.Context) (findings []Finding) {
+	try := func(name, detail string, err error) bool {
+		finding := Finding{Name: name, Result: Fine, Detail: detail}
+		if err != nil {
+			finding.Result, finding.Detail = Broken, err.Error()
+		}
+		findings = append(findings, finding)
+		return err == nil
+	}
+	git, err := exec.LookPath("git")
+	if err != nil {
+		err = errors.New("git is not on PATH, and sbx needs it for workspaces and branches: install it, as with `sudo apt-get install git`")
+	}
+	try("git", git, err)
+	loaded, err := p.settings(Flags{})
+	if try("settings", "valid", err) && loaded.Pending != nil {
+		findings = append(findings, Finding{"approval", Lacking, loaded.Pending.Path + " is not approved: run `sbx approve`"})
+	}
+	if try("state", p.State, p.prepare()) {
+		began := time.Now()
+		inForce, fix, err := p.tryContainer(ctx, loaded.Config.Resources)
+		if try("container", fmt.Sprintf("started, ran a command and ended in %s", time.Since(began).Round(time.Millisecond)), err) &&
+			try("limits", inForce.String(), checkLimits(loaded.Config.Resources, inForce, fix)) && inForce.Memory == 0 {
+			findings[len(findings)-1] = Finding{"limits", Lacking, inForce.String() + "\n" + fix}
+		}
+	}
+	known := loaded.Config.Models
+	if len(known) == 0 {
+		known = models.Discover(ctx)
+	}
+	if len(known) == 0 {
+		return append(findings, Finding{"model", Lacking, noModel("", nil).Error()})
+	}
+	return append(findings, Finding{"model", Fine, describeModel(known[0], Flags{})})
+}
+
+func (p *Project) tryContainer(ctx context.Context, set config.Resources) (inForce sandbox.Limits, fix string, err error) {
+	dir, err := os.MkdirTemp(p.State, "doctor-")
+	if err != nil {
+		return inForce, "", err
+	}
+	defer os.RemoveAll(dir)
+	plan := sandbox.Plan{Dir: "/", Limits: withDefaults(set)}
+	if err := p.addImage(&plan, dir, dir, nil); err != nil {
+		return inForce, "", err
+	}
+	container, err := sandbox.Start(ctx, native.Engine{}, plan)
+	if err != nil {
+		return inForce, "", err
+	}
+	inForce, fix = container.Limits()
+	var output strings.Builder
+	exit, err := container.Run(ctx, command.Script("exit 0", 10*time.Second), command.Streams{Out: &output})
+	if err == nil && exit.Status != 0 {
+		err = fmt.Errorf("/bin/sh does not run in the host image: %s %s", exit, output.String())
+	}
+	if err == nil {
+		_, err = container.Listen(ctx, proxyAddress)
+	}
+	return inForce, fix, errors.Join(err, container.Kill())
+}

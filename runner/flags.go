@@ -1,0 +1,77 @@
+package runner
+
+import (
+	"cmp"
+	"time"
+
+	"sbx/internal/config"
+	"sbx/internal/money"
+)
+
+// Flags are settings from the command line. They beat every file, and a task keeps
+// them, so that a bare `up` resumes as it began. Paths are absolute.
+type Flags struct {
+	Config         string        `json:"config,omitempty"`
+	Mode           config.Mode   `json:"mode,omitempty"`
+	Check          *string       `json:"check,omitempty"` // empty for no check at all
+	Skill          string        `json:"skill,omitempty"`
+	ShortSkill     string        `json:"skill_short,omitempty"`
+	Budget         *money.Micros `json:"budget,omitempty"`
+	MaxSteps       int           `json:"max_steps,omitempty"`
+	MaxTime        time.Duration `json:"max_time,omitempty"`
+	CommandTimeout time.Duration `json:"command_timeout,omitempty"`
+	WaiveLimits    bool          `json:"waive_limits,omitempty"`
+	AllowRemote    bool          `json:"allow_remote,omitempty"`
+	ContextTokens  int           `json:"context_tokens,omitempty"`
+	ReplyTokens    int           `json:"reply_tokens,omitempty"`
+	ModelFlags
+}
+
+// ModelFlags pick the model. Giving any of them again replaces them all.
+type ModelFlags struct {
+	Model    string `json:"model,omitempty"`
+	Endpoint string `json:"endpoint,omitempty"`
+	Replay   string `json:"replay,omitempty"`
+}
+
+// over returns f, with kept filling in what f leaves out.
+func (f Flags) over(kept Flags) Flags {
+	if f.Skill == "" {
+		f.Skill, f.ShortSkill = kept.Skill, cmp.Or(f.ShortSkill, kept.ShortSkill)
+	}
+	return Flags{
+		Config:         cmp.Or(f.Config, kept.Config),
+		Mode:           cmp.Or(f.Mode, kept.Mode),
+		Check:          cmp.Or(f.Check, kept.Check),
+		Skill:          f.Skill,
+		ShortSkill:     f.ShortSkill,
+		Budget:         cmp.Or(f.Budget, kept.Budget),
+		MaxSteps:       cmp.Or(f.MaxSteps, kept.MaxSteps),
+		MaxTime:        cmp.Or(f.MaxTime, kept.MaxTime),
+		CommandTimeout: cmp.Or(f.CommandTimeout, kept.CommandTimeout),
+		WaiveLimits:    f.WaiveLimits || kept.WaiveLimits,
+		AllowRemote:    f.AllowRemote || kept.AllowRemote,
+		ContextTokens:  cmp.Or(f.ContextTokens, kept.ContextTokens),
+		ReplyTokens:    cmp.Or(f.ReplyTokens, kept.ReplyTokens),
+		ModelFlags:     cmp.Or(f.ModelFlags, kept.ModelFlags),
+	}
+}
+
+// settings reads the files and puts flags over them.
+func (p *Project) settings(f Flags) (config.Loaded, error) {
+	loaded, err := config.Load(p.Sources(f.Config))
+	c := &loaded.Config
+	c.Mode = cmp.Or(f.Mode, c.Mode)
+	if f.Check != nil {
+		c.Check = *f.Check
+	}
+	if f.Skill != "" {
+		c.Skill, c.ShortSkill = f.Skill, ""
+	}
+	c.ShortSkill = cmp.Or(f.ShortSkill, c.ShortSkill)
+	c.Budget.USD = cmp.Or(f.Budget, c.Budget.USD)
+	c.Budget.Steps = cmp.Or(f.MaxSteps, c.Budget.Steps)
+	c.Budget.Time = cmp.Or(f.MaxTime, c.Budget.Time)
+	c.CommandTimeout = cmp.Or(f.CommandTimeout, c.CommandTimeout)
+	return loaded, err
+}

@@ -1,0 +1,125 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"sbx/checkpoint"
+	"sbx/internal/render"
+	"sbx/runner/window"
+)
+
+// A Job is what the person asks of the loop. With neither Task nor FollowUp it resumes a run.
+type Job struct {
+	Name     string // of the run; empty for a new name, or for the latest
+	Task     string // starts a new run
+	FollowUp string
+	Flags    Flags
+	Harness  bool // the work is in place, under the harness contract
+}
+
+// resolve returns the flags in force for job, and the run that it goes on with, if any.
+func (p *Project) resolve(job Job) (Flags, *Run, error) {
+	if err := p.checkSealable(); err != nil {
+		return Flags{}, nil, err
+	}
+	r, err := p.Run(job.Name)
+	switch {
+	case job.Task != "" && (job.Name == "" || isMissing(err)):
+		return job.Flags, nil, nil
+	case err != nil:
+		return Flags{}, nil, err
+	case job.Task != "":
+		return Flags{}, nil, fmt.Errorf("a run named %s exists: pick another name, or follow up on it with `sbx up --name %[1]s --continue TEXT`", r.Name)
+	case r.Task == "" && job.FollowUp == "":
+		return Flags{}, nil, fmt.Errorf("run %s has no task to resume: start one with `sbx up \"TASK\"`", r.Name)
+	}
+	return job.Flags.over(r.Flags), r, nil
+}
+
+// Work runs the loop for job until the run ends. With an error, the Result is nil if no run was begun.
+func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, error) {
+	flags, r, err := p.resolve(job)
+	if err != nil {
+		return nil, err
+	}
+	if r != nil && r.Finished && job.FollowUp == "" {
+		return r.finishedResult(ctx, console)
+	}
+	loaded, err := p.settings(flags)
+	if err != nil {
+		return nil, err
+	}
+	if window.StopRequested(p.Path) {
+		return &Result{Ending: endingOf(errStopFile)}, nil
+	}
+	t := &task{}
+	if err := t.prepare(ctx, &loaded.Config, flags, job, r); err != nil {
+		return nil, err
+	}
+	if r == nil {
+		if r, err = p.newRun(job); err != nil {
+			return nil, err
+		}
+	}
+	if t.supervisor, err = r.superviseAlone(ctx, console); err != nil {
+		return nil, err
+	}
+	t.configure(loaded, flags)
+	result, err := t.leave(t.work(job))
+	if t.fresh {
+		result.Name = ""
+	}
+	result.Summary, result.Changed = t.summary, result.Changed || r.holdsWork(ctx)
+	return &result, err
+}
+
+func (p *Project) newRun(job Job) (*Run, error) {
+	if err := p.prepare(); err != nil {
+		return nil, err
+	}
+	if job.Name != "" {
+		return p.named(job.Name)
+	}
+	return p.claim(slug(job.Task, "task"))
+}
+
+func (r *Run) finishedResult(ctx context.Context, console Console) (*Result, error) {
+	status, err := r.Status()
+	console.Say("run " + r.Name + " has finished its task, so there is nothing to resume")
+	ending := status.Ending
+	if ending.State != Done {
+		ending = Ending{State: Done, Reason: "nothing has verified what commands did after that", Branch: ending.Branch}
+	}
+	return &Result{Ending: ending, Name: r.Name, Step: status.Step, Spent: status.Spent, Changed: r.holdsWork(ctx), InPlace: r.Harness}, err
+}
+
+func (r *Run) holdsWork(ctx context.Context) bool {
+	changes, _ := checkpoint.Changes(context.WithoutCancel(ctx), r.checkpoints(), checkpoint.DiffRequest{}) // it only picks a hint
+	return len(changes) > 0
+}
+
+// assign gives the run its task, or its follow-up.
+func (m *manifest) assign(job Job) error {
+	text := strings.TrimSpace(cmp.Or(job.Task, job.FollowUp))
+	if text == "" {
+		return nil
+	}
+	subject, _, _ := strings.Cut(text, "\n")
+	subject = render.Line(subject, 70)
+	switch {
+	case m.Task == "":
+		m.Task, m.Subject, m.Harness = text, subject, job.Harness
+	case job.Task != "":
+		return errors.New("another sbx has just started a run of that name: pick another")
+	case m.Finished:
+		m.Task, m.Subject = fmt.Sprintf("An earlier task (%s) is finished. This follows up on it:\n%s", m.Subject, text), subject
+	default:
+		m.Task += "\n\nThe person adds:\n" + text
+	}
+	m.Finished = false
+	return nil
+}

@@ -1,0 +1,251 @@
+package runner
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/google/renameio/v2"
+
+	"sbx/checkpoint"
+	"sbx/internal/config"
+	"sbx/internal/durable"
+	"sbx/limits"
+	"sbx/runner/window"
+)
+
+// runFormat is the version of a run's folder: its manifest and its progress.
+const runFormat = 1
+
+// The files in a run's folder.
+const (
+	manifestFile = "run.json"
+	progressFile = "progress.json"
+	recordFile   = "record.jsonl"
+	outputFile   = "output.txt" // what a detached supervisor prints
+)
+
+// ErrNoRun means that the project has no run yet.
+var ErrNoRun = errors.New("this project has no run yet: start one with `sbx up \"TASK\"`")
+
+// A Run is one task's workspace, budget, record and branch.
+type Run struct {
+	Project *Project
+	manifest
+}
+
+// A manifest is what a run is for. Only the holder of the run's lock writes it.
+type manifest struct {
+	Format    int       `json:"format"`
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	Path      string    `json:"project"`
+	Created   time.Time `json:"created"`
+	Task      string    `json:"task,omitempty"` // as the model sees it; empty for a run of commands alone
+	Subject   string    `json:"subject,omitempty"`
+	Finished  bool      `json:"finished,omitempty"`
+	Harness   bool      `json:"harness,omitempty"`
+	HasWindow bool      `json:"has_window,omitempty"`
+	SetUp     string    `json:"set_up,omitempty"` // the setup command that has run in the workspace
+	Flags     Flags     `json:"flags"`
+}
+
+func (r *Run) path(name ...string) string {
+	return r.Project.stateDir("runs", r.Name, filepath.Join(name...))
+}
+
+// RecordPath returns the file that holds the run's record.
+func (r *Run) RecordPath() string { return r.path(recordFile) }
+
+// checkpoints says where the run's workspace and snapshots are.
+func (r *Run) checkpoints() checkpoint.Options {
+	return checkpoint.Options{
+		Project: r.Project.Path, Store: r.Project.stateDir("store"), Dir: r.path("checkpoint"),
+		Name: r.Name, InPlace: r.Harness,
+	}
+}
+
+func (r *Run) checkpointsUnder(settings config.Config) checkpoint.Options {
+	options := r.checkpoints()
+	options.Include, options.Hide = settings.Include, settings.Hide
+	return options
+}
+
+func (r *Run) account(caps limits.Caps) *limits.Account {
+	return limits.OpenAccount(filepath.Join(r.Project.State, "ledger"), r.ID, caps)
+}
+
+func (r *Run) load() error {
+	if err := readJSON(r.path(manifestFile), &r.manifest); err != nil {
+		return err
+	}
+	if r.Format > runFormat {
+		return fmt.Errorf("run %s has format %d, which is newer than this sbx reads (%d): upgrade sbx", r.Name, r.Format, runFormat)
+	}
+	return nil
+}
+
+func (r *Run) save() error { return writeJSON(r.path(manifestFile), r.manifest) }
+
+func readJSON(path string, value any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, value); err != nil {
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return nil
+}
+
+func writeJSON(path string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(path, data)
+}
+
+// named returns the run of that name, which need not exist.
+func (p *Project) named(name string) (*Run, error) {
+	inner := func(r rune) bool { return isPlain(r) || r == '-' || r == '_' || r == '.' }
+	if name == "" || len(name) > 64 || !isPlain(rune(name[0])) || !isPlain(rune(name[len(name)-1])) ||
+		strings.TrimFunc(name, inner) != "" || strings.Contains(name, "..") {
+		return nil, fmt.Errorf("%q cannot name a run: use up to 64 letters and digits, with - _ or . between them", name)
+	}
+	if strings.HasSuffix(name, "-wip") || strings.HasSuffix(name, ".lock") || name == filepath.Base(window.StopFile) {
+		return nil, fmt.Errorf("%q cannot name a run, because sbx or git has another use for it: pick another name", name)
+	}
+	return &Run{Project: p, manifest: manifest{Name: name}}, nil
+}
+
+func isPlain(r rune) bool { return r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) }
+
+// A NoSuchRunError means that no run of the project has the name.
+type NoSuchRunError struct{ Name string }
+
+func (e *NoSuchRunError) Error() string {
+	return fmt.Sprintf("this project has no run named %q: `sbx ls` lists its runs", e.Name)
+}
+
+// Run returns the run of that name, or the latest when name is empty.
+func (p *Project) Run(name string) (*Run, error) {
+	if name == "" {
+		return p.latest()
+	}
+	r, err := p.named(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.load(); errors.Is(err, fs.ErrNotExist) {
+		return nil, &NoSuchRunError{name}
+	} else if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func isMissing(err error) bool {
+	_, unknown := errors.AsType[*NoSuchRunError](err)
+	return unknown || errors.Is(err, ErrNoRun)
+}
+
+// latest follows a link, which saves reading every run. A run that never started leaves it dangling.
+func (p *Project) latest() (*Run, error) {
+	if name, err := os.Readlink(p.stateDir("latest")); err == nil {
+		if r, err := p.Run(filepath.Base(name)); !isMissing(err) {
+			return r, err
+		}
+	}
+	runs, err := p.Runs()
+	if len(runs) == 0 {
+		return nil, cmp.Or(err, ErrNoRun)
+	}
+	return runs[len(runs)-1], err
+}
+
+func (r *Run) makeLatest() error {
+	return renameio.Symlink(filepath.Join("runs", r.Name), r.Project.stateDir("latest"))
+}
+
+// Runs returns the project's runs, oldest first. One that cannot be read is reported beside the rest.
+func (p *Project) Runs() ([]*Run, error) { return p.runsIn(p.stateDir("runs")) }
+
+// AllRuns is Runs for every project of the person's.
+func (f Folders) AllRuns() (all []*Run, err error) {
+	projects, err := subfolders(filepath.Join(f.State, "projects"))
+	for _, dir := range projects {
+		runs, unread := f.runsIn(filepath.Join(dir, "runs"))
+		all, err = append(all, runs...), errors.Join(err, unread)
+	}
+	return all, err
+}
+
+func (f Folders) runsIn(dir string) (runs []*Run, err error) {
+	dirs, err := subfolders(dir)
+	for _, dir := range dirs {
+		var m manifest
+		if unread := readJSON(filepath.Join(dir, manifestFile), &m); unread == nil {
+			runs = append(runs, &Run{Project: f.project(m.Path), manifest: m})
+		} else if !errors.Is(unread, fs.ErrNotExist) {
+			err = errors.Join(err, unread)
+		}
+	}
+	slices.SortFunc(runs, func(a, b *Run) int { return a.Created.Compare(b.Created) })
+	return runs, err
+}
+
+func subfolders(dir string) (found []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if entry.IsDir() {
+			found = append(found, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return found, err
+}
+
+// claim reserves a name that nothing has yet: wanted itself, or else wanted with a number.
+func (p *Project) claim(wanted string) (*Run, error) {
+	if err := os.MkdirAll(p.stateDir("runs"), 0o700); err != nil {
+		return nil, err
+	}
+	for n := 1; ; n++ {
+		name := wanted
+		if n > 1 {
+			name += "-" + strconv.Itoa(n)
+		}
+		r, unfit := p.named(name)
+		if unfit != nil || window.Taken(p.Path, name) {
+			continue
+		}
+		if err := os.Mkdir(r.path(), 0o700); !errors.Is(err, fs.ErrExist) {
+			return r, err
+		}
+	}
+}
+
+// slug makes a short name of the first words of text.
+func slug(text, fallback string) string {
+	const longest = 32
+	name := ""
+	for word := range strings.FieldsFuncSeq(strings.ToLower(text), func(r rune) bool { return !isPlain(r) }) {
+		if len(name)+len(word) > longest {
+			break
+		}
+		name += word + "-"
+	}
+	return cmp.Or(strings.TrimSuffix(name, "-"), fallback)
+}

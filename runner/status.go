@@ -1,0 +1,141 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"sbx/checkpoint"
+	"sbx/internal/record"
+	"sbx/limits"
+	"sbx/sandbox"
+)
+
+// A Status is where a run stands, as the kernel and the record have it.
+type Status struct {
+	Name string `json:"name"`
+	Ending
+	Step      int       `json:"step"`
+	Task      string    `json:"task,omitempty"`
+	Finished  bool      `json:"finished"`
+	Project   string    `json:"project"`
+	Workspace string    `json:"workspace"`
+	Record    string    `json:"record"`
+	Created   time.Time `json:"created"`
+	Updated   time.Time `json:"updated"`
+	limits.Totals
+	Limits *sandbox.Limits `json:"limits,omitempty"` // in force in its last container
+	PID    int             `json:"pid,omitempty"`    // of its supervisor
+}
+
+// Status needs nothing from the supervisor. When the ledger cannot be read, the rest is still filled in.
+func (r *Run) Status() (Status, error) {
+	held, err := r.Supervised() // before the record, which is complete once the lock is free
+	if err != nil {
+		return Status{}, err
+	}
+	last, err := record.Last(r.RecordPath())
+	if err != nil {
+		return Status{}, err
+	}
+	present := r.presence()
+	status := Status{
+		Name: r.Name, Ending: r.lastEnding(last), Step: last.Step, Task: r.Subject, Finished: r.Finished,
+		Project: r.Project.Path, Workspace: checkpoint.WorkPath(r.checkpoints()), Record: r.RecordPath(),
+		Created: r.Created, Updated: last.Time, Limits: present.Limits,
+	}
+	switch {
+	case !held:
+	case r.stopRequested():
+		status.Ending = endingOf(errStopCommand)
+	case present.Supervisor.Frozen():
+		status.Ending, status.PID = Ending{State: Running, Reason: "its supervisor is frozen; `sbx stop` still ends it"}, present.Supervisor.PID
+	default:
+		status.Ending, status.PID = Ending{State: Running}, present.Supervisor.PID
+	}
+	status.Totals, err = r.account(limits.Caps{}).Totals()
+	return status, err
+}
+
+// Settle returns the run's checkpoints once the last snapshot holds all that the run has
+// done, unless it is still running. It waits for a stop to finish, and saves what a crash left.
+func (r *Run) Settle(ctx context.Context, console Console) (checkpoint.Options, error) {
+	loaded, err := r.Project.settings(r.Flags)
+	options := r.checkpointsUnder(loaded.Config)
+	if err != nil {
+		return options, err
+	}
+	if last, err := record.Last(r.RecordPath()); err != nil || last.End != nil {
+		return options, err
+	}
+	s, err := r.superviseAlone(ctx, console)
+	if _, running := errors.AsType[*RunningError](err); running {
+		return options, nil
+	} else if err != nil {
+		return options, err
+	}
+	s.settings = loaded.Config
+	_, err = s.leave(cmp.Or(s.openWorkspace(), error(&s.previous)))
+	return options, err
+}
+
+// ReadRecord calls visit for each entry of the run's record, with each request joined to
+// its response. With follow, it goes on for as long as the run has a supervisor.
+func (r *Run) ReadRecord(ctx context.Context, follow bool, visit func(record.Entry) error) error {
+	file, err := os.Open(r.RecordPath())
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	for reader := record.NewReader(file); ; {
+		growing, err := r.Supervised() // before the read, so that no last line is missed
+		if err := errors.Join(err, reader.Read(visit)); err != nil {
+			return err
+		}
+		if !follow || !growing {
+			return reader.Flush(visit)
+		}
+		if err := pause(ctx, 100*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// A RunningError means that the run already has a supervisor.
+type RunningError struct{ Name string }
+
+func (e *RunningError) Error() string {
+	return fmt.Sprintf("run %s is running: follow it with `sbx log -f --name %[1]s`, or end it with `sbx stop --name %[1]s`", e.Name)
+}
+
+// superviseAlone is supervise for a caller that cannot share the run. It waits only for one that is being stopped.
+func (r *Run) superviseAlone(ctx context.Context, console Console) (*supervisor, error) {
+	for began := time.Now(); ; {
+		s, err := r.supervise(ctx, console)
+		if !errors.Is(err, errBusy) {
+			return s, err
+		}
+		// A lock outlasts its holder by a moment when that is killed.
+		dying := !r.presence().Supervisor.Alive() && time.Since(began) < time.Second
+		if !dying && (!r.stopRequested() || r.presence().Supervisor.Frozen()) {
+			if held, err := r.Supervised(); held || err != nil {
+				return nil, &RunningError{r.Name}
+			}
+		}
+		if err := pause(ctx, 5*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func pause(ctx context.Context, length time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(length):
+		return nil
+	}
+}

@@ -1,0 +1,294 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"sbx/checkpoint"
+	"sbx/egress"
+	"sbx/internal/config"
+	"sbx/internal/record"
+	"sbx/internal/render"
+	"sbx/limits"
+	"sbx/runner/window"
+	"sbx/sandbox"
+	"sbx/sandbox/process"
+)
+
+// A Console is how a supervisor reaches the person.
+type Console struct {
+	// Say shows one message. It may hold the agent's text, and be called from any goroutine.
+	Say func(message string)
+	// Started, if set, is called once the run can no longer fail to start, with a
+	// file in which a detached supervisor can keep what it prints.
+	Started func(name, outputPath string) error
+}
+
+// A supervisor holds a run's lock, and alone writes its state.
+type supervisor struct {
+	*Run
+	console  Console
+	settings config.Config
+	flags    Flags
+	previous Ending // how the last supervisor left the run
+	fresh    bool   // this supervisor made the run, and nothing has happened in it yet
+	looping  bool   // it is there for the task, not for a command
+
+	// ctx ends when the run must, with the reason as its cause.
+	ctx  context.Context
+	halt context.CancelCauseFunc
+
+	lock       *os.File
+	control    net.Listener
+	record     *record.Writer
+	account    *limits.Account
+	window     *window.Window // nil until a task or a gate needs it
+	guests     guests
+	overBudget atomic.Pointer[string] // why a cap last refused a request
+	refusals   refusals
+
+	stepMu sync.Mutex
+	step   int
+
+	workMu     sync.Mutex // held while the workspace is saved, judged or handed back
+	workspace  *checkpoint.Workspace
+	unhanded   bool // the workspace has changed since the branch was written
+	changed    bool // by this supervisor
+	saved      bool // nothing has been able to write since the last snapshot
+	handed     checkpoint.Handed
+	gateFolder string
+
+	sealMu     sync.Mutex // held while a container is started or ended
+	proxy      *egress.Proxy
+	localPorts []uint16
+	containers map[role]*sandbox.Container
+	presence   presence
+}
+
+// supervise takes the run's lock, or fails with errBusy. The caller must call leave.
+func (r *Run) supervise(ctx context.Context, console Console) (*supervisor, error) {
+	if err := r.Project.prepare(); err != nil {
+		return nil, err
+	}
+	lock, err := r.lock()
+	if err != nil {
+		return nil, err
+	}
+	s := &supervisor{Run: r, console: console, lock: lock, containers: map[role]*sandbox.Container{}}
+	s.ctx, s.halt = context.WithCancelCause(ctx)
+	if err := s.takeOver(); err != nil {
+		return nil, errors.Join(err, s.release())
+	}
+	return s, nil
+}
+
+func (s *supervisor) takeOver() (err error) {
+	// What was read before the lock was held may be out of date.
+	if err := s.load(); errors.Is(err, fs.ErrNotExist) {
+		s.fresh = true
+	} else if err != nil {
+		return err
+	}
+	last, err := record.Last(s.RecordPath())
+	if err != nil {
+		return err
+	}
+	s.previous, s.step = s.lastEnding(last), last.Step
+	if s.record, err = record.Open(s.RecordPath()); err != nil {
+		return err
+	}
+	// The last supervisor's containers are dead or dying, and must not write behind this one's back.
+	old := s.Run.presence()
+	if err := old.killContainers(); err != nil {
+		return err
+	}
+	if last.Seq > 0 && last.End == nil {
+		s.unhanded = true
+		if err := s.recordEnding(s.previous); err != nil {
+			return err
+		}
+	}
+	if err := os.Remove(s.path(stopRequestFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	s.presence = presence{Containers: map[role]process.ID{}, Limits: old.Limits}
+	if s.presence.Supervisor, err = process.Identify(os.Getpid()); err != nil {
+		return err
+	}
+	if err := s.listen(); err != nil {
+		return err
+	}
+	return s.announce(s.presence, true)
+}
+
+// configure puts loaded in force, and names what of the project's file is not.
+func (s *supervisor) configure(loaded config.Loaded, flags Flags) {
+	s.settings, s.flags = loaded.Config, flags
+	if pending := loaded.Pending; pending != nil && len(pending.Ignored) > 0 {
+		s.say("%s is not approved, so these settings are ignored: %s. To use them, run `sbx approve`.",
+			pending.Path, strings.Join(pending.Ignored, ", "))
+	}
+	if pending := loaded.Pending; pending != nil && len(pending.Kept) > 0 {
+		s.say("%s has changed since it was approved, so its stricter settings still hold: %s. To drop them, run `sbx approve`.",
+			pending.Path, strings.Join(pending.Kept, ", "))
+	}
+}
+
+// boot brings up the workspace, the proxy and the agent's container.
+func (s *supervisor) boot(purpose string, models []egress.Model) error {
+	go s.watchStopFile()
+	if _, err := s.record.Append(record.Entry{Kind: record.KindStart, Text: render.Cut(purpose, 2000)}); err != nil {
+		return err
+	}
+	if err := s.openProxy(models); err != nil {
+		return err
+	}
+	if err := s.openWorkspace(); err != nil {
+		return err
+	}
+	// Nothing runs in the container yet, so it can start while the person's edits come in.
+	synced := make(chan error, 1)
+	go func() { synced <- s.bringIn() }()
+	_, err := s.container(agent)
+	if err := errors.Join(err, <-synced); err != nil {
+		return err
+	}
+	s.fresh = false
+	return nil
+}
+
+func (s *supervisor) watchStopFile() {
+	ticker := time.NewTicker(200 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+			if window.StopRequested(s.Project.Path) {
+				s.halt(errStopFile)
+			}
+		}
+	}
+}
+
+func (s *supervisor) started() error {
+	s.guests.welcome()
+	if s.console.Started == nil {
+		return nil
+	}
+	return s.console.Started(s.Name, s.path(outputFile))
+}
+
+// interrupted returns why the run must end now, or nil. `sbx stop` kills the container
+// before it tells the supervisor, so this also looks for its request.
+func (s *supervisor) interrupted() error {
+	if s.stopRequested() {
+		s.halt(errStopCommand)
+	} else if window.StopRequested(s.Project.Path) {
+		s.halt(errStopFile)
+	}
+	return context.Cause(s.ctx)
+}
+
+// nextStep numbers a step. Requests belong to it until the next one begins.
+func (s *supervisor) nextStep() int {
+	s.stepMu.Lock()
+	defer s.stepMu.Unlock()
+	s.step++
+	s.record.SetStep(s.step)
+	return s.step
+}
+
+// cancelStep takes back the number of a step in which nothing was done.
+func (s *supervisor) cancelStep(number int) {
+	s.stepMu.Lock()
+	defer s.stepMu.Unlock()
+	if s.step == number {
+		s.step--
+		s.record.SetStep(s.step)
+	}
+}
+
+func (s *supervisor) currentStep() int {
+	s.stepMu.Lock()
+	defer s.stepMu.Unlock()
+	return s.step
+}
+
+func (s *supervisor) say(format string, args ...any) { s.console.Say(fmt.Sprintf(format, args...)) }
+
+// note says something and keeps it in the record. A run that cannot be recorded halts.
+func (s *supervisor) note(format string, args ...any) {
+	text := render.Cut(fmt.Sprintf(format, args...), 2000)
+	s.console.Say(text)
+	if _, err := s.record.Append(record.Entry{Kind: record.KindNote, Text: text}); err != nil {
+		s.halt(err)
+	}
+}
+
+func (s *supervisor) recordEnding(e Ending) error {
+	_, err := s.record.Append(record.Entry{
+		Kind: record.KindEnd, Text: render.Cut(e.Reason, 8000),
+		End: &record.End{State: string(e.State), Branch: e.Branch, Verified: e.Verified},
+	})
+	return err
+}
+
+// leave is the one way in which a supervisor lets go of a run, whatever the cause. It
+// attempts every step, and returns the error if the run ends in one.
+func (s *supervisor) leave(cause error) (Result, error) {
+	if isFault(cause) {
+		if why := s.interrupted(); why != nil { // then that is what made the work fail
+			cause = why
+		}
+	}
+	s.halt(cause)
+	err := s.unseal()
+	s.guests.dismiss()
+	if s.workspace != nil && !s.fresh {
+		err = errors.Join(err, s.saveRest())
+	}
+	result := Result{Ending: endingOf(cause), Name: s.Name, Step: s.currentStep(), Changed: s.changed, InPlace: s.Harness}
+	if isFault(cause) {
+		err = errors.Join(cause, err)
+	}
+	if err != nil {
+		result.Ending = endingOf(errors.New(err.Error()))
+	}
+	if result.Branch = s.previous.Branch; s.handed.Branch != "" {
+		result.Branch = s.handed.Branch
+	}
+	if s.looping {
+		result.Spent = s.spent()
+	}
+	if s.fresh {
+		return result, errors.Join(err, s.discard(), s.release())
+	}
+	return result, errors.Join(err, s.recordEnding(result.Ending), s.release())
+}
+
+func (s *supervisor) release() (err error) {
+	s.halt(nil)
+	if s.control != nil {
+		err = s.control.Close()
+	}
+	if s.workspace != nil {
+		err = errors.Join(err, s.workspace.Close())
+	}
+	if s.account != nil {
+		err = errors.Join(err, s.account.Close())
+	}
+	if s.record != nil {
+		err = errors.Join(err, s.record.Close())
+	}
+	return errors.Join(err, s.lock.Close())
+}

@@ -1,0 +1,245 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"sbx/egress"
+	"sbx/internal/config"
+	"sbx/internal/frame"
+	"sbx/internal/record"
+	"sbx/internal/render"
+	"sbx/runner/loop"
+	"sbx/runner/models"
+	"sbx/runner/step"
+	"sbx/runner/window"
+	"sbx/sandbox"
+)
+
+const (
+	// MaxText bounds a task or a skill.
+	MaxText = 1 << 20
+	// mostRestarts is how often in a row the container may end by itself before the run does.
+	mostRestarts = 3
+)
+
+// A task is a supervisor that drives the loop.
+type task struct {
+	*supervisor
+	model             egress.Model
+	skill, shortSkill string
+	progress          progress
+	since             time.Time // when progress.Elapsed was last brought up to date
+	rootChoices       []window.Choice
+	rootFiles         []fs.FileInfo
+	failedChecks      int
+	restarts          int
+	summary           string
+}
+
+// prepare settles all that can be refused before a run exists. The run r is nil for a new one.
+func (t *task) prepare(ctx context.Context, c *config.Config, flags Flags, job Job, r *Run) (err error) {
+	planned := manifest{}
+	if r != nil {
+		planned = r.manifest
+	}
+	if err := planned.assign(job); err != nil {
+		return err
+	}
+	if t.model, err = chooseModel(ctx, c, flags, planned.Harness); err != nil {
+		return err
+	}
+	if flags.Replay != "" {
+		if _, err := models.OpenReplay(flags.Replay, 0); err != nil {
+			return err
+		}
+	}
+	for text, path := range map[*string]string{&t.skill: c.Skill, &t.shortSkill: c.ShortSkill} {
+		if path == "" {
+			continue
+		}
+		if *text, err = config.ReadText(path, MaxText); err != nil {
+			return fmt.Errorf("read the skill: %w", err)
+		}
+	}
+	return loop.Fits(step.Context{
+		Model: step.Model{ContextTokens: t.model.Context, ReplyTokens: t.model.Reply},
+		Task:  planned.Task, Check: c.Check, Skill: t.skill, ShortSkill: t.shortSkill,
+	})
+}
+
+// work takes steps until the run ends, and returns why it did.
+func (t *task) work(job Job) error {
+	if err := t.start(job); err != nil {
+		return err
+	}
+	t.since = time.Now()
+	outOfTime := &Ending{State: AtLimit, Reason: fmt.Sprintf("the time limit of %s was reached: to go on, raise it with --max-time", t.settings.Budget.Time)}
+	if t.progress.Elapsed >= t.settings.Budget.Time {
+		return outOfTime
+	}
+	defer time.AfterFunc(t.settings.Budget.Time-t.progress.Elapsed, func() { t.halt(outOfTime) }).Stop()
+	for {
+		if err := t.interrupted(); err != nil {
+			return err
+		}
+		if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
+			return &Ending{State: AtLimit, Reason: fmt.Sprintf("the limit of %d steps was reached: to go on, raise it with --max-steps", limit)}
+		}
+		cause := t.takeStep()
+		if err := t.saveProgress(); err != nil || cause != nil {
+			return cmp.Or(err, cause)
+		}
+	}
+}
+
+func (t *task) start(job Job) (err error) {
+	t.looping = true
+	if t.fresh {
+		t.begin()
+	}
+	if err := t.loadProgress(); err != nil {
+		return err
+	}
+	if t.flags.Replay != t.Flags.Replay {
+		t.progress.Replayed = 0
+	}
+	t.Flags = t.flags
+	if err := errors.Join(t.assign(job), t.claimWindow()); err != nil {
+		return err
+	}
+	if !t.fresh {
+		if err := t.save(); err != nil {
+			return err
+		}
+	}
+	if t.flags.Replay != "" {
+		if t.model.Transport, err = models.OpenReplay(t.flags.Replay, t.progress.Replayed); err != nil {
+			return err
+		}
+	}
+	if err := t.readRootPages(); err != nil {
+		return err
+	}
+	resumed := !t.fresh
+	if err := t.boot(t.Task, []egress.Model{t.model}); err != nil {
+		return err
+	}
+	t.note("model: %s", describeModel(t.model.Model, t.flags))
+	if resumed {
+		t.progress.remember(step.Past{Result: "The container was started again, so nothing is running in it and /tmp is empty."})
+	}
+	if err := t.setUp(); err != nil {
+		return err
+	}
+	if err := t.tryCheckOnce(); err != nil {
+		return err
+	}
+	t.stayAwake(0)
+	return t.started()
+}
+
+func (t *task) tryCheckOnce() error {
+	check := t.settings.Check
+	if check == "" {
+		t.say("there is no check, so nothing will be verified")
+	}
+	if check == "" || check == t.progress.TriedCheck {
+		return nil
+	}
+	v, err := t.tryCheck()
+	if err != nil {
+		return err
+	}
+	t.progress.TriedCheck = check
+	t.progress.remember(step.Past{Result: "Before your work, the check ended with: " + v.result, Output: v.output, File: v.file})
+	return nil
+}
+
+// takeStep returns nil when the run goes on.
+func (t *task) takeStep() error {
+	number := t.nextStep()
+	proposal, err := t.propose(number)
+	if err != nil {
+		t.cancelStep(number)
+		return t.survive(err)
+	}
+	t.progress.Steps++
+	if t.flags.Replay != "" {
+		t.progress.Replayed++
+	}
+	reply, err := json.Marshal(proposal.Reply)
+	if err := errors.Join(err, t.window.Append(window.RepliesFile, string(reply)+"\n")); err != nil {
+		return err
+	}
+	past, failed, cause := t.carryOut(number, proposal)
+	if errors.Is(cause, sandbox.ErrEnded) {
+		cause = t.survive(cause)
+	} else {
+		t.restarts = 0
+	}
+	t.progress.remember(past)
+	action := record.Action{
+		Tool: string(cmp.Or(past.Action.Tool, "unreadable")), Subject: subject(past.Action), Result: past.Result,
+		Failed: failed, Output: past.File, PromptTokens: proposal.PromptTokens,
+	}
+	line := fmt.Sprintf("step %d  %s  %s %s: %s", number, t.spent(), action.Tool, render.Line(action.Subject, 70), render.Line(action.Result, 240))
+	t.console.Say(line)
+	return cmp.Or(errors.Join(t.finishStep(number, action), t.window.Append(window.LogFile, line+"\n")), cause)
+}
+
+// survive lets the run outlive a container that ended by itself, as at its memory limit.
+func (t *task) survive(err error) error {
+	if why := t.interrupted(); why != nil || !errors.Is(err, sandbox.ErrEnded) {
+		return cmp.Or(why, err)
+	}
+	if t.restarts++; t.restarts > mostRestarts {
+		return err
+	}
+	t.note("%v; starting another", err)
+	return nil
+}
+
+// propose has the loop ask the model for an action.
+func (t *task) propose(number int) (proposal step.Proposal, err error) {
+	c, err := t.context(number)
+	if err != nil {
+		return proposal, err
+	}
+	t.overBudget.Store(nil)
+	retries := 0
+	err = t.converse(t.ctx, step.ProposeService, c, &proposal, func(f frame.Frame) error {
+		var retry step.Retry
+		if retries++; f.Decode(&retry) != nil || retries > 100 {
+			return frame.Unexpected(f)
+		}
+		t.note("the model did not answer (%s); attempt %d of %d failed, trying again in %s",
+			render.Line(retry.Cause, 200), retry.Attempt, retry.Of, retry.Wait.Round(time.Millisecond))
+		return nil
+	})
+	if err != nil || proposal.Failure == nil {
+		return proposal, err
+	}
+	// That a cap refused the call is the proxy's word, not the loop's.
+	if reason := t.overBudget.Load(); reason != nil {
+		return proposal, &Ending{State: Paused, Reason: *reason}
+	}
+	return proposal, errors.New(render.Cut(proposal.Failure.Message, 2000))
+}
+
+func (t *task) converse(ctx context.Context, service string, request, answer any, progress func(frame.Frame) error) error {
+	container, err := t.container(agent)
+	if err != nil {
+		return err
+	}
+	err = container.Converse(ctx, service, func(conn *frame.Conn) error { return step.Call(conn, request, progress, answer) })
+	if err != nil {
+		return cmp.Or(t.interrupted(), err)
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"sbx/checkpoint"
+	"sbx/internal/record"
+	"sbx/internal/render"
+	"sbx/runner/window"
+)
+
+// openWorkspace opens the run's workspace, or imports the project if the run is new.
+func (s *supervisor) openWorkspace() (err error) {
+	options := s.checkpointsUnder(s.settings)
+	if !s.fresh {
+		s.workspace, err = checkpoint.Open(options)
+		if !errors.Is(err, fs.ErrNotExist) || s.currentStep() > 0 { // else an import was cut short
+			return err
+		}
+	}
+	if earlier, err := s.Project.latest(); err == nil && earlier.Name != s.Name {
+		options.HomeFrom = earlier.checkpoints().Dir
+	}
+	if err := errors.Join(s.save(), s.makeLatest()); err != nil {
+		return err
+	}
+	var imported checkpoint.Imported
+	if s.workspace, imported, err = checkpoint.Create(s.ctx, options, s.label(0, "Start")); err != nil {
+		return err
+	}
+	if !s.Harness {
+		s.say("run %s works on a private copy of %s", s.Name, s.Project.Path)
+	}
+	if len(imported.LeftOut) > 0 {
+		s.say("left out, as ignored or hidden: %s", render.Some(imported.LeftOut))
+	}
+	return s.recordSnapshot(s.workspace.Last())
+}
+
+// begin fills in the manifest of a new run.
+func (s *supervisor) begin() {
+	s.Format, s.Path, s.Created = runFormat, s.Project.Path, time.Now().UTC()
+	s.ID = strings.ToLower(rand.Text())
+}
+
+// discard removes a run that never started. It holds nothing but a copy of the project.
+func (s *supervisor) discard() error {
+	if err := os.Remove(s.path(manifestFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	_ = os.RemoveAll(s.path()) // what is left of it is no run
+	if s.window != nil {
+		_ = os.RemoveAll(filepath.Join(s.Project.Path, s.window.Path))
+	}
+	return nil
+}
+
+// claimWindow opens the run's window. What is there before the run first opens it came from elsewhere.
+func (s *supervisor) claimWindow() error {
+	if !s.HasWindow && window.Taken(s.Project.Path, s.Name) {
+		return fmt.Errorf("%s/%s was not made by this run, so it cannot be trusted: move it away, or pick another --name", window.Folder, s.Name)
+	}
+	if !s.HasWindow {
+		if s.HasWindow = true; !s.fresh {
+			if err := s.save(); err != nil {
+				return err
+			}
+		}
+	}
+	var err error
+	s.window, err = window.Open(s.Project.Path, s.Name)
+	return err
+}
+
+func (s *supervisor) label(step int, message string) checkpoint.Label {
+	return checkpoint.Label{Step: step, Message: render.Line(message, 100), RecordHead: s.record.Head()}
+}
+
+// bringIn merges in what the person has changed since the run last looked.
+func (s *supervisor) bringIn() error {
+	s.workMu.Lock()
+	defer s.workMu.Unlock()
+	before := s.workspace.Last().ID
+	synced, err := s.workspace.Sync(s.ctx, s.label(s.currentStep(), "Bring in the person's changes"))
+	if err != nil {
+		return fmt.Errorf("bring your changes into run %s: %w", s.Name, err)
+	}
+	if len(synced.Changed) > 0 {
+		s.note("brought in your changes: %s", render.Some(synced.Changed))
+	}
+	if len(synced.Conflicts) > 0 {
+		s.note("you and the run both changed %s: the workspace now holds both versions", render.Some(synced.Conflicts))
+	}
+	if last := s.workspace.Last(); last.ID != before {
+		return s.recordSnapshot(last)
+	}
+	return nil
+}
+
+// finishStep records what a step did, and saves what it changed.
+func (s *supervisor) finishStep(step int, action record.Action) error {
+	action.Subject, action.Result = render.Cut(action.Subject, 2000), render.Cut(action.Result, 2000)
+	if _, err := s.record.Append(record.Entry{Kind: record.KindStep, Step: step, Action: &action}); err != nil {
+		return err
+	}
+	s.workMu.Lock()
+	defer s.workMu.Unlock()
+	return s.snapshot(step, fmt.Sprintf("Step %d: %s %s", step, action.Tool, action.Subject))
+}
+
+// snapshot saves the workspace even while the run is being stopped. The caller holds workMu.
+func (s *supervisor) snapshot(step int, message string) error {
+	before := s.workspace.Last()
+	saved, changed, err := s.workspace.Snapshot(context.WithoutCancel(s.ctx), s.label(step, message))
+	if err != nil {
+		return fmt.Errorf("the workspace could not be saved, so the run cannot go on: %w", err)
+	}
+	if !changed {
+		return nil
+	}
+	if saved.Commit != before.Commit {
+		s.unhanded, s.changed = true, true
+	}
+	return s.recordSnapshot(saved)
+}
+
+func (s *supervisor) recordSnapshot(saved checkpoint.Snapshot) error {
+	_, err := s.record.Append(record.Entry{
+		Kind: record.KindSnapshot, Step: saved.Step, Snapshot: &record.Snapshot{ID: saved.ID, Commit: saved.Commit},
+	})
+	return errors.Join(err, s.record.Sync()) // the commit names this record's head
+}
+
+// handBack writes the run's branch from the last snapshot. The caller holds workMu.
+func (s *supervisor) handBack(handover checkpoint.Handover) error {
+	handover.Subject, handover.RecordHead = cmp.Or(s.Subject, "Work of run "+s.Name), s.record.Head()
+	handed, err := s.workspace.HandBack(context.WithoutCancel(s.ctx), handover)
+	if err != nil {
+		return fmt.Errorf("the work is saved, and `sbx apply` brings it in, but its branch could not be written: %w", err)
+	}
+	s.handed, s.unhanded = handed, false
+	if handed.Note != "" {
+		s.note("%s", handed.Note)
+	}
+	return nil
+}
+
+// saveRest saves what was written since the last step, and hands back unfinished work.
+func (s *supervisor) saveRest() error {
+	s.workMu.Lock()
+	defer s.workMu.Unlock()
+	if !s.saved {
+		if err := s.snapshot(s.currentStep(), "Save what was left at the end"); err != nil {
+			return err
+		}
+	}
+	if !s.unhanded {
+		return nil
+	}
+	return s.handBack(checkpoint.Handover{})
+}
