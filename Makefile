@@ -1,0 +1,28 @@
+# Without root, sbx installs for this user alone.
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+
+.PHONY: build demo test lint bench install
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/sbx ./cmd/sbx
+
+demo: build
+	@scripts/demo
+
+# The end-to-end tests isolate themselves, after they have built sbx.
+test:
+	go build -o bin/isolate ./e2e/isolate
+	scripts/with-tools test go test -count=1 -exec '$(CURDIR)/bin/isolate' $$(go list ./... | grep -v '^sbx/e2e$$')
+	scripts/with-tools test go test -count=1 -timeout 15m ./e2e
+
+lint:
+	scripts/with-tools lint golangci-lint run ./...
+	cd examples/slugify && ../../scripts/with-tools lint golangci-lint run ./...
+	go vet ./...
+	GOARCH=arm64 go vet ./...
+
+bench: build
+	scripts/with-tools bench go run ./e2e/bench bin/sbx
+
+install: build
+	install -D -m 755 bin/sbx '$(DESTDIR)$(PREFIX)/bin/sbx'

@@ -1,0 +1,84 @@
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/opencontainers/cgroups"
+)
+
+// What the outer test process tells the isolated one.
+const (
+	scratchVariable = "SBX_TEST_SCRATCH"
+	cgroupsVariable = "SBX_TEST_CGROUPS"
+)
+
+// Main is TestMain for the end-to-end tests. It builds sbx, and runs the tests again, isolated.
+func Main(m *testing.M) {
+	EnterIfAsked()
+	if os.Getenv(scratchVariable) != "" {
+		os.Exit(m.Run())
+	}
+	Exit(InScratch(func(scratch string) (int, error) {
+		build := exec.Command("go", "build", "-o", filepath.Join(scratch, "sbx"), "sbx/cmd/sbx")
+		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		if err := errors.Join(build.Run(), os.CopyFS(filepath.Join(scratch, "examples"), os.DirFS("../examples"))); err != nil {
+			return 0, err
+		}
+		groups, remove := delegateCgroups()
+		defer remove()
+		return Isolate(scratch, os.Args, []string{scratchVariable + "=" + scratch, cgroupsVariable + "=" + strings.Join(groups, ":")})
+	}))
+}
+
+// Binary is the path of the built sbx.
+func Binary() string { return filepath.Join(os.Getenv(scratchVariable), "sbx") }
+
+// Example is the path of a copy of something in examples/.
+func Example(name string) string { return filepath.Join(os.Getenv(scratchVariable), "examples", name) }
+
+// delegateCgroups gives the ordinary user cgroups of its own, as an administrator would.
+// It returns none unless this is root on cgroup v1.
+func delegateCgroups() (groups []string, remove func()) {
+	remove = func() {
+		for _, group := range groups {
+			_ = cgroups.RemovePath(group)
+		}
+	}
+	for _, controller := range []string{"memory", "cpu"} {
+		own, err := cgroups.GetOwnCgroupPath(controller)
+		group := filepath.Join(own, fmt.Sprintf("sbx-test-%d", os.Getpid()))
+		if err != nil || os.Mkdir(group, 0o755) != nil {
+			break
+		}
+		groups = append(groups, group)
+		if errors.Join(os.Chown(group, nobody, nobody), os.Chown(filepath.Join(group, "cgroup.procs"), nobody, nobody)) != nil {
+			break
+		}
+	}
+	return groups, remove
+}
+
+// Missing ends a test that lacks something. In CI that fails it.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("missing: %s", what)
+	}
+	t.Skipf("missing: %s", what)
+}
+
+// Need returns the path of a program that the test cannot do without.
+func Need(t testing.TB, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil {
+		Missing(t, program+", which `make test` installs")
+	}
+	return path
+}

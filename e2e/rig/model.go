@@ -1,0 +1,134 @@
+package rig
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// A Call is one request that a Model received.
+type Call struct {
+	Path     string
+	Header   http.Header
+	Body     string
+	Messages []struct{ Role, Content string }
+}
+
+// Prompt is the text of all the call's messages.
+func (c Call) Prompt() string {
+	var parts []string
+	for _, message := range c.Messages {
+		parts = append(parts, message.Content)
+	}
+	return strings.Join(parts, "\n")
+}
+
+// A Reply answers one call.
+type Reply func(w http.ResponseWriter, r *http.Request)
+
+// The usage that Say reports.
+const (
+	InputTokens  = 1000
+	OutputTokens = 100
+)
+
+// Say replies with text.
+func Say(text string) Reply {
+	type object = map[string]any
+	return JSON(http.StatusOK, object{
+		"choices": []object{{"message": object{"role": "assistant", "content": text}, "finish_reason": "stop"}},
+		"usage":   object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens},
+	})
+}
+
+// JSON replies with any status and body.
+func JSON(status int, body any) Reply {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(body) // the client may have been stopped
+	}
+}
+
+// Action is the text of an action, from its tool and pairs of key and value.
+func Action(tool string, pairs ...any) string {
+	action := map[string]any{"tool": tool}
+	for pair := range slices.Chunk(pairs, 2) {
+		key, _ := pair[0].(string)
+		action[key] = pair[1]
+	}
+	text, _ := json.Marshal(action) // tests pass plain values
+	return string(text)
+}
+
+// Do replies with an Action.
+func Do(tool string, pairs ...any) Reply { return Say(Action(tool, pairs...)) }
+
+// Sh replies with a command to run.
+func Sh(script string) Reply { return Do("run", "cmd", script) }
+
+// Done replies that the work is done.
+func Done() Reply { return Do("done", "summary", "All tests pass.") }
+
+// Hang never replies.
+func Hang() Reply { return func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() } }
+
+// A Model is a scripted chat endpoint. Each POST takes the next reply, and the last one repeats.
+type Model struct {
+	*httptest.Server
+	mu      sync.Mutex
+	replies []Reply
+	calls   []Call
+}
+
+// NewModel starts a model on loopback.
+func NewModel(t testing.TB, replies ...Reply) *Model {
+	m := &Model{replies: replies}
+	m.Server = httptest.NewServer(m)
+	t.Cleanup(func() {
+		m.CloseClientConnections()
+		m.Close()
+	})
+	return m
+}
+
+// Endpoint is the URL to give sbx.
+func (m *Model) Endpoint() string { return m.URL + "/v1" }
+
+// Script replaces the replies that are still to come.
+func (m *Model) Script(replies ...Reply) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.replies = replies
+}
+
+// Calls returns the calls so far.
+func (m *Model) Calls() []Call {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.calls)
+}
+
+func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	var request struct {
+		Messages []struct{ Role, Content string }
+	}
+	if r.Method != http.MethodPost || err != nil || json.Unmarshal(body, &request) != nil {
+		http.NotFound(w, r)
+		return
+	}
+	m.mu.Lock()
+	m.calls = append(m.calls, Call{Path: r.URL.Path, Header: r.Header, Body: string(body), Messages: request.Messages})
+	reply := m.replies[0]
+	if len(m.replies) > 1 {
+		m.replies = m.replies[1:]
+	}
+	m.mu.Unlock()
+	reply(w, r)
+}

@@ -1,0 +1,3 @@
+module slugify
+
+go 1.21
