@@ -3,6 +3,7 @@ package images
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,7 +55,17 @@ func Host(machine Machine) *Image {
 	}
 	h.showInstall("/usr/local")
 	h.showTools()
+	h.mountCoveredLinks()
 	return &h.Image
+}
+
+// mountCoveredLinks keeps the links that the container's own folders would hide, as for a home below /tmp.
+func (h *host) mountCoveredLinks() {
+	for _, link := range slices.Sorted(maps.Keys(h.Links)) {
+		if sandbox.Scratch(link) && !h.visible(link) {
+			h.Mounts = append(h.Mounts, sandbox.Mount{Source: link, Target: link, Link: true})
+		}
+	}
 }
 
 type host struct {

@@ -19,6 +19,7 @@ type Image struct {
 	Files  map[string]string
 	Links  map[string]string
 	Mounts []sandbox.Mount
+	Masked []string // files within the mounts that must look empty
 	Env    []string
 }
 

@@ -26,6 +26,8 @@ var (
 		"release": {"conf"}, // a JDK
 	}
 	managerParts = []string{"shims", "bin", "lib", "libexec", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"}
+	// A manager's installs have any layout and are shown whole, but for these, where a registry's password goes.
+	registrySettings = []string{"pip.conf", ".condarc", "etc/npmrc", "etc/gemrc"}
 )
 
 var standardPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
@@ -137,6 +139,7 @@ func (h *host) showManager(root string) {
 	}
 	h.showEntries(root, matching(managerParts...))
 	h.showLinked(root + "/shims")
+	h.maskRegistrySettings(root)
 	switch name := strings.ToUpper(strings.TrimPrefix(filepath.Base(root), ".")); name {
 	case "PYENV", "RBENV", "NODENV", "GOENV":
 		h.Env = append(h.Env, name+"_ROOT="+root)
@@ -147,6 +150,19 @@ func (h *host) showManager(root string) {
 	case "MISE":
 		h.Env = append(h.Env, "MISE_DATA_DIR="+root, "MISE_TRUSTED_CONFIG_PATHS="+h.Project)
 		h.copyMiseVersions()
+	}
+}
+
+func (h *host) maskRegistrySettings(root string) {
+	for _, pattern := range []string{"versions/*", "versions/*/envs/*", "installs/*/*"} {
+		installs, _ := fs.Glob(os.DirFS(root), pattern) // it fails only on a bad pattern
+		for _, install := range installs {
+			for _, name := range registrySettings {
+				if path := filepath.Join(root, install, name); exists(path) {
+					h.Masked = append(h.Masked, path)
+				}
+			}
+		}
 	}
 }
 
@@ -168,7 +184,8 @@ func (h *host) copyMiseVersions() {
 func (h *host) showCompanions(dir string) {
 	if exists(dir + "/rustup") {
 		home := cmp.Or(h.Getenv("RUSTUP_HOME"), h.Home+"/.rustup")
-		h.showEntries(home, matching("toolchains", "settings.toml"))
+		// Rustup runs nothing until it has found or made the last three.
+		h.showEntries(home, matching("toolchains", "settings.toml", "update-hashes", "downloads", "tmp"))
 		h.Env = append(h.Env, "RUSTUP_HOME="+home)
 		h.pass("RUSTUP_TOOLCHAIN")
 	}
@@ -186,14 +203,20 @@ func (h *host) showCompanions(dir string) {
 func (h *host) showInterpreters() {
 	entries, _ := os.ReadDir(h.Project)
 	for _, entry := range entries {
-		environment := filepath.Join(h.Project, entry.Name())
-		if !entry.IsDir() || !exists(environment+"/pyvenv.cfg") {
-			continue
+		if dir := filepath.Join(h.Project, entry.Name()); entry.IsDir() {
+			h.showInterpreter(dir)
+			h.showInterpreter(dir + "/.venv") // of one part of the project
 		}
-		python, err := filepath.EvalSymlinks(environment + "/bin/python")
-		if library, _ := filepath.Glob(filepath.Join(python, "../../lib/python3*/os.py")); err == nil && len(library) > 0 {
-			h.showProgram(environment + "/bin/python")
-		}
+	}
+}
+
+func (h *host) showInterpreter(environment string) {
+	if !exists(environment + "/pyvenv.cfg") {
+		return
+	}
+	python, err := filepath.EvalSymlinks(environment + "/bin/python")
+	if library, _ := filepath.Glob(filepath.Join(python, "../../lib/python3*/os.py")); err == nil && len(library) > 0 {
+		h.showProgram(environment + "/bin/python")
 	}
 }
 

@@ -126,7 +126,7 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 // addImage gives plan the host image, laid out in dir, and the agent's variables.
 func (f Folders) addImage(plan *sandbox.Plan, project, dir string, ca []byte) (err error) {
 	image := images.Host(images.Machine{Getenv: os.Getenv, Home: f.Home, Project: project, Private: []string{f.State, f.Cache, f.Config}})
-	plan.Mounts = append(image.Mounts, plan.Mounts...)
+	plan.Mounts, plan.Masked = append(image.Mounts, plan.Mounts...), append(image.Masked, plan.Masked...)
 	plan.Env = append(image.Env,
 		"HOME="+sandbox.AgentHome, "USER="+sandbox.AgentName, "LOGNAME="+sandbox.AgentName, "SHELL=/bin/sh", "LANG=C.UTF-8",
 		"GOMODCACHE="+sandbox.AgentHome+"/.cache/go-mod") // a cache, so kept out of snapshots

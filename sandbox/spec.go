@@ -13,6 +13,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/paths"
 	"sbx/internal/render"
 )
 
@@ -32,6 +33,12 @@ type Mount struct {
 	Source   string
 	Target   string
 	Writable bool
+	Link     bool // Source is a symbolic link, and is shown as one
+}
+
+// Scratch reports whether path lies where every container has a folder of its own, over the root's.
+func Scratch(path string) bool {
+	return paths.Within(path, "/tmp") || paths.Within(path, "/var/tmp") || paths.Within(path, AgentHome)
 }
 
 // A Plan is all that differs between containers.
@@ -118,6 +125,9 @@ func mounts(shown []Mount) []specs.Mount {
 		options := []string{"rbind", "nosuid", "nodev"}
 		if !m.Writable {
 			options = append(options, "rro")
+		}
+		if m.Link {
+			options = append(options, "src-nofollow")
 		}
 		all = append(all, specs.Mount{Destination: m.Target, Type: "bind", Source: m.Source, Options: options})
 	}

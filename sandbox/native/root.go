@@ -70,9 +70,12 @@ func (r root) mount(m specs.Mount) error {
 	}
 	var tree int
 	var err error
-	if m.Type == "bind" {
+	switch {
+	case slices.Contains(settings, "src-nofollow"):
+		tree, err = copyLink(m.Source, attributes)
+	case m.Type == "bind":
 		tree, err = copyTree(unix.AT_FDCWD, m.Source, attributes)
-	} else {
+	default:
 		tree, err = newTree(m.Type, settings, attributes)
 	}
 	if err != nil {
@@ -88,6 +91,16 @@ func copyTree(dir int, name string, attributes uint64) (int, error) {
 		return -1, err
 	}
 	return tree, setAttributes(tree, unix.AT_RECURSIVE, attributes)
+}
+
+// copyLink is copyTree for a symbolic link itself.
+func copyLink(name string, attributes uint64) (int, error) {
+	link, err := unix.Open(name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer closeFD(link)
+	return copyTree(link, "", attributes)
 }
 
 func setAttributes(tree int, flags uint, attributes uint64) error {
@@ -151,7 +164,9 @@ func (r root) make(name string, folder bool) (int, error) {
 	} else {
 		err = unix.Mknodat(parent, path.Base(name), unix.S_IFREG|0o644, 0)
 	}
-	if err != nil {
+	if errors.Is(err, unix.EEXIST) {
+		return -1, fmt.Errorf("%s is a link to something that the container does not have: remove it", name)
+	} else if err != nil {
 		return -1, err
 	}
 	return r.open(name)
