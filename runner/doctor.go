@@ -42,7 +42,7 @@ func (p *Project) Examine(ctx context.Context) (findings []Finding) {
 	}
 	git, err := exec.LookPath("git")
 	if err != nil {
-		err = errors.New("git is not on PATH, and sbx needs it for workspaces and branches: install it, as with `sudo apt-get install git`")
+		err = errors.New("git is not on PATH, and sbx needs it for workspaces and branches: install it, as with `sudo apt install git`")
 	}
 	try("git", git, err)
 	loaded, err := p.settings(Flags{})
@@ -52,7 +52,7 @@ func (p *Project) Examine(ctx context.Context) (findings []Finding) {
 	if try("state", p.State, p.prepare()) {
 		began := time.Now()
 		inForce, fix, err := p.tryContainer(ctx, loaded.Config.Resources)
-		if try("container", fmt.Sprintf("started, ran a command and ended in %s", time.Since(began).Round(time.Millisecond)), err) &&
+		if try("container", fmt.Sprintf("started, ran a command and ended in %s, under your own id: no subordinate ids are used", time.Since(began).Round(time.Millisecond)), err) &&
 			try("limits", inForce.String(), checkLimits(loaded.Config.Resources, inForce, fix)) && inForce.Memory == 0 {
 			findings[len(findings)-1] = Finding{"limits", Lacking, inForce.String() + "\n" + fix}
 		}

@@ -3,6 +3,7 @@ package native
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"runtime"
@@ -51,6 +52,8 @@ func Enter() (inside.Link, error) {
 		return inside.Link{}, err
 	}
 	if problem != nil {
+		// The engine closes its end when init exits, and must have read why by then.
+		_, _ = io.Copy(io.Discard, stream)
 		return inside.Link{}, errors.New(problem.Message)
 	}
 	os.Clearenv()
