@@ -4,8 +4,48 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"time"
 )
+
+// RunsToStop returns the run of that name, or the latest when name is empty. Unlike Run,
+// it finds one that is still starting.
+func (p *Project) RunsToStop(name string) ([]*Run, error) {
+	if starting := slices.DeleteFunc(p.unlisted(), func(r *Run) bool { return name != "" && r.Name != name }); len(starting) > 0 {
+		return starting, nil
+	}
+	r, err := p.Run(name)
+	if errors.Is(err, ErrNoRun) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return []*Run{r}, nil
+}
+
+// AllRunsToStop is AllRuns with those that are still starting, whose project's Path is not known.
+func (f Folders) AllRunsToStop() ([]*Run, error) {
+	var starting []*Run
+	projects, _ := subfolders(filepath.Join(f.State, "projects")) // AllRuns reports that
+	for _, dir := range projects {
+		starting = append(starting, (&Project{Folders: f, key: filepath.Base(dir)}).unlisted()...)
+	}
+	listed, err := f.AllRuns() // last, so that a run that is listed meanwhile is not missed
+	return append(starting, listed...), err
+}
+
+// unlisted returns the runs that have a supervisor, and no manifest to be found by.
+func (p *Project) unlisted() (runs []*Run) {
+	dirs, _ := subfolders(p.stateDir("runs")) // the search for listed runs reports that
+	for _, dir := range dirs {
+		r := &Run{Project: p, manifest: manifest{Name: filepath.Base(dir)}}
+		if held, _ := r.Supervised(); held && readJSON(r.path(manifestFile), new(manifest)) != nil {
+			runs = append(runs, r)
+		}
+	}
+	return runs
+}
 
 // Stop ends the run from outside, and reports whether it was running. It takes no lock
 // and needs no help from the supervisor. It returns once the processes and traffic are gone.

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -23,19 +25,17 @@ func (a *app) stopCommand() *cobra.Command {
 				return err
 			}
 			if all {
-				runs, unread := project.AllRuns()
+				runs, unread := project.AllRunsToStop()
 				return errors.Join(a.stop(runs), unread)
 			}
-			r, err := project.Run(a.name)
-			if errors.Is(err, runner.ErrNoRun) {
-				return a.stop(nil)
-			} else if err != nil {
+			runs, err := project.RunsToStop(a.name)
+			if err != nil {
 				return err
 			}
-			if err := a.stop([]*runner.Run{r}); err != nil {
+			if err := a.stop(runs); err != nil {
 				return err
 			}
-			a.nameOthersRunning(r)
+			a.nameOthersRunning(project, runs)
 			return nil
 		},
 	}
@@ -57,7 +57,7 @@ func (a *app) stop(runs []*runner.Run) error {
 		if failures[i] != nil {
 			failures[i] = fmt.Errorf("stop run %s: %w", r.Name, failures[i])
 		} else if stopped[i] {
-			a.sayf("stopped run %s of %s", r.Name, r.Project.Path)
+			a.sayf("stopped run %s of %s", r.Name, cmp.Or(r.Project.Path, "another project"))
 		}
 		quiet = quiet && !stopped[i] && failures[i] == nil
 	}
@@ -67,10 +67,11 @@ func (a *app) stop(runs []*runner.Run) error {
 	return errors.Join(failures...)
 }
 
-func (a *app) nameOthersRunning(stopped *runner.Run) {
-	others, _ := stopped.Project.Runs() // what was asked for has been done
+func (a *app) nameOthersRunning(project *runner.Project, stopped []*runner.Run) {
+	others, _ := project.Runs() // what was asked for has been done
 	for _, other := range others {
-		if running, _ := other.Supervised(); running && other.Name != stopped.Name {
+		wasStopped := slices.ContainsFunc(stopped, func(r *runner.Run) bool { return r.Name == other.Name })
+		if running, _ := other.Supervised(); running && !wasStopped {
 			a.sayf("run %s is still running: `sbx stop --name %[1]s` ends it", other.Name)
 		}
 	}
