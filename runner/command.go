@@ -165,6 +165,12 @@ func (s *supervisor) judgeCommand() error {
 
 // runCommand is a command.Runner for guests. Each command is a step.
 func (s *supervisor) runCommand(ctx context.Context, cmd command.Command, streams command.Streams) (command.Exit, error) {
+	// Files do not change under a model that is at work: it gets the person's edits when it resumes.
+	if !s.looping {
+		if err := s.bringIn(); err != nil {
+			return command.Exit{}, err
+		}
+	}
 	step := s.nextStep()
 	exit, err := s.runIn(ctx, agent, cmd, streams)
 	if unsaved := s.finishCommand(step, cmd, exit, err); unsaved != nil {

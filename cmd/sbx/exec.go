@@ -62,5 +62,5 @@ func (a *app) runCommand(ctx context.Context, project *runner.Project, flags run
 	case done.Changed && !done.InPlace:
 		a.sayf("the changes are in run %s; `sbx apply` brings them into your files", done.Name)
 	}
-	return nil
+	return attached.Lost()
 }

@@ -3,6 +3,8 @@ package terminal
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"sync/atomic"
@@ -36,6 +38,7 @@ type Attachment struct {
 	signals chan os.Signal
 	saved   atomic.Pointer[term.State]
 	escapes atomic.Bool
+	lost    atomic.Pointer[error]
 }
 
 // Attach prepares to run args. Until the command starts, a signal that would end sbx calls interrupt.
@@ -44,9 +47,10 @@ func Attach(args []string, interrupt func(os.Signal)) *Attachment {
 	events := make(chan command.Event, 16)
 	a := &Attachment{
 		Command: command.Command{Args: command.NewWords(args...)},
-		Streams: command.Streams{Out: os.Stdout, Err: os.Stderr, Events: events},
+		Streams: command.Streams{Events: events},
 		signals: make(chan os.Signal, 16),
 	}
+	a.Streams.Out, a.Streams.Err = output{a, os.Stdout}, output{a, os.Stderr}
 	readable := inForeground(os.Stdin)
 	if readable || !isTerminal(os.Stdin) {
 		a.Streams.In = os.Stdin
@@ -61,7 +65,10 @@ func Attach(args []string, interrupt func(os.Signal)) *Attachment {
 		}
 		signal.Notify(a.signals, unix.SIGWINCH)
 	}
-	signal.Notify(a.signals, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT)
+	signal.Notify(a.signals, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT)
+	if !signal.Ignored(unix.SIGHUP) { // as under nohup
+		signal.Notify(a.signals, unix.SIGHUP)
+	}
 	var begun atomic.Bool
 	a.Streams.OnStart = func() {
 		if begun.Store(true); a.Command.Terminal != nil {
@@ -89,6 +96,29 @@ func Attach(args []string, interrupt func(os.Signal)) *Attachment {
 func size() *command.Size {
 	columns, rows, _ := term.GetSize(int(os.Stdout.Fd()))
 	return &command.Size{Rows: uint16(rows), Columns: uint16(columns)}
+}
+
+// An output notes a write that fails for another reason than that the reader has had
+// enough. The command may have ended by then, and cannot be told.
+type output struct {
+	*Attachment
+	file *os.File
+}
+
+func (o output) Write(data []byte) (int, error) {
+	n, err := o.file.Write(data)
+	if err != nil && !errors.Is(err, unix.EPIPE) {
+		o.lost.Store(&err)
+	}
+	return n, err
+}
+
+// Lost returns an error if some of the command's output could not be written, as to a full disk.
+func (a *Attachment) Lost() error {
+	if err := a.lost.Load(); err != nil {
+		return fmt.Errorf("the command's output is incomplete: %w", *err)
+	}
+	return nil
 }
 
 type screen struct{ *Attachment }
