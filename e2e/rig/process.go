@@ -48,12 +48,13 @@ type Process struct {
 	t              testing.TB
 	stdout, stderr buffer
 	ended          chan struct{}
+	flush          func() // collects output that is still on its way when the process ends
 }
 
 // Launch starts cmd, and keeps whatever output it has not been told to send elsewhere.
 func (w *World) Launch(cmd *exec.Cmd) *Process {
 	w.T.Helper()
-	p := &Process{Cmd: cmd, t: w.T, ended: make(chan struct{})}
+	p := &Process{Cmd: cmd, t: w.T, ended: make(chan struct{}), flush: func() {}}
 	if cmd.Stdout == nil {
 		cmd.Stdout = &p.stdout
 	}
@@ -77,6 +78,9 @@ func (p *Process) AwaitOutput(text string) {
 	p.t.Helper()
 	Await(p.t, "it prints "+text, func() bool {
 		ended := p.Ended()
+		if ended {
+			p.flush()
+		}
 		found := strings.Contains(p.Output(), text)
 		if ended && !found {
 			p.t.Fatalf("%v ended without printing %q:\n%s", p.Args, text, p.Output())
@@ -100,6 +104,7 @@ func (p *Process) Wait() Result {
 	p.t.Helper()
 	select {
 	case <-p.ended:
+		p.flush()
 	case <-time.After(Patience):
 		p.t.Fatalf("%v did not end:\n%s", p.Args, p.Output())
 	}
@@ -168,6 +173,16 @@ func (b *buffer) Write(data []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.data.Write(data)
+}
+
+// remove reports whether text was there.
+func (b *buffer) remove(text string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	before, after, found := strings.Cut(b.data.String(), text)
+	b.data.Reset()
+	b.data.WriteString(before + after)
+	return found
 }
 
 func (b *buffer) String() string {

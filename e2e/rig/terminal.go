@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 )
 
 // A Terminal is a process on a terminal of its own. Its Output is the screen's.
@@ -14,6 +15,7 @@ type Terminal struct {
 	*Process
 	Master, Slave *os.File
 	w             *World
+	modes         unix.Termios // at the start
 }
 
 // OnTerminal starts cmd in the foreground of a new terminal of 24 rows and 80 columns.
@@ -25,9 +27,34 @@ func (w *World) OnTerminal(cmd *exec.Cmd) *Terminal {
 	w.Must(pty.Setsize(master, &pty.Winsize{Rows: 24, Cols: 80}))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	t := &Terminal{Process: w.Launch(cmd), Master: master, Slave: slave, w: w}
+	t := &Terminal{Master: master, Slave: slave, w: w}
+	t.modes = t.presentModes()
+	t.Process = w.Launch(cmd)
+	t.flush = t.awaitScreen
 	go io.Copy(&t.stdout, master) //nolint:errcheck // ends with the terminal
 	return t
+}
+
+// awaitScreen returns once all that was written to the terminal is in Output.
+func (t *Terminal) awaitScreen() {
+	const mark = "\x00\x00end\x00\x00"
+	if _, err := t.Slave.WriteString(mark); err == nil { // else the terminal was closed
+		Await(t.t, "the screen is drawn", func() bool { return t.stdout.remove(mark) })
+	}
+}
+
+func (t *Terminal) presentModes() unix.Termios {
+	modes, err := unix.IoctlGetTermios(int(t.Slave.Fd()), unix.TCGETS)
+	t.w.Must(err)
+	return *modes
+}
+
+// RequireRestored requires the modes that the terminal began with.
+func (t *Terminal) RequireRestored() {
+	t.t.Helper()
+	if now := t.presentModes(); now != t.modes {
+		t.t.Fatalf("the terminal's modes were %+v, and are %+v", t.modes, now)
+	}
 }
 
 // Type presses keys.
