@@ -31,7 +31,7 @@ func Create(ctx context.Context, o Options, l Label) (*Workspace, Imported, erro
 	w := newWorkspace(r)
 	imported, err := w.create(ctx, l)
 	if err != nil {
-		return nil, Imported{}, errors.Join(err, content.Close())
+		return nil, Imported{}, errors.Join(err, w.endWatch(), content.Close())
 	}
 	return w, imported, nil
 }

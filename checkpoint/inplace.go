@@ -36,7 +36,7 @@ func (w *Workspace) adoptInPlace(ctx context.Context, next *state) (Imported, er
 	if err := checkInPlace(w.origin.top()); err != nil {
 		return Imported{}, fmt.Errorf("sbx cannot work in place in %s: %w, or let it work in a copy", w.opts.Project, err)
 	}
-	hidden, err := w.findMasked(ctx)
+	hidden, err := w.survey(ctx)
 	if err != nil {
 		return Imported{}, err
 	}
@@ -71,6 +71,17 @@ func checkInPlace(top *hostgit.Repo) error {
 		}
 	}
 	return nil
+}
+
+// survey finds what the agent must not see or write, and returns the part of it that Hide selects.
+func (w *Workspace) survey(ctx context.Context) (hidden []string, err error) {
+	if hidden, err = w.findMasked(ctx); err != nil {
+		return nil, err
+	}
+	if err := w.trustRepositories(ctx); err != nil {
+		return nil, err
+	}
+	return hidden, w.findGuarded(ctx)
 }
 
 // findMasked walks the folder for what the agent must not see, and returns the part of it that Hide selects.
@@ -120,16 +131,35 @@ func (w *Workspace) Masks() []Mask {
 		return nil
 	}
 	masks := map[string]Mask{".git": {Path: ".git", Source: w.path(gitTree)}}
+	// A mount point cannot be renamed. Otherwise the agent could move a path from under its mask.
+	pin := func(path, source string, readOnly bool) {
+		masks[path] = Mask{path, source, readOnly}
+		for dir := filepath.Dir(path); dir != "." && masks[dir].Path == ""; dir = filepath.Dir(dir) {
+			masks[dir] = Mask{Path: dir, Source: filepath.Join(w.opts.Project, dir)}
+		}
+	}
+	for _, path := range w.guarded {
+		if isPresent(filepath.Join(w.opts.Project, path)) {
+			pin(path, filepath.Join(w.opts.Project, path), true)
+		}
+	}
 	for _, path := range w.masked {
 		path = strings.TrimSuffix(path, "/")
 		// A link has no content to hide, and a mount on it would land on its target.
 		if info, err := os.Lstat(filepath.Join(w.opts.Project, path)); err == nil && info.Mode()&os.ModeSymlink != 0 {
 			continue
 		}
-		masks[path] = Mask{Path: path, ReadOnly: true}
-		// A mount point cannot be renamed. Otherwise the agent could move what is masked out of its pattern's reach.
+		pin(path, "", true)
+	}
+	// A mount below another must not undo it.
+	for path, mask := range masks {
 		for dir := filepath.Dir(path); dir != "."; dir = filepath.Dir(dir) {
-			masks[dir] = Mask{Path: dir, Source: filepath.Join(w.opts.Project, dir)}
+			if above := masks[dir]; above.ReadOnly && above.Source == "" {
+				delete(masks, path)
+				break
+			} else if above.ReadOnly {
+				masks[path] = Mask{path, mask.Source, true}
+			}
 		}
 	}
 	return slices.SortedFunc(maps.Values(masks), func(a, b Mask) int { return strings.Compare(a.Path, b.Path) })

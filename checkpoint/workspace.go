@@ -22,6 +22,12 @@ type Workspace struct {
 	*run
 	parts  map[string]part // by the name of their tree
 	masked []string        // in place: paths that the agent does not see, sorted; a folder ends in a slash
+
+	// In place only.
+	guarded  []string // paths that the agent sees read-only
+	trusted  []string // the person's own repositories, as findRepositories names them
+	watchful bool     // any other repository is disarmed
+	disarmed []string
 }
 
 // A part is a folder that snapshots cover.
@@ -76,13 +82,13 @@ func Open(o Options) (*Workspace, error) {
 	w := newWorkspace(r)
 	ctx := context.Background()
 	if o.InPlace {
-		_, err = w.findMasked(ctx)
+		_, err = w.survey(ctx)
 	}
 	if err == nil && w.state.Rollback != nil {
 		err = w.rollBack(ctx)
 	}
 	if err != nil {
-		return nil, errors.Join(err, r.forest.Close())
+		return nil, errors.Join(err, w.endWatch(), r.forest.Close())
 	}
 	return w, nil
 }
@@ -117,6 +123,9 @@ func (w *Workspace) snapshot(ctx context.Context, l Label) (err error) {
 }
 
 func (w *Workspace) scan(ctx context.Context) (_ trees, err error) {
+	if err := w.disarm(ctx); err != nil {
+		return nil, err
+	}
 	now := trees{}
 	for name, p := range w.parts {
 		if now[name], err = p.folder.Scan(ctx, p.filter); err != nil {
@@ -164,7 +173,7 @@ func (w *Workspace) save(next state) error {
 func (w *Workspace) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	err := w.project.SaveCache()
+	err := errors.Join(w.endWatch(), w.project.SaveCache())
 	for _, p := range w.parts {
 		err = errors.Join(err, p.folder.SaveCache())
 	}

@@ -31,6 +31,8 @@ type Repo struct {
 	Settings map[string]string // the few of git's settings that sbx heeds
 	Filters  []string          // names of the clean filters that are configured
 	Includes []string          // files that the settings include
+	Hooks    string            // the folder that git takes hooks from
+	Programs []string          // each word of a command in the settings, as a path
 
 	// Rules from outside Folder, lowest precedence first.
 	Ignores, Attributes []rules.File
@@ -164,6 +166,7 @@ func (g Git) readSettings(ctx context.Context, r *Repo) error {
 		return err
 	}
 	r.Settings = map[string]string{"core.excludesfile": personal + "/ignore", "core.attributesfile": personal + "/attributes", "core.filemode": "true"}
+	r.Hooks = filepath.Join(r.CommonDir, "hooks")
 	lastFile := ""
 	for pair := range slices.Chunk(fields(out), 2) {
 		file, isFile := strings.CutPrefix(pair[0], "file:")
@@ -176,7 +179,15 @@ func (g Git) readSettings(ctx context.Context, r *Repo) error {
 			value = "true"
 		}
 		section, rest, _ := strings.Cut(key, ".")
-		switch variable := key[strings.LastIndexByte(key, '.')+1:]; {
+		variable := key[strings.LastIndexByte(key, '.')+1:]
+		if holdsCommand(section, variable) {
+			for word := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(" \t\n!\"';&|<>()", r) }) {
+				r.Programs = append(r.Programs, resolve(word, r.Top))
+			}
+		}
+		switch {
+		case key == "core.hookspath" && isFile: // not the one that sbx passes
+			r.Hooks = resolve(value, r.Top)
 		case section == "filter" && (variable == "clean" || variable == "process"):
 			r.Filters = append(r.Filters, strings.TrimSuffix(rest, "."+variable))
 		case strings.HasPrefix(section, "include") && variable == "path":
@@ -211,6 +222,12 @@ func (g Git) readSettings(ctx context.Context, r *Repo) error {
 		r.Attributes = append(r.Attributes, read(above+"/.gitattributes", lead))
 	}
 	return err
+}
+
+func holdsCommand(section, variable string) bool {
+	return section == "alias" || section == "pager" || strings.HasSuffix(variable, "command") || slices.Contains([]string{
+		"fsmonitor", "external", "textconv", "clean", "smudge", "process", "driver", "cmd", "program", "helper", "editor", "pager", "askpass", "difffilter",
+	}, variable)
 }
 
 func (g Git) readIndex(ctx context.Context, r *Repo) error {

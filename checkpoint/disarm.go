@@ -1,0 +1,122 @@
+package checkpoint
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"sbx/checkpoint/tree"
+	"sbx/internal/durable"
+)
+
+// In place, git on the host would obey the settings and hooks of any repository that the
+// agent made. So each new one is disarmed, by renaming the file that git knows it by.
+
+// trustedFile, in the store, lists the person's own repositories for as long as an agent
+// may have made others. It outlasts a crash, so the next start can still tell them apart.
+const trustedFile = "trusted-repositories"
+
+func (w *Workspace) folders() *tree.Folder {
+	return w.forest.Folder(w.opts.Project, os.DevNull, tree.Disposable)
+}
+
+// findRepositories returns, sorted, the HEAD of each git folder in the project, and each .git that points to one.
+func (w *Workspace) findRepositories(ctx context.Context) (found []string, err error) {
+	var mu sync.Mutex
+	add := func(path string) {
+		mu.Lock()
+		defer mu.Unlock()
+		found = append(found, path)
+	}
+	var search func(dir string) tree.Filter
+	search = func(dir string) tree.Filter {
+		return func(l tree.Listing) (tree.Judge, error) {
+			if l.Has("HEAD") && (l.Has("commondir") || l.Has("objects") && l.Has("refs")) {
+				add(dir + "HEAD")
+			}
+			return func(e tree.Entry) tree.Verdict {
+				if dir == "" && (e.Name == ".git" || e.Name == agentDir) {
+					return tree.Verdict{Skip: true}
+				}
+				if e.Name == ".git" && !e.IsDir() {
+					add(dir + e.Name)
+				}
+				if !e.IsDir() || e.Name != ".git" && slices.Contains(w.masked, dir+e.Name+"/") {
+					return tree.Verdict{Skip: true}
+				}
+				return tree.Verdict{Inside: search(dir + e.Name + "/")}
+			}, nil
+		}
+	}
+	_, err = w.folders().Scan(ctx, search(""))
+	slices.Sort(found)
+	return slices.Compact(found), err
+}
+
+// trustRepositories takes those that are there now for the person's, unless a crash left a list.
+func (w *Workspace) trustRepositories(ctx context.Context) error {
+	path := filepath.Join(w.opts.Store, trustedFile)
+	data, err := os.ReadFile(path)
+	if err == nil {
+		w.trusted, w.watchful = strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 }), true
+		return w.disarm(ctx)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if w.trusted, err = w.findRepositories(ctx); err != nil {
+		return err
+	}
+	w.watchful = true
+	return durable.WriteFile(path, []byte(strings.Join(w.trusted, "\x00")))
+}
+
+func (w *Workspace) disarm(ctx context.Context) error {
+	if !w.watchful {
+		return nil
+	}
+	found, err := w.findRepositories(ctx)
+	for _, path := range found {
+		if slices.Contains(w.trusted, path) {
+			continue
+		}
+		name := filepath.Base(path) + ".disarmed"
+		failed := w.folders().Rename(path, name)
+		if errors.Is(failed, fs.ErrExist) {
+			name += "-" + rand.Text()[:8]
+			failed = w.folders().Rename(path, name)
+		}
+		if failed == nil {
+			w.disarmed = append(w.disarmed, filepath.Join(filepath.Dir(path), name))
+		} else if !errors.Is(failed, fs.ErrNotExist) {
+			err = errors.Join(err, failed)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("the agent may have left a repository in %s, so look before you run git there: %w", w.opts.Project, err)
+	}
+	return nil
+}
+
+// endWatch disarms for the last time, once the agent can write no more.
+func (w *Workspace) endWatch() error {
+	if err := w.disarm(context.Background()); err != nil || !w.watchful {
+		return err
+	}
+	w.watchful = false
+	return os.RemoveAll(filepath.Join(w.opts.Store, trustedFile))
+}
+
+// Disarmed returns the new names of the files that were renamed since the last call, so that git ignores their repositories.
+func (w *Workspace) Disarmed() (paths []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	paths, w.disarmed = w.disarmed, nil
+	return paths
+}
