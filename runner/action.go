@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sbx/internal/frame"
+	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/step"
 	"sbx/runner/window"
@@ -20,6 +21,8 @@ const (
 	// mostFailedChecks is how often the model may say done in vain before the run ends.
 	mostFailedChecks = 3
 	maxState         = 64 << 10
+	// unreadable is the record's tool for a step whose reply held no action.
+	unreadable step.Tool = "unreadable"
 )
 
 // carryOut does what was proposed. The error, if any, ends the run once the step is recorded.
@@ -50,6 +53,20 @@ func (t *task) carryOut(number int, proposal step.Proposal) (past step.Past, fai
 
 // subject is what an action is about.
 func subject(a step.Action) string { return cmp.Or(a.Cmd, a.Pattern, a.Path, a.Question, a.Summary) }
+
+// DescribeAction words a step for the person, with at most width characters of its subject.
+func DescribeAction(a record.Action, width int) string {
+	result := render.Line(a.Result, 300)
+	switch tool := step.Tool(a.Tool); {
+	case tool == step.Done:
+		return result
+	case tool == unreadable:
+		return "no action: " + result
+	case a.Subject == "":
+		return a.Tool + ": " + result
+	}
+	return fmt.Sprintf("%s %s: %s", a.Tool, render.Line(a.Subject, width), result)
+}
 
 // act has the loop carry out an action in the container.
 func (t *task) act(past *step.Past, room int) (failed bool, err error) {
@@ -102,7 +119,7 @@ func (t *task) choose(past *step.Past) error {
 func (t *task) replaceState(past *step.Past) (failed bool, err error) {
 	content := render.Text(strings.ReplaceAll(past.Action.Content, "\r\n", "\n")) // the person will cat it
 	if len(content) > maxState {
-		past.Result = fmt.Sprintf("refused: %s must stay under %d bytes; keep it to a page", window.StateFile, maxState)
+		past.Result = fmt.Sprintf("refused: %s must stay under %d bytes\nKeep it to a page.", window.StateFile, maxState)
 		return true, nil
 	}
 	t.progress.State, past.Result = content, "replaced "+window.StateFile
@@ -121,10 +138,10 @@ func (t *task) finish(past *step.Past) (failed bool, err error) {
 		return true, err
 	}
 	if v.passed {
-		t.Finished, t.summary, past.Result = true, summary, t.done().Reason
+		t.Finished, t.summary, past.Result = true, summary, "done"
 		return false, cmp.Or(t.save(), error(t.done()))
 	}
-	past.Result = "not done: " + v.describe() + ". It ran on a copy of the project, and your background processes were ended."
+	past.Result = "not done: " + v.describe() + "\nIt ran on a copy of the project, and your background processes were ended."
 	past.Output, past.File = v.output, v.file
 	if t.failedChecks++; t.failedChecks < mostFailedChecks {
 		return true, nil

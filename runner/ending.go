@@ -29,6 +29,7 @@ type Ending struct {
 	Reason   string `json:"reason"`
 	Branch   string `json:"branch,omitempty"`
 	Verified string `json:"verified,omitempty"` // the check that passed
+	Raise    string `json:"-"`                  // the flag that lifts the limit that was reached
 }
 
 func (e *Ending) Error() string { return e.Reason }

@@ -141,7 +141,7 @@ func (s *supervisor) tryCheck() (verdict, error) {
 		s.say("the check already passes, so a pass will show only that nothing broke")
 	case v.what != "check" || v.exit.Status == command.NotFound || v.exit.Status == command.NotRunnable || cannotStart().MatchString(v.output):
 		return v, fmt.Errorf("the check cannot start, so neither does the run: %s\n"+
-			"Install what it needs or set `setup`, and then run `sbx up`; or name another with `sbx up --check COMMAND`.", v.explain()) //nolint:revive,staticcheck // whole sentences for the person
+			"Install what it needs or set `setup`, and then run `sbx up`; or name another with `sbx up --check COMMAND`", v.explain())
 	default:
 		s.say("the check fails for now: %s", v.result)
 	}

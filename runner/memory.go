@@ -64,12 +64,16 @@ func (t *task) saveProgress() error {
 
 // context gathers, afresh from the files, all that the loop will know.
 func (t *task) context(number int) (step.Context, error) {
+	if err := t.guardMounts(); err != nil {
+		return step.Context{}, err
+	}
 	state, err := t.window.Page(window.StateFile).Update(func(text string) string { return cmp.Or(text, t.progress.State) })
 	if err != nil {
 		return step.Context{}, err
 	}
+	t.progress.State = state // the person may have edited it
 	overrides, err := t.overrides()
-	if err := errors.Join(err, t.guardRootPages()); err != nil {
+	if err != nil {
 		return step.Context{}, err
 	}
 	return step.Context{
@@ -128,23 +132,44 @@ func (t *task) readRootPages() error {
 		t.progress.State = state
 	}
 	t.rootChoices = window.ParseChoices(choices)
-	return errors.Join(err, t.guardRootPages())
+	return err
 }
 
-// guardRootPages ends the container once an editor has replaced a page at the root,
-// which takes the read-only mount away. The next container mounts the new file.
-func (t *task) guardRootPages() error {
-	if !t.Harness {
-		return nil
+// mountedFiles describes the person's files that the agent's container has mounted read-only.
+func (t *task) mountedFiles() (files []fs.FileInfo) {
+	names := []string{window.Folder}
+	if t.Harness {
+		names = append(names, rootPages...)
 	}
-	var now []fs.FileInfo
-	for _, name := range rootPages {
+	for _, name := range names {
 		info, _ := os.Lstat(filepath.Join(t.Project.Path, name)) // a missing one differs too
-		now = append(now, info)
+		files = append(files, info)
 	}
-	same := t.rootFiles == nil || slices.EqualFunc(now, t.rootFiles, os.SameFile)
-	if t.rootFiles = now; same {
+	return files
+}
+
+// guardMounts ends the container once an editor or `git clean` has replaced what it had
+// mounted read-only, which takes the mount away. The next container mounts what is there now.
+func (t *task) guardMounts() error {
+	now := t.mountedFiles()
+	if slices.EqualFunc(now, t.mounted, os.SameFile) {
 		return nil
 	}
-	return t.endContainer(agent)
+	if err := t.endContainer(agent); err != nil {
+		return err
+	}
+	t.progress.remember(restartNotice)
+	if err := t.window.Ensure(); err != nil {
+		return err
+	}
+	if t.Harness && !os.SameFile(now[0], t.mounted[0]) { // the agent could write the new window
+		for _, name := range rootPages {
+			if _, err := t.window.Page(name).Update(func(string) string { return "" }); err != nil {
+				return err
+			}
+		}
+	}
+	_, err := t.container(agent)
+	t.mounted = t.mountedFiles()
+	return err
 }

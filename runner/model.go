@@ -33,10 +33,13 @@ func chooseModel(ctx context.Context, c *config.Config, f Flags, harness bool) (
 	model.Context, model.Reply = cmp.Or(f.ContextTokens, model.Context), cmp.Or(f.ReplyTokens, model.Reply)
 	// The harness contract allows no request but the steps' own.
 	model, err = models.Complete(ctx, model, !harness && f.Replay == "" && egress.IsLocal(model))
-	chosen := egress.Model{Model: model, Unpriced: harness}
+	// A cap that the person set needs a price to hold, under the harness contract too.
+	chosen := egress.Model{Model: model, Unpriced: harness && !isCapped(c.Budget)}
 	dropUnusedKeys(c, []egress.Model{chosen})
 	return chosen, err
 }
+
+func isCapped(b config.Budget) bool { return b.USD != nil || b.DailyUSD != nil }
 
 func pickModel(ctx context.Context, c config.Config, f Flags) (config.Model, error) {
 	if f.Replay != "" {
@@ -81,7 +84,7 @@ func noModel(wanted string, known []config.Model) error {
 	}
 	switch {
 	case len(known) == 0:
-		return errors.New("no model is configured, and no Ollama or llama.cpp with a chat model is running: " +
+		return errors.New("no model is configured, and no Ollama or llama.cpp offers a chat model without a key: " +
 			"start one, pass --endpoint URL, or add a [[model]] to sbx.toml")
 	case wanted != "":
 		return fmt.Errorf("no model is named %q: pass --model with one of %s, or add --endpoint URL", wanted, strings.Join(names, ", "))
@@ -93,10 +96,9 @@ func noModel(wanted string, known []config.Model) error {
 // commandModels returns the configured models that a command may call, and leaves in c
 // only the secrets that the run needs. The proxy refuses the others like any unlisted host.
 func commandModels(c *config.Config, f Flags) (usable []egress.Model) {
-	capped := c.Budget.USD != nil || c.Budget.DailyUSD != nil
 	for _, model := range c.Models {
 		model = f.permit(model)
-		affordable := model.Price == nil && !model.Remote || model.Price != nil && capped
+		affordable := model.Price == nil && !model.Remote || model.Price != nil && isCapped(c.Budget)
 		if affordable && egress.Permitted(c.Mode, model) == nil {
 			usable = append(usable, egress.Model{Model: model})
 		}

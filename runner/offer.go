@@ -72,7 +72,7 @@ func (p *Project) Offer(ctx context.Context, job Job, withFile bool) (*Offer, er
 func describeModel(model config.Model, flags Flags) string {
 	switch {
 	case flags.Replay != "":
-		return "none: replies come from the recording " + flags.Replay
+		return "none (replies come from the recording " + flags.Replay + ")"
 	case model.Name == "":
 		return "the one at " + model.Endpoint
 	}

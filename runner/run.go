@@ -32,6 +32,7 @@ const (
 	progressFile = "progress.json"
 	recordFile   = "record.jsonl"
 	outputFile   = "output.txt" // what a detached supervisor prints
+	spareWindow  = "window"
 )
 
 // ErrNoRun means that the project has no run yet.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 
 	"sbx/egress"
@@ -28,6 +29,8 @@ const (
 	mostRestarts = 3
 )
 
+var restartNotice = step.Past{Result: "The container was started again, so nothing is running in it and /tmp is empty."}
+
 // A task is a supervisor that drives the loop.
 type task struct {
 	*supervisor
@@ -36,7 +39,7 @@ type task struct {
 	progress          progress
 	since             time.Time // when progress.Elapsed was last brought up to date
 	rootChoices       []window.Choice
-	rootFiles         []fs.FileInfo
+	mounted           []fs.FileInfo
 	failedChecks      int
 	restarts          int
 	summary           string
@@ -79,7 +82,7 @@ func (t *task) work(job Job) error {
 		return err
 	}
 	t.since = time.Now()
-	outOfTime := &Ending{State: AtLimit, Reason: fmt.Sprintf("the time limit of %s was reached: to go on, raise it with --max-time", t.settings.Budget.Time)}
+	outOfTime := atLimit("the time limit of "+t.settings.Budget.Time.String(), "--max-time TIME")
 	if t.progress.Elapsed >= t.settings.Budget.Time {
 		return outOfTime
 	}
@@ -89,13 +92,17 @@ func (t *task) work(job Job) error {
 			return err
 		}
 		if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
-			return &Ending{State: AtLimit, Reason: fmt.Sprintf("the limit of %d steps was reached: to go on, raise it with --max-steps", limit)}
+			return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
 		}
 		cause := t.takeStep()
 		if err := t.saveProgress(); err != nil || cause != nil {
 			return cmp.Or(err, cause)
 		}
 	}
+}
+
+func atLimit(limit, flag string) *Ending {
+	return &Ending{State: AtLimit, Reason: limit + " was reached; " + flag + " raises it", Raise: flag}
 }
 
 func (t *task) start(job Job) (err error) {
@@ -130,9 +137,10 @@ func (t *task) start(job Job) (err error) {
 	if err := t.boot(t.Task, []egress.Model{t.model}); err != nil {
 		return err
 	}
+	t.mounted = t.mountedFiles()
 	t.note("model: %s", describeModel(t.model.Model, t.flags))
 	if resumed {
-		t.progress.remember(step.Past{Result: "The container was started again, so nothing is running in it and /tmp is empty."})
+		t.progress.remember(restartNotice)
 	}
 	if err := t.setUp(); err != nil {
 		return err
@@ -184,11 +192,12 @@ func (t *task) takeStep() error {
 		t.restarts = 0
 	}
 	t.progress.remember(past)
+	result, _, _ := strings.Cut(past.Result, "\n")
 	action := record.Action{
-		Tool: string(cmp.Or(past.Action.Tool, "unreadable")), Subject: subject(past.Action), Result: past.Result,
+		Tool: string(cmp.Or(past.Action.Tool, unreadable)), Subject: subject(past.Action), Result: result,
 		Failed: failed, Output: past.File, PromptTokens: proposal.PromptTokens,
 	}
-	line := fmt.Sprintf("step %d  %s  %s %s: %s", number, t.spent(), action.Tool, render.Line(action.Subject, 70), render.Line(action.Result, 240))
+	line := fmt.Sprintf("step %d  %s  %s", number, t.spent(), DescribeAction(action, 70))
 	t.console.Say(line)
 	return cmp.Or(errors.Join(t.finishStep(number, action), t.window.Append(window.LogFile, line+"\n")), cause)
 }
@@ -202,6 +211,7 @@ func (t *task) survive(err error) error {
 		return err
 	}
 	t.note("%v; starting another", err)
+	t.progress.remember(restartNotice)
 	return nil
 }
 
@@ -218,7 +228,7 @@ func (t *task) propose(number int) (proposal step.Proposal, err error) {
 		if retries++; f.Decode(&retry) != nil || retries > 100 {
 			return frame.Unexpected(f)
 		}
-		t.note("the model did not answer (%s); attempt %d of %d failed, trying again in %s",
+		t.note("%s; that was attempt %d of %d, and the next is in %s",
 			render.Line(retry.Cause, 200), retry.Attempt, retry.Of, retry.Wait.Round(time.Millisecond))
 		return nil
 	})

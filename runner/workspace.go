@@ -77,7 +77,7 @@ func (s *supervisor) claimWindow() error {
 		}
 	}
 	var err error
-	s.window, err = window.Open(s.Project.Path, s.Name)
+	s.window, err = window.Open(s.Project.Path, s.Name, s.path(spareWindow))
 	return err
 }
 
@@ -121,6 +121,9 @@ func (s *supervisor) finishStep(step int, action record.Action) error {
 func (s *supervisor) snapshot(step int, message string) error {
 	before := s.workspace.Last()
 	saved, changed, err := s.workspace.Snapshot(context.WithoutCancel(s.ctx), s.label(step, message))
+	if renamed := s.workspace.Disarmed(); len(renamed) > 0 {
+		s.note("git on this machine would obey a repository made during the run, so these were renamed: %s", render.Some(renamed))
+	}
 	if err != nil {
 		return fmt.Errorf("the workspace could not be saved, so the run cannot go on: %w", err)
 	}

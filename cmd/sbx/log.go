@@ -32,7 +32,7 @@ func describeEntry(e record.Entry) string {
 	case e.Request != nil:
 		return describeRequest(e)
 	case e.Action != nil:
-		return fmt.Sprintf("%s %s: %s", e.Tool, render.Line(e.Subject, 200), e.Result)
+		return runner.DescribeAction(*e.Action, 200)
 	case e.Snapshot != nil:
 		return fmt.Sprintf("%.12s, commit %.12s", e.ID, e.Commit)
 	case e.Gate != nil:

@@ -98,7 +98,12 @@ func (a *app) addJSON(cmd *cobra.Command) {
 // onRun completes a command that reports on one run.
 func (a *app) onRun(cmd *cobra.Command, do func(ctx context.Context, r *runner.Run, args []string) error) *cobra.Command {
 	if cmd.Args == nil {
-		cmd.Args = cobra.NoArgs
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("`%s` takes no argument: to pick a run, write --name %s", cmd.CommandPath(), render.Shell(args[0]))
+			}
+			return nil
+		}
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		project, err := runner.OpenProject(a.dir)

@@ -52,7 +52,7 @@ func (a *app) report(r runner.Result) {
 		runner.Done:       {`up --continue "…"`, "follow up"},
 		runner.Paused:     {"up --budget USD", "go on, with a new total"},
 		runner.GateFailed: {`up --continue "…"`, "try again, with a hint"},
-		runner.AtLimit:    {"up --max-steps N", "go on, with a new total (or --max-time)"},
+		runner.AtLimit:    {"up " + r.Raise, "go on, with a new total"},
 	}[r.State]
 	if resume == nil {
 		resume = []string{"up", "resume"}

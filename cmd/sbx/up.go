@@ -122,6 +122,12 @@ func (a *app) work(ctx context.Context, project *runner.Project, job runner.Job,
 		return err
 	}
 	a.status = exitStatus(result.State)
+	if latest, err := project.Run(""); err != nil || latest.Name != result.Name {
+		a.name = result.Name // so that what is suggested acts on this run
+	}
 	a.report(*result)
-	return nil
+	if result.State == runner.Failed { // the report has said why
+		return nil
+	}
+	return err
 }

@@ -3,7 +3,6 @@ package loop
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -31,13 +30,13 @@ func Act(ctx context.Context, order step.Order, shell Shell, output io.Writer) s
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok { // its path may be a temporary file's
 			err = pathErr.Err
 		}
-		result = fmt.Sprintf("cannot %s %s: %v", order.Action.Tool, render.Line(order.Action.Path, 120), err)
+		result = "failed: " + err.Error()
 	}
-	return step.Outcome{Result: render.Line(result, 400), Failed: err != nil}
+	return step.Outcome{Result: render.Cut(result, 600), Failed: err != nil}
 }
 
 func actOnFiles(ctx context.Context, order step.Order, output io.Writer) (result string, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, scanTimeout, errors.New("it took too long: name a smaller part"))
+	ctx, cancel := context.WithTimeoutCause(ctx, scanTimeout, errors.New("it took too long\nName a smaller part"))
 	defer cancel()
 	dir, err := filepath.EvalSymlinks(order.Dir)
 	if err != nil {

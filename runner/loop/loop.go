@@ -20,7 +20,7 @@ func Propose(ctx context.Context, c step.Context, onRetry func(step.Retry)) step
 		return proposal
 	}
 	if proposal.Action, err = parseReply(proposal.Reply); err != nil {
-		proposal.Unreadable = "Nothing was done: " + err.Error() + ".\n" + format
+		proposal.Unreadable = err.Error() + "\nNothing was done. " + format
 	}
 	return proposal
 }

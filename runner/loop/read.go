@@ -108,7 +108,7 @@ func (p project) read(ctx context.Context, name string, action step.Action, out 
 		}
 		lines.start(strings.NewReader(listing))
 	} else if lines.binary() && !strings.HasPrefix(name, ".agent/") { // a command's output may hold anything
-		return "", fmt.Errorf("it is a binary file of %d bytes: look at it with a command", info.Size())
+		return "", fmt.Errorf("it is a binary file of %d bytes\nLook at it with a command", info.Size())
 	}
 	first, count := max(action.Start, 1), cmp.Or(action.Lines, defaultLines)
 	ending := ", the end of the file"
@@ -117,12 +117,12 @@ func (p project) read(ctx context.Context, name string, action step.Action, out 
 			continue
 		}
 		if out.lines >= count || out.cut || !out.add(fmt.Sprintf("%d\t%s", lines.number, lines.line)) {
-			ending = fmt.Sprintf(`; to read on, use "start":%d`, lines.number)
+			ending = fmt.Sprintf("\nTo read on, use \"start\":%d", lines.number)
 			break
 		}
 	}
 	if out.cut {
-		ending += "; the line is too long to show whole: see parts of it with cut -c"
+		ending += "\nThe line is too long to show whole: see parts of it with cut -c"
 	}
 	switch err := errors.Join(lines.err, out.err); {
 	case err != nil:
@@ -138,7 +138,7 @@ func (p project) read(ctx context.Context, name string, action step.Action, out 
 func list(dir *os.File) (string, error) {
 	entries, err := dir.ReadDir(maxListed + 1)
 	if len(entries) > maxListed {
-		return "", fmt.Errorf("it is a folder of over %d entries: list it with a command", maxListed)
+		return "", fmt.Errorf("it is a folder of over %d entries\nList it with a command", maxListed)
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		return "", err
 	}

@@ -23,7 +23,7 @@ var reasoningTags = [...]struct{ open, close string }{
 // parseReply finds the one action in a reply. Its error is worded for the model.
 func parseReply(reply step.Reply) (step.Action, error) {
 	if reply.CutOff {
-		return step.Action{}, errors.New("your reply was cut off at the length limit. Think less, and make a large change in several smaller edits")
+		return step.Action{}, errors.New("the reply was cut off at the length limit\nThink less, and make a large change in several smaller edits")
 	}
 	s := scanner{rest: reply.Text}
 	for s.rest != "" {
@@ -35,7 +35,7 @@ func parseReply(reply step.Reply) (step.Action, error) {
 	case s.err != nil:
 		return step.Action{}, s.err
 	case s.action.Tool == "":
-		return step.Action{}, errors.New("your reply held no action")
+		return step.Action{}, errors.New("the reply held no action")
 	}
 	return s.action, nil
 }
@@ -59,7 +59,7 @@ func (f *findings) add(action step.Action, err error) {
 	case err != nil:
 		f.err = err
 	case f.action.Tool != "" && f.action != action:
-		f.err = errors.New("your reply held several actions. Send one, and see its result before the next")
+		f.err = errors.New("the reply held several actions\nSend one, and see its result before the next")
 	default:
 		f.action = action
 	}
@@ -79,7 +79,7 @@ func (s *scanner) next() error {
 			if s.skip(tag.open) {
 				var closed bool
 				if _, s.rest, closed = strings.Cut(s.rest, tag.close); !closed {
-					return errors.New("your reply ended inside its reasoning")
+					return errors.New("the reply ended inside its reasoning")
 				}
 				return nil
 			}
@@ -106,7 +106,7 @@ func (s *scanner) next() error {
 	case '"':
 		// An unescaped `"}` in a string ends the object early, and leaves its real end here.
 		if s.action.Tool != "" && s.braces == 0 && strings.HasPrefix(trimBlanks(after), "}") {
-			s.add(step.Action{}, errors.New(`the object ended too early. Write each " inside a string as \"`))
+			s.add(step.Action{}, errors.New("the object ended too early\n"+`Write each " inside a string as \"`))
 		}
 	}
 	s.rest = after
@@ -124,14 +124,14 @@ func opensLooseAction(inside string) bool {
 func (s *scanner) object() error {
 	text, length := repairObject(s.rest)
 	if length == 0 {
-		return errors.New(`an object in your reply is not closed. End it with }, and write each " inside a string as \"`)
+		return errors.New("an object in the reply is not closed\n" + `End it with }, and write each " inside a string as \"`)
 	}
 	s.rest = s.rest[length:]
 	members, err := decodeObject(text)
 	if err == nil {
 		s.addObject(members, 0)
 	} else if slices.ContainsFunc([]string{`"tool"`, `"action"`, `"arguments"`}, func(key string) bool { return strings.Contains(text, key) }) {
-		s.add(step.Action{}, fmt.Errorf(`the object is not valid JSON (%w). Inside a string, write " as \" and \ as \\`, err))
+		s.add(step.Action{}, fmt.Errorf("the object is not valid JSON (%w)\n"+`Inside a string, write " as \" and \ as \\`, err))
 	}
 	return nil
 }
@@ -175,7 +175,7 @@ func repairObject(text string) (object string, length int) {
 // taggedCall reads the rest of <function=NAME><parameter=KEY>VALUE</parameter></function>,
 // which Qwen's coding models fall back to.
 func (s *scanner) taggedCall() error {
-	unclosed := errors.New("the <function> in your reply is not complete")
+	unclosed := errors.New("the <function> in the reply is not complete")
 	name, rest, _ := strings.Cut(s.rest, ">")
 	members := []member{{"tool", json.RawMessage(encode(name))}}
 	for s.rest = trimBlanks(rest); !s.skip("</function>"); s.rest = trimBlanks(s.rest) {

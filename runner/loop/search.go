@@ -64,7 +64,7 @@ func (p project) search(ctx context.Context, top, pattern string, out *page) (st
 	if s.lines.overlong {
 		notes = append(notes, "only the first MiB of longer lines was searched")
 	}
-	return strings.Join(slices.Insert(notes, 0, fmt.Sprintf("matching lines: %d", out.lines)), "; "), nil
+	return strings.Join(slices.Insert(notes, 0, fmt.Sprintf("matching lines: %d", out.lines)), "\n"), nil
 }
 
 // isForeign reports whether a folder holds history, dependencies or a build cache.

@@ -21,7 +21,7 @@ func (p project) write(name string, action step.Action) (string, error) {
 		return "", err
 	}
 	if strings.HasSuffix(action.Path, "/") {
-		return "", errors.New("that names a folder: write a file in it, and the folder is made")
+		return "", errors.New("that names a folder\nWrite a file in it, and the folder is made")
 	}
 	if err := p.root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return "", err
@@ -43,7 +43,7 @@ func (p project) edit(name string, action step.Action) (string, error) {
 		return "", err
 	}
 	if len(data) > maxEdited {
-		return "", fmt.Errorf("it is larger than %d MiB: change it with a command", maxEdited>>20)
+		return "", fmt.Errorf("it is larger than %d MiB\nChange it with a command", maxEdited>>20)
 	}
 	text, before, after := string(data), action.Old, action.New
 	// A model sees no carriage returns, and so writes none.
@@ -54,9 +54,9 @@ func (p project) edit(name string, action step.Action) (string, error) {
 	at := strings.Index(text, before)
 	switch {
 	case at < 0 || before == "":
-		return "", errors.New(`"old" has 0 matches: read the file, and copy the passage exactly, with its indentation and without line numbers`)
+		return "", errors.New("the passage has 0 matches\nRead the file, and copy \"old\" exactly, with its indentation and without line numbers")
 	case strings.Contains(text[at+1:], before): // unlike Count, this sees matches that overlap
-		return "", fmt.Errorf(`"old" has %d matches: add lines around it until it has one`, max(strings.Count(text, before), 2))
+		return "", fmt.Errorf("the passage has %d matches\nAdd lines around \"old\" until it has one", max(strings.Count(text, before), 2))
 	case before == after:
 		return "", errors.New(`"old" and "new" are the same`)
 	}
@@ -68,7 +68,7 @@ func (p project) edit(name string, action step.Action) (string, error) {
 func (p project) checkWritable(name string) error {
 	for path, instead := range p.readOnly {
 		if guarded, err := p.locate(path); err == nil && (guarded == "." || strings.HasPrefix(name+"/", guarded+"/")) {
-			return fmt.Errorf("it is read-only: %s", instead)
+			return fmt.Errorf("it is read-only\nNote: %s", instead)
 		}
 	}
 	return nil

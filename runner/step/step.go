@@ -42,7 +42,7 @@ type Override struct {
 type Past struct {
 	Number int
 	Action Action
-	Result string // a short line, such as "exit 1" or why the action was refused
+	Result string // a short line, such as "exit 1"; any further lines are advice for the model alone
 	Output string // what the action printed, at most MaxExcerpt bytes, with cuts marked
 	File   string // where the full output can be read, when there is such a file
 }
@@ -98,7 +98,7 @@ type Reply struct {
 // and Unreadable is set; Action counts only when neither is.
 type Proposal struct {
 	Failure      *Failure
-	Unreadable   string // what was wrong with the reply, and the format, for the next prompt
+	Unreadable   string // what was wrong with the reply and, on further lines, the format
 	Action       Action
 	Reply        Reply
 	PromptTokens int // the loop's estimate
@@ -130,6 +130,6 @@ type Order struct {
 
 // An Outcome is how an action ended. Its output has been sent before it.
 type Outcome struct {
-	Result string // one short line
+	Result string // as in a Past
 	Failed bool
 }

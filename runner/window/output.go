@@ -3,6 +3,7 @@ package window
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -25,7 +26,7 @@ var ErrTooMuchOutput = fmt.Errorf("ended at the output limit of %d MiB", MaxOutp
 type Output struct {
 	window *Window
 	name   string
-	file   *os.File
+	file   *keptFile
 	size   int64
 	start  []byte // for the excerpt
 	end    []byte // the last bytes written
@@ -41,7 +42,7 @@ func (o *Output) Write(data []byte) (n int, err error) {
 		return 0, ErrTooMuchOutput
 	}
 	if o.file == nil {
-		if o.file, err = o.window.OpenFile(o.name, os.O_WRONLY|os.O_TRUNC); err != nil {
+		if o.file, err = o.window.openKept(o.name, os.O_TRUNC); err != nil {
 			return 0, err
 		}
 	}
@@ -63,7 +64,7 @@ func (o *Output) Close() error {
 	if o.file == nil {
 		return nil
 	}
-	_, err := o.file.WriteString(o.after(keptStart, keptEnd))
+	_, err := io.WriteString(o.file, o.after(keptStart, keptEnd))
 	return errors.Join(err, o.file.Close())
 }
 

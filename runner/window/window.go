@@ -51,18 +51,28 @@ func Shown(project string) (string, error) {
 // A Window is one run's folder in .agent.
 type Window struct {
 	project string
+	spare   string
 	Path    string // relative to the project
 }
 
-// Open makes the run's folder if it is missing.
-func Open(project, name string) (*Window, error) {
-	w := &Window{project: project, Path: filepath.Join(Folder, name)}
-	return w, w.ensure()
+// Open makes the run's folder if it is missing. The log, replies and outputs are
+// also kept in the folder spare, from which they return if the window is deleted.
+func Open(project, name, spare string) (*Window, error) {
+	w := &Window{project: project, spare: spare, Path: filepath.Join(Folder, name)}
+	return w, w.Ensure()
 }
 
-// ensure runs before every write, since `git clean` may have removed the folder.
-func (w *Window) ensure() error {
-	return errors.Join(ensureFolder(filepath.Join(w.project, Folder)), ensureFolder(filepath.Join(w.project, w.Path)))
+// Ensure brings the folder back if `git clean` has removed it. Every write does so too.
+func (w *Window) Ensure() error {
+	dir := filepath.Join(w.project, w.Path)
+	if err := ensureFolder(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	deleted := !present(dir) && present(w.spare)
+	if err := ensureFolder(dir); err != nil || !deleted {
+		return err
+	}
+	return os.CopyFS(dir, os.DirFS(w.spare))
 }
 
 // ensureFolder makes a folder that git ignores. One that is there is left as it is,
@@ -84,12 +94,16 @@ func ensureFolder(path string) error {
 	return nil
 }
 
-// OpenFile opens one of the run's files, making it and its folder if need be.
-func (w *Window) OpenFile(name string, flags int) (*os.File, error) {
-	if err := w.ensure(); err != nil {
+// openFile opens one of the run's files, making it and its folder if need be.
+func (w *Window) openFile(name string, flags int) (*os.File, error) {
+	if err := w.Ensure(); err != nil {
 		return nil, err
 	}
-	root, err := os.OpenRoot(filepath.Join(w.project, w.Path))
+	return openIn(filepath.Join(w.project, w.Path), name, flags)
+}
+
+func openIn(dir, name string, flags int) (*os.File, error) {
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -100,13 +114,36 @@ func (w *Window) OpenFile(name string, flags int) (*os.File, error) {
 	return root.OpenFile(name, flags|os.O_CREATE|syscall.O_NONBLOCK, 0o644)
 }
 
+// A keptFile writes to a file of the window and to its spare.
+type keptFile struct {
+	io.Writer
+	shown, spare *os.File
+}
+
+func (f *keptFile) Close() error { return errors.Join(f.shown.Close(), f.spare.Close()) }
+
+func (w *Window) openKept(name string, flags int) (*keptFile, error) {
+	if err := os.MkdirAll(w.spare, 0o700); err != nil {
+		return nil, err
+	}
+	shown, err := w.openFile(name, os.O_WRONLY|flags)
+	if err != nil {
+		return nil, err
+	}
+	spare, err := openIn(w.spare, name, os.O_WRONLY|flags)
+	if err != nil {
+		return nil, errors.Join(err, shown.Close())
+	}
+	return &keptFile{io.MultiWriter(spare, shown), shown, spare}, nil
+}
+
 // Append adds text to one of the run's files.
 func (w *Window) Append(name, text string) error {
-	file, err := w.OpenFile(name, os.O_WRONLY|os.O_APPEND)
+	file, err := w.openKept(name, os.O_APPEND)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(text)
+	_, err = io.WriteString(file, text)
 	return errors.Join(err, file.Close())
 }
 
@@ -115,7 +152,7 @@ type Page func() (*os.File, error)
 
 // Page returns one of the window's own.
 func (w *Window) Page(name string) Page {
-	return func() (*os.File, error) { return w.OpenFile(name, os.O_RDWR) }
+	return func() (*os.File, error) { return w.openFile(name, os.O_RDWR) }
 }
 
 // RootPage returns a page at the project's root, which the agent may have been able to write.
