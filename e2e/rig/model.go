@@ -2,6 +2,7 @@ package rig
 
 import (
 	"encoding/json"
+	"encoding/pem"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -78,6 +79,36 @@ func Done() Reply { return Do("done", "summary", "All tests pass.") }
 // Hang never replies.
 func Hang() Reply { return func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() } }
 
+// A Held reply waits for the test, which can act while the call is in flight.
+type Held struct {
+	t                 testing.TB
+	arrived, released chan struct{}
+}
+
+// Hold makes a Held. Its Then goes in a script.
+func Hold(t testing.TB) *Held { return &Held{t, make(chan struct{}, 1), make(chan struct{})} }
+
+// Then gives reply once the test has called Release.
+func (h *Held) Then(reply Reply) Reply {
+	return func(w http.ResponseWriter, r *http.Request) {
+		h.arrived <- struct{}{}
+		select {
+		case <-h.released:
+			reply(w, r)
+		case <-r.Context().Done():
+		}
+	}
+}
+
+// Await returns once the call has arrived.
+func (h *Held) Await() {
+	h.t.Helper()
+	Await(h.t, "the model is called", func() bool { return len(h.arrived) > 0 })
+}
+
+// Release lets the reply go.
+func (h *Held) Release() { close(h.released) }
+
 // A Model is a scripted chat endpoint. Each POST takes the next reply, and the last one repeats.
 type Model struct {
 	*httptest.Server
@@ -95,6 +126,25 @@ func NewModel(t testing.TB, replies ...Reply) *Model {
 		m.Close()
 	})
 	return m
+}
+
+// NewHostedModel starts a model that speaks TLS as example.com. The PEM is its issuer's.
+func NewHostedModel(t testing.TB, replies ...Reply) (m *Model, ca string) {
+	m = NewModel(t, replies...)
+	m.Close()
+	m.Server = httptest.NewTLSServer(m)
+	return m, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: m.Certificate().Raw}))
+}
+
+// Port returns the port of a server's URL.
+func Port(url string) string { return url[strings.LastIndexByte(url, ':')+1:] }
+
+// Prompts returns the prompt of each call so far.
+func (m *Model) Prompts() (prompts []string) {
+	for _, call := range m.Calls() {
+		prompts = append(prompts, call.Prompt())
+	}
+	return prompts
 }
 
 // Endpoint is the URL to give sbx.

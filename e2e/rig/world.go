@@ -2,6 +2,7 @@ package rig
 
 import (
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -107,6 +108,49 @@ func (w *World) Exists(name string) bool {
 func (w *World) Configure(toml string) {
 	w.T.Helper()
 	w.Write(Files{filepath.Join(w.Home, ".config/sbx/config.toml"): toml})
+}
+
+// UseModel configures a scripted model. The settings in more follow its [[model]] table.
+func (w *World) UseModel(more string, replies ...Reply) *Model {
+	w.T.Helper()
+	model := NewModel(w.T, replies...)
+	w.Configure("[[model]]\nname = 'scripted'\nendpoint = '" + model.Endpoint() + "'\n" + more)
+	return model
+}
+
+// Approve writes the project's sbx.toml and approves it.
+func (w *World) Approve(toml string) {
+	w.T.Helper()
+	w.Write(Files{"sbx.toml": toml})
+	w.Run("approve", "--yes").Exits(0)
+}
+
+// Holds ends the test unless text has each of parts.
+func (w *World) Holds(text string, parts ...string) {
+	w.T.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			w.T.Fatalf("want %q in:\n%.6000s", part, text)
+		}
+	}
+}
+
+// Lacks ends the test if text has any of parts.
+func (w *World) Lacks(text string, parts ...string) {
+	w.T.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			w.T.Fatalf("want no %q in:\n%.6000s", part, text)
+		}
+	}
+}
+
+// Equal ends the test unless got and want print the same.
+func (w *World) Equal(what string, got, want any) {
+	w.T.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		w.T.Fatalf("%s: got %v, want %v", what, got, want)
+	}
 }
 
 // Delegate makes sbx start in cgroups that the user owns.
