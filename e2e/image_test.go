@@ -97,7 +97,7 @@ func TestHostImageShowsToolInstallsAndNotTheirCredentials(t *testing.T) {
 			}
 			onHost(w, "cd; "+install.links)
 			putOnPath(w, install.path...)
-			w.Shell("tool && ! grep -rs " + key + " /tmp /etc /home").Exits(0).Prints("works\n")
+			w.Shell("tool && ! grep -rs " + key + " .. /etc /home").Exits(0).Prints("works\n")
 		})
 	}
 }

@@ -49,7 +49,7 @@ func TestPromiseSealedKeepsThePersonsFilesVariablesAndKeysOut(t *testing.T) {
 	w.Configure("# made-up-key\n")
 	w.Env = append(w.Env, "API_TOKEN=made-up-key", "SSH_AUTH_SOCK=/made-up-key")
 
-	w.Shell(`cat own.txt; grep -rls 'made-up-ke[y]' /tmp /var /home /etc /root /run /mnt /proc/[0-9]*/environ; env | grep 'made-up-ke[y]'; ls -A ..`).
+	w.Shell(`cat own.txt; grep -rls 'made-up-ke[y]' ../.. /tmp /var /home /etc /root /run /mnt /proc/[0-9]*/environ; env | grep 'made-up-ke[y]'; ls -A ..`).
 		Exits(0).Prints("the project's\nproject\n")
 	w.Shell(`cut -d: -f1 /etc/passwd; hostname; ls -d /etc/shadow /etc/ssh /etc/machine-id /sys/* /run/* 2>/dev/null; cat /proc/keys; echo /dev/*`).
 		Prints("root\nagent\nnobody\nsbx\n/dev/fd /dev/full /dev/null /dev/ptmx /dev/pts /dev/random /dev/shm " +

@@ -47,7 +47,9 @@ func Host(machine Machine) *Image {
 	for _, bundle := range []string{"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt"} {
 		h.Links[bundle] = CAPath
 	}
-	h.showEntries("/usr", func(name string) bool { return !slices.Contains([]string{"etc", "home", "local", "src", "tmp", "var"}, name) })
+	h.showEntries("/usr", func(name string) bool {
+		return !slices.Contains([]string{"etc", "home", "local", "src", "tmp", "var"}, name)
+	})
 	h.showEntries("/", matching("bin", "sbin", "lib", "lib32", "lib64", "libx32"))
 	h.showEntries("/etc", matching(etcShown...))
 	for _, path := range []string{"/etc/ssl/openssl.cnf", "/etc/pki/tls/openssl.cnf", "/etc/maven/m2.conf", "/etc/maven/logging", "/nix/store"} {

@@ -127,9 +127,10 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 func (f Folders) addImage(plan *sandbox.Plan, project, dir string, ca []byte) (err error) {
 	image := images.Host(images.Machine{Getenv: os.Getenv, Home: f.Home, Project: project, Private: []string{f.State, f.Cache, f.Config}})
 	plan.Mounts, plan.Masked = append(image.Mounts, plan.Mounts...), append(image.Masked, plan.Masked...)
-	plan.Env = append(image.Env,
-		"HOME="+sandbox.AgentHome, "USER="+sandbox.AgentName, "LOGNAME="+sandbox.AgentName, "SHELL=/bin/sh", "LANG=C.UTF-8",
-		"GOMODCACHE="+sandbox.AgentHome+"/.cache/go-mod") // a cache, so kept out of snapshots
+	plan.Env = slices.Concat(image.Env, []string{
+		"HOME=" + sandbox.AgentHome, "USER=" + sandbox.AgentName, "LOGNAME=" + sandbox.AgentName, "SHELL=/bin/sh", "LANG=C.UTF-8",
+		"GOMODCACHE=" + sandbox.AgentHome + "/.cache/go-mod", // a cache, so kept out of snapshots
+	})
 	plan.Root, err = image.Lay(dir, ca)
 	return err
 }

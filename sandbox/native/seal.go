@@ -91,7 +91,7 @@ func setUpNetwork(spec *specs.Spec) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(socket) //nolint:errcheck // nothing was written
+	defer closeFD(socket)
 	loopback, err := unix.NewIfreq("lo")
 	if err != nil {
 		return err

@@ -85,7 +85,7 @@ func (id ID) signalAndWait(signal unix.Signal, patience time.Duration) (ended bo
 	} else if err != nil {
 		return false, fmt.Errorf("open process %d: %w", id.PID, err)
 	}
-	defer unix.Close(handle) //nolint:errcheck // nothing was written
+	defer unix.Close(handle)
 	now, err := Identify(id.PID)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) || err == nil && now != id {
 		return true, nil

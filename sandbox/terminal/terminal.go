@@ -86,7 +86,7 @@ func Attach(args []string, interrupt func(os.Signal)) *Attachment {
 				interrupt(received)
 			default:
 				seen[received] = true
-				events <- command.Event{Signal: received.(syscall.Signal)} //nolint:errcheck // every os.Signal is one here
+				events <- command.Event{Signal: received.(syscall.Signal)}
 			}
 		}
 	}()
