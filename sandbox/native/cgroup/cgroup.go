@@ -151,7 +151,7 @@ func removeStale(parent string) {
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {
 		var pid int
-		if _, err := fmt.Sscanf(entry.Name(), "sbx-%d\n", &pid); err == nil && pid > 0 && unix.Kill(pid, 0) == unix.ESRCH { //nolint:errorlint // a bare errno
+		if _, err := fmt.Sscanf(entry.Name(), "sbx-%d\n", &pid); err == nil && pid > 0 && unix.Kill(pid, 0) == unix.ESRCH {
 			_ = unix.Rmdir(filepath.Join(parent, entry.Name())) // the kernel refuses one that is in use
 		}
 	}
