@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -132,44 +130,5 @@ func (t *task) readRootPages() error {
 		t.progress.State = state
 	}
 	t.rootChoices = window.ParseChoices(choices)
-	return err
-}
-
-// mountedFiles describes the person's files that the agent's container has mounted read-only.
-func (t *task) mountedFiles() (files []fs.FileInfo) {
-	names := []string{window.Folder}
-	if t.Harness {
-		names = append(names, rootPages...)
-	}
-	for _, name := range names {
-		info, _ := os.Lstat(filepath.Join(t.Project.Path, name)) // a missing one differs too
-		files = append(files, info)
-	}
-	return files
-}
-
-// guardMounts ends the container once an editor or `git clean` has replaced what it had
-// mounted read-only, which takes the mount away. The next container mounts what is there now.
-func (t *task) guardMounts() error {
-	now := t.mountedFiles()
-	if slices.EqualFunc(now, t.mounted, os.SameFile) {
-		return nil
-	}
-	if err := t.endContainer(agent); err != nil {
-		return err
-	}
-	t.progress.remember(restartNotice)
-	if err := t.window.Ensure(); err != nil {
-		return err
-	}
-	if t.Harness && !os.SameFile(now[0], t.mounted[0]) { // the agent could write the new window
-		for _, name := range rootPages {
-			if _, err := t.window.Page(name).Update(func(string) string { return "" }); err != nil {
-				return err
-			}
-		}
-	}
-	_, err := t.container(agent)
-	t.mounted = t.mountedFiles()
 	return err
 }

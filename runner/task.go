@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
+	"os"
 	"strings"
 	"time"
 
@@ -39,7 +39,7 @@ type task struct {
 	progress          progress
 	since             time.Time // when progress.Elapsed was last brought up to date
 	rootChoices       []window.Choice
-	mounted           []fs.FileInfo
+	mounted           []*os.File
 	failedChecks      int
 	restarts          int
 	summary           string
@@ -78,6 +78,7 @@ func (t *task) prepare(ctx context.Context, c *config.Config, flags Flags, job J
 
 // work takes steps until the run ends, and returns why it did.
 func (t *task) work(job Job) error {
+	defer t.dropMounted()
 	if err := t.start(job); err != nil {
 		return err
 	}
@@ -95,7 +96,7 @@ func (t *task) work(job Job) error {
 			return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
 		}
 		cause := t.takeStep()
-		if err := t.saveProgress(); err != nil || cause != nil {
+		if err := errors.Join(t.guardMounts(), t.saveProgress()); err != nil || cause != nil {
 			return cmp.Or(err, cause)
 		}
 	}
@@ -133,11 +134,13 @@ func (t *task) start(job Job) (err error) {
 	if err := t.readRootPages(); err != nil {
 		return err
 	}
+	if err := t.holdMounted(); err != nil {
+		return err
+	}
 	resumed := !t.fresh
 	if err := t.boot(t.Task, []egress.Model{t.model}); err != nil {
 		return err
 	}
-	t.mounted = t.mountedFiles()
 	t.note("model: %s", describeModel(t.model.Model, t.flags))
 	if resumed {
 		t.progress.remember(restartNotice)
