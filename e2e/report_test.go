@@ -83,13 +83,16 @@ func TestReportsShowTheRun(t *testing.T) {
 	w.Run("diff", "--json").Exits(0).Decode(&changes)
 	w.Equal("changes", changes, "[{a modified} {b added}]")
 	w.Run("diff", "99").Exits(1).Says("99")
+
+	w.Write(rig.Files{"sbx.toml": "broken ="})
+	w.Run("diff").Exits(0).Says("+new")
 }
 
 func TestApplyKeepsThePersonsEditsAndChangesNothingOnAConflict(t *testing.T) {
 	t.Parallel()
 	w := reportedRun(t)
 	w.Write(rig.Files{"a": "uno\n2\n3\n4\n5\n"})
-	w.Run("apply").Exits(1).Says("nothing was changed: a")
+	w.Run("apply").Exits(1).Says("nothing was changed: a", "apply again")
 	w.Equal("b was applied", w.Exists("b"), false)
 
 	w.Write(rig.Files{"a": "1\n2\n3\n4\nfive\n"})

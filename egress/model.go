@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -39,7 +40,7 @@ func Permitted(mode config.Mode, m config.Model) error {
 	case err != nil || IsLocal(m):
 		return err
 	case mode == config.Offline:
-		return fmt.Errorf("model %q is remote, and the mode is offline: use a local model, or set mode to mixed", m.Name)
+		return fmt.Errorf("model %q is remote, and the mode is offline: use a local model, or set mode to mixed", cmp.Or(m.Name, m.Endpoint))
 	case m.Remote || mode == config.Online:
 		return nil
 	}
@@ -47,7 +48,7 @@ func Permitted(mode config.Mode, m config.Model) error {
 	if to.looksLocal() {
 		why = "its tag makes Ollama relay it to a cloud"
 	}
-	return fmt.Errorf("model %q is remote (%s): to send your project there, pass --allow-remote or set remote = true for it", m.Name, why)
+	return fmt.Errorf("model %q is remote (%s): to send your project there, pass --allow-remote or set remote = true for it", cmp.Or(m.Name, m.Endpoint), why)
 }
 
 func parseEndpoint(m config.Model) (*url.URL, target, error) {
@@ -112,7 +113,7 @@ func (m *model) settlePrice(capped bool) error {
 	case m.Unpriced && (m.Price == nil || !capped), !m.remote && (m.Price == nil || free):
 		m.Price = nil
 	case m.Price == nil:
-		return errors.New("a remote model needs a price: set price = { input = …, output = … } for it, in USD for a million tokens")
+		return errors.New("a remote model needs a price: set price = { input = …, output = … } in its [[model]], in USD for a million tokens")
 	case !capped:
 		return errors.New("a remote or priced model needs a cap: pass --budget, or set usd under [budget]")
 	}

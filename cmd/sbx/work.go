@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -75,12 +77,10 @@ func (a *app) diffCommand() *cobra.Command {
 func (a *app) applyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "apply", Short: "Merge a run's work into your files, keeping your own edits", Example: "  sbx apply"}
 	return a.onRun(cmd, func(ctx context.Context, r *runner.Run, _ []string) error {
-		options, err := r.Settle(ctx, a.console())
-		if err != nil {
-			return err
-		}
-		applied, err := checkpoint.Apply(ctx, options)
-		if err != nil {
+		applied, err := r.Apply(ctx, a.console())
+		if _, conflict := errors.AsType[*checkpoint.ConflictError](err); conflict {
+			return fmt.Errorf("%w\nSet your version of these aside and apply again, or merge the branch that `sbx status` names", err)
+		} else if err != nil {
 			return err
 		}
 		if a.json {
