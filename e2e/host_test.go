@@ -38,11 +38,11 @@ func requireNoStart(t *testing.T, w *rig.World, texts ...string) []rig.Result {
 		startLoop(w, model, "-d").Wait().Exits(1),
 		w.Shell("echo ran").Exits(125).Prints(""),
 		w.Run("exec", "--", "echo", "ran").Exits(125).Prints(""),
-		w.Run("harness", "--workdir", t.TempDir(), "--task", "do some work", "--endpoint", model.Endpoint(), "--model", "scripted").Exits(1),
+		w.Run("harness", "--task", "do some work", "--endpoint", model.Endpoint(), "--model", "scripted").Exits(1),
 		w.Run("doctor").Exits(1),
 	}
 	for _, result := range results {
-		result.Says(texts...)
+		result.Says(texts...).Omits("no such file")
 	}
 	w.Run("ls", "--all", "--json").Exits(0).Prints("[]\n")
 	left := w.Git("status", "--porcelain") + w.Git("log", "--all", "--format=%s") + w.Git("branch", "--format=%(refname:short)")

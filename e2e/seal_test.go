@@ -66,9 +66,11 @@ func TestPromiseSealedHasItsOwnNamespacesAndNoPrivileges(t *testing.T) {
 		inside.Says(kind + ":[").Omits(own)
 	}
 	const none = "\t0000000000000000\n"
-	w.Run("up", "--", "grep", "-E", "^(Uid|SigBlk|SigIgn|Cap...|NoNewPrivs|Seccomp):", "/proc/self/status").Prints(
-		"Uid:\t1000\t1000\t1000\t1000\nSigBlk:" + none + "SigIgn:" + none +
+	w.Run("up", "--", "grep", "-E", "^(Uid|SigBlk|Cap...|NoNewPrivs|Seccomp):", "/proc/self/status").Prints(
+		"Uid:\t1000\t1000\t1000\t1000\nSigBlk:" + none +
 			"CapInh:" + none + "CapPrm:" + none + "CapEff:" + none + "CapBnd:" + none + "CapAmb:" + none + "NoNewPrivs:\t1\nSeccomp:\t2\n")
+	// Under make, glibc's own signal 32 comes in ignored.
+	w.Run("up", "--", "grep", "-cE", "^SigIgn:.0{8}[08]0{7}$", "/proc/self/status").Prints("1\n")
 	w.Shell(`grep -hE '^(CapPrm|NoNewPrivs|Seccomp):' /proc/1/task/*/status | sort -u`).Prints("CapPrm:" + none + "NoNewPrivs:\t1\nSeccomp:\t2\n")
 }
 

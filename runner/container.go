@@ -96,7 +96,7 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 	project := s.Project.Path
 	work, home := checkpoint.WorkPath(s.checkpoints()), s.workspace.Home()
 	if r == gate {
-		work, home = s.gateFolder, s.path("gate-home")
+		work, home = s.gateFolder, "" // so that nothing an earlier check left there bears on this one
 	}
 	cache := filepath.Join(s.Project.Cache, "projects", s.Project.key, string(r))
 	plan := sandbox.Plan{Dir: project, Limits: withDefaults(s.settings.Resources), Mounts: []sandbox.Mount{
@@ -104,10 +104,8 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 		{Source: cache + "/cache", Target: sandbox.AgentHome + "/.cache", Writable: true},
 		{Source: cache + "/npm", Target: sandbox.AgentHome + "/.npm", Writable: true},
 	}}
-	for _, mount := range plan.Mounts {
-		if err := os.MkdirAll(mount.Source, 0o700); err != nil {
-			return plan, err
-		}
+	if err := errors.Join(os.MkdirAll(cache+"/cache", 0o700), os.MkdirAll(cache+"/npm", 0o700)); err != nil {
+		return plan, err
 	}
 	plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: work, Target: project, Writable: true})
 	if r == agent {
@@ -129,7 +127,8 @@ func (f Folders) addImage(plan *sandbox.Plan, project, dir string, ca []byte) (e
 	plan.Mounts, plan.Masked = append(image.Mounts, plan.Mounts...), append(image.Masked, plan.Masked...)
 	plan.Env = slices.Concat(image.Env, []string{
 		"HOME=" + sandbox.AgentHome, "USER=" + sandbox.AgentName, "LOGNAME=" + sandbox.AgentName, "SHELL=/bin/sh", "LANG=C.UTF-8",
-		"GOMODCACHE=" + sandbox.AgentHome + "/.cache/go-mod", // a cache, so kept out of snapshots
+		// These are caches, and so are kept out of snapshots.
+		"GOMODCACHE=" + sandbox.AgentHome + "/.cache/go-mod", "CARGO_HOME=" + sandbox.AgentHome + "/.cache/cargo",
 	})
 	plan.Root, err = image.Lay(dir, ca)
 	return err

@@ -40,10 +40,7 @@ func (p *Project) Examine(ctx context.Context) (findings []Finding) {
 		findings = append(findings, finding)
 		return err == nil
 	}
-	git, err := exec.LookPath("git")
-	if err != nil {
-		err = errors.New("git is not on PATH, and sbx needs it for workspaces and branches: install it, as with `sudo apt install git`")
-	}
+	git, err := findGit()
 	try("git", git, err)
 	loaded, err := p.settings(Flags{})
 	if try("settings", "valid", err) && loaded.Pending != nil {
@@ -65,6 +62,27 @@ func (p *Project) Examine(ctx context.Context) (findings []Finding) {
 		return append(findings, Finding{"model", Lacking, noModel("", nil).Error()})
 	}
 	return append(findings, Finding{"model", Fine, describeModel(known[0], Flags{})})
+}
+
+func findGit() (string, error) {
+	git, err := exec.LookPath("git")
+	if err != nil {
+		err = errors.New("git is not on PATH, and sbx needs it for workspaces and branches: install it, as with `sudo apt install git`")
+	}
+	return git, err
+}
+
+// checkMachine fails if a run could not start here. It leaves the project alone.
+func (p *Project) checkMachine(ctx context.Context, set config.Resources, waiveLimits bool) error {
+	_, err := findGit()
+	if err := errors.Join(err, p.prepare()); err != nil {
+		return err
+	}
+	inForce, fix, err := p.tryContainer(ctx, set)
+	if err != nil || waiveLimits {
+		return err
+	}
+	return checkLimits(set, inForce, fix)
 }
 
 func (p *Project) tryContainer(ctx context.Context, set config.Resources) (inForce sandbox.Limits, fix string, err error) {

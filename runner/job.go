@@ -56,6 +56,11 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 	if window.StopRequested(p.Path) {
 		return &Result{Ending: endingOf(errStopFile)}, nil
 	}
+	if job.Harness { // in place, a start that fails later leaves pages and a commit in the folder
+		if err := p.checkMachine(ctx, loaded.Config.Resources, flags.WaiveLimits); err != nil {
+			return nil, err
+		}
+	}
 	t := &task{}
 	if err := t.prepare(ctx, &loaded.Config, flags, job, r); err != nil {
 		return nil, err

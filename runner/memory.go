@@ -42,11 +42,11 @@ func (p *progress) remember(past step.Past) {
 	}
 }
 
-func (t *task) loadProgress() error {
-	if err := readJSON(t.path(progressFile), &t.progress); !errors.Is(err, fs.ErrNotExist) {
-		return err
+func (r *Run) loadProgress() (p progress, err error) {
+	if err := readJSON(r.path(progressFile), &p); !errors.Is(err, fs.ErrNotExist) {
+		return p, err
 	}
-	return nil
+	return p, nil
 }
 
 func (t *task) saveProgress() error {

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,41 +57,6 @@ func (r *Run) Status() (Status, error) {
 	}
 	status.Totals, err = r.account(limits.Caps{}).Totals()
 	return status, err
-}
-
-// Settle returns the run's checkpoints once the last snapshot holds all that the run has
-// done, unless it is still running. It waits for a stop to finish, and saves what a crash left.
-// Only that needs the settings, so a run can be looked at while they are broken.
-func (r *Run) Settle(ctx context.Context, console Console) (checkpoint.Options, error) {
-	options := r.checkpoints()
-	if last, err := record.Last(r.RecordPath()); err != nil || last.End != nil {
-		return options, err
-	}
-	loaded, err := r.Project.settings(r.Flags)
-	if err != nil {
-		return options, err
-	}
-	s, err := r.superviseAlone(ctx, console)
-	if _, running := errors.AsType[*RunningError](err); running {
-		return options, nil
-	} else if err != nil {
-		return options, err
-	}
-	s.settings = loaded.Config
-	_, err = s.leave(cmp.Or(s.openWorkspace(), error(&s.previous)))
-	return options, err
-}
-
-// Apply merges the run's work into the person's files.
-func (r *Run) Apply(ctx context.Context, console Console) (checkpoint.Applied, error) {
-	loaded, err := r.Project.settings(r.Flags)
-	if err != nil {
-		return checkpoint.Applied{}, err
-	}
-	if _, err := r.Settle(ctx, console); err != nil {
-		return checkpoint.Applied{}, err
-	}
-	return checkpoint.Apply(ctx, r.checkpointsUnder(loaded.Config))
 }
 
 // ReadRecord calls visit for each entry of the run's record, with each request joined to

@@ -271,6 +271,9 @@ func (s *supervisor) leave(cause error) (Result, error) {
 		result.Spent = s.spent()
 	}
 	if s.fresh {
+		if s.workspace != nil { // closing it writes in the folder that is about to go
+			_, s.workspace = s.workspace.Close(), nil
+		}
 		return result, errors.Join(err, s.discard(), s.release())
 	}
 	return result, errors.Join(err, s.recordEnding(result.Ending), s.release())

@@ -111,7 +111,7 @@ func (t *task) start(job Job) (err error) {
 	if t.fresh {
 		t.begin()
 	}
-	if err := t.loadProgress(); err != nil {
+	if t.progress, err = t.loadProgress(); err != nil {
 		return err
 	}
 	if t.flags.Replay != t.Flags.Replay {
@@ -225,6 +225,7 @@ func (t *task) propose(number int) (proposal step.Proposal, err error) {
 		return proposal, err
 	}
 	t.overBudget.Store(nil)
+	defer time.AfterFunc(15*time.Second, func() { t.say("step %d  waiting for the model", number) }).Stop()
 	retries := 0
 	err = t.converse(t.ctx, step.ProposeService, c, &proposal, func(f frame.Frame) error {
 		var retry step.Retry

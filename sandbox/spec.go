@@ -30,7 +30,7 @@ const InitName = "sbx-init"
 
 // A Mount shows a file or folder of the host inside.
 type Mount struct {
-	Source   string
+	Source   string // empty for a new folder in memory
 	Target   string
 	Writable bool
 	Link     bool // Source is a symbolic link, and is shown as one
@@ -122,6 +122,10 @@ func mounts(shown []Mount) []specs.Mount {
 		{Destination: "/var/tmp", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=1777"}},
 	}
 	for _, m := range shown {
+		if m.Source == "" {
+			all = append(all, specs.Mount{Destination: m.Target, Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=700"}})
+			continue
+		}
 		options := []string{"rbind", "nosuid", "nodev"}
 		if !m.Writable {
 			options = append(options, "rro")

@@ -75,7 +75,7 @@ func (a *app) commands() *cobra.Command {
 		{"Begin", []*cobra.Command{a.doctorCommand(), a.approveCommand()}},
 		{"Run", []*cobra.Command{a.upCommand(), a.execCommand(), a.stopCommand()}},
 		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand()}},
-		{"Take in", []*cobra.Command{a.snapshotsCommand(), a.diffCommand(), a.applyCommand()}},
+		{"Take back, take in", []*cobra.Command{a.snapshotsCommand(), a.diffCommand(), a.restoreCommand(), a.applyCommand()}},
 		{"Prove", []*cobra.Command{a.harnessCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

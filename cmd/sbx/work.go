@@ -74,6 +74,26 @@ func (a *app) diffCommand() *cobra.Command {
 	})
 }
 
+func (a *app) restoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "restore ID",
+		Short:   "Return a run that is not running to a snapshot or step",
+		Example: "  sbx restore 3",
+		Args:    cobra.ExactArgs(1),
+	}
+	return a.onRun(cmd, func(ctx context.Context, r *runner.Run, args []string) error {
+		before, after, err := r.Restore(stoppable(ctx), args[0], a.console())
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return printJSON(map[string]checkpoint.Snapshot{"before": before, "after": after})
+		}
+		a.sayf("run %s is back at %s; `sbx restore --name %[1]s %[3]s` undoes that", r.Name, args[0], before.ID)
+		return nil
+	})
+}
+
 func (a *app) applyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "apply", Short: "Merge a run's work into your files, keeping your own edits", Example: "  sbx apply"}
 	return a.onRun(cmd, func(ctx context.Context, r *runner.Run, _ []string) error {

@@ -1,0 +1,91 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"sbx/checkpoint"
+	"sbx/internal/record"
+	"sbx/runner/step"
+)
+
+// maintain has use work on the workspace of a run that is not running, and return how the run then stands.
+func (r *Run) maintain(ctx context.Context, console Console, use func(*supervisor) (Ending, error)) error {
+	loaded, err := r.Project.settings(r.Flags)
+	if err != nil {
+		return err
+	}
+	s, err := r.superviseAlone(ctx, console)
+	if err != nil {
+		return err
+	}
+	s.settings = loaded.Config
+	ending := s.previous // a request that fails does not change why the run ended
+	if err = s.openWorkspace(); err == nil {
+		var after Ending
+		if after, err = use(s); err == nil {
+			ending = after
+		}
+	}
+	_, unsaved := s.leave(&ending)
+	return errors.Join(err, unsaved)
+}
+
+// Settle returns the run's checkpoints once the last snapshot holds all that the run has
+// done, unless it is still running. It waits for a stop to finish, and saves what a crash left.
+// Only that needs the settings, so a run can be looked at while they are broken.
+func (r *Run) Settle(ctx context.Context, console Console) (checkpoint.Options, error) {
+	last, err := record.Last(r.RecordPath())
+	if err == nil && last.End == nil {
+		err = r.maintain(ctx, console, func(s *supervisor) (Ending, error) { return s.previous, nil })
+	}
+	if _, running := errors.AsType[*RunningError](err); running {
+		err = nil
+	}
+	return r.checkpoints(), err
+}
+
+// Apply merges the run's work into the person's files.
+func (r *Run) Apply(ctx context.Context, console Console) (checkpoint.Applied, error) {
+	loaded, err := r.Project.settings(r.Flags)
+	if err != nil {
+		return checkpoint.Applied{}, err
+	}
+	if _, err := r.Settle(ctx, console); err != nil {
+		return checkpoint.Applied{}, err
+	}
+	return checkpoint.Apply(ctx, r.checkpointsUnder(loaded.Config))
+}
+
+// Restore returns the workspace and the home to a snapshot or step. Restoring before undoes that.
+func (r *Run) Restore(ctx context.Context, id string, console Console) (before, after checkpoint.Snapshot, err error) {
+	err = r.maintain(ctx, console, func(s *supervisor) (Ending, error) {
+		if _, err := s.record.Append(record.Entry{Kind: record.KindStart, Text: "restore " + id}); err != nil {
+			return Ending{}, err
+		}
+		if err := s.snapshot(s.currentStep(), "Before restoring "+id); err != nil {
+			return Ending{}, err
+		}
+		number := s.nextStep()
+		before = s.workspace.Last()
+		if after, err = s.workspace.Restore(s.ctx, id, s.label(number, "Restore "+id)); err != nil {
+			s.cancelStep(number)
+			return Ending{}, err
+		}
+		s.unhanded, s.Finished = true, false
+		_, err := s.record.Append(record.Entry{Kind: record.KindStep, Action: &record.Action{Tool: "restore", Subject: id, Result: "saved as " + after.ID}})
+		return Ending{State: Idle, Reason: "restored to " + id + "; nothing has verified that"},
+			errors.Join(err, s.recordSnapshot(after), s.save(), s.tellOfRestore(id))
+	})
+	return before, after, err
+}
+
+func (s *supervisor) tellOfRestore(id string) error {
+	p, err := s.loadProgress()
+	if err != nil {
+		return err
+	}
+	p.remember(step.Past{Result: fmt.Sprintf("The person returned the files to snapshot or step %s. Later changes are undone, whatever STATE.md says: look before you go on.", id)})
+	return writeJSON(s.path(progressFile), p)
+}
