@@ -21,7 +21,7 @@ func (p *Proxy) Environment(proxyURL, caPath string) []string {
 	for _, s := range p.secrets {
 		env = append(env, s.name+"="+s.placeholder)
 	}
-	return append(env, p.registryEnv...)
+	return append(env, p.settings().env...)
 }
 
 // Placeholder returns what stands for a secret inside, or "" when there is no such secret.

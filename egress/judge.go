@@ -11,9 +11,6 @@ import (
 	"sbx/internal/record"
 )
 
-// overrideHeaders make some servers act on another method or path than the one judged.
-var overrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url"}
-
 func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	if !p.enter() {
 		panic(http.ErrAbortHandler)
@@ -71,39 +68,6 @@ func (p *Proxy) secretsFor(to target, secure bool) []*secret {
 	return slices.DeleteFunc(slices.Clone(p.secrets), func(s *secret) bool {
 		return !s.boundTo(to) || slices.ContainsFunc(p.models, func(m *model) bool { return m.key == s && sameHost(m.to.host, to.host) })
 	})
-}
-
-// locate puts the request's destination in normal form.
-func (x *exchange) locate() *refusal {
-	r, client := x.in, clientOf(x.in)
-	x.secure = client.tunnel != nil || r.URL.Scheme == "https"
-	x.to, x.path.escaped = target{host: r.Host}, sentPath(r.URL)
-	to, err := parseTarget(r.Host, schemePort(x.secure))
-	if err != nil {
-		return refuse(ruleMalformed, "%v", err)
-	}
-	x.to = to
-	switch {
-	case r.URL.IsAbs() && (r.URL.Scheme != scheme(x.secure) || r.URL.Opaque != ""):
-		return refuse(ruleMalformed, "only http and https URLs are carried, and only https inside a tunnel")
-	case client.tunnel != nil && to != *client.tunnel:
-		return refuse(ruleTunnel, "this tunnel leads to %s: open another for that host", client.tunnel)
-	case client.localPort != 0 && (x.secure || !to.is(target{localhost, client.localPort})):
-		return refuse(ruleTunnel, "this port leads to http://localhost:%d and nowhere else", client.localPort)
-	case client.tunnel == nil && client.localPort == 0 && !r.URL.IsAbs():
-		return refuse(ruleMalformed, "this is the proxy's own port: send it a whole URL, or CONNECT")
-	case !slices.Contains(methods, r.Method):
-		return refuse(ruleMalformed, "only the methods %s are carried", strings.Join(methods, ", "))
-	}
-	if i := slices.IndexFunc(overrideHeaders, func(name string) bool { return r.Header[name] != nil }); i >= 0 {
-		return refuse(ruleMalformed, "%s would change what the request does: leave it out", overrideHeaders[i])
-	}
-	path, err := parsePath(x.path.escaped)
-	if err != nil {
-		return refuse(ruleMalformed, "%v", err)
-	}
-	x.path, x.accesses = path, accessesOf(r, to, path)
-	return nil
 }
 
 func explain(r record.Request) string {

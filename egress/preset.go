@@ -47,6 +47,23 @@ func findPreset(name string) (preset, error) {
 	return preset{}, fmt.Errorf("there is no preset %q: use preset:go, preset:npm, preset:pip or preset:cargo", name)
 }
 
+// An expansion is the person's lists with presets and services spelt out, and what makes tools inside follow them.
+type expansion struct {
+	allow, deny []rule
+	env         []string
+	files       map[string]string // by path inside
+}
+
+func expand(ctx context.Context, cfg Config) (e expansion, err error) {
+	if e.allow, e.env, err = expandRules(ctx, cfg.Network.Allow, cfg.CacheDir); err != nil {
+		return e, fmt.Errorf("allow under [network]: %w", err)
+	}
+	if e.deny, _, err = expandRules(ctx, cfg.Network.Deny, cfg.CacheDir); err != nil {
+		return e, fmt.Errorf("deny under [network]: %w", err)
+	}
+	return e, nil
+}
+
 // expandRules parses entries, and returns with their rules the variables that point tools at the presets' registries.
 func expandRules(ctx context.Context, entries []string, cacheDir string) (rules []rule, env []string, err error) {
 	for _, entry := range entries {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"sync"
@@ -16,9 +15,7 @@ import (
 	"github.com/elazarl/goproxy"
 	"golang.org/x/sync/semaphore"
 
-	"sbx/internal/config"
 	"sbx/internal/record"
-	"sbx/limits"
 )
 
 const (
@@ -28,32 +25,11 @@ const (
 	idleTimeout   = 5 * time.Minute
 )
 
-// A Config is one run's policy. Its functions are called from many goroutines, before the
-// client is answered. They must return quickly, and must not call Close, which waits for them.
-type Config struct {
-	Mode     config.Mode
-	Network  config.Network
-	Secrets  []config.Secret
-	Models   []Model
-	Account  *limits.Account
-	Record   *record.Writer
-	CacheDir string // for the answers of slow tools
-
-	OnRefusal func(record.Request) // Rule is RuleBudget when a cap refused it
-	OnFault   func(error)          // the record or the ledger failed: the run must halt
-}
-
 // A Proxy serves one run's containers.
 type Proxy struct {
-	mode        config.Mode
-	policy      policy
-	registryEnv []string
-	secrets     []*secret
-	models      []*model
-	account     *limits.Account
+	judging
 
 	authority *authority
-	resolver  *resolver
 	upstream  *upstream
 	journal   *journal
 	front     *goproxy.ProxyHttpServer
@@ -76,8 +52,6 @@ func New(ctx context.Context, cfg Config) (*Proxy, error) {
 		return nil, errors.New("the proxy needs a record")
 	}
 	p := &Proxy{
-		mode:    cfg.Mode,
-		account: cfg.Account,
 		journal: &journal{record: cfg.Record, onRefusal: cfg.OnRefusal, onFault: cfg.OnFault, floods: map[string]*flood{}},
 		slots:   make(chan struct{}, maxConnections),
 		bodies:  semaphore.NewWeighted(maxCallBodies),
@@ -101,39 +75,6 @@ func New(ctx context.Context, cfg Config) (*Proxy, error) {
 		ErrorLog:                     discardLog(), // it would print the agent's bytes
 	}
 	return p, nil
-}
-
-func (p *Proxy) load(ctx context.Context, cfg Config) (err error) {
-	if p.resolver, err = newResolver(cfg.Network.Hosts); err != nil {
-		return err
-	}
-	if p.upstream, err = newUpstream(p.life, cfg.Network.CA); err != nil {
-		return err
-	}
-	if p.policy.allow, p.registryEnv, err = expandRules(ctx, cfg.Network.Allow, cfg.CacheDir); err != nil {
-		return fmt.Errorf("allow under [network]: %w", err)
-	}
-	if p.policy.deny, _, err = expandRules(ctx, cfg.Network.Deny, cfg.CacheDir); err != nil {
-		return fmt.Errorf("deny under [network]: %w", err)
-	}
-	for _, from := range cfg.Secrets {
-		s, err := loadSecret(ctx, from)
-		if err != nil {
-			return fmt.Errorf("secret %s: %w", from.Name, err)
-		}
-		p.secrets = append(p.secrets, s)
-	}
-	for _, from := range cfg.Models {
-		m, err := p.newModel(from)
-		if err != nil {
-			return err
-		}
-		p.models = append(p.models, m)
-	}
-	if p.authority, err = newAuthority(); err != nil {
-		return fmt.Errorf("make the proxy's CA: %w", err)
-	}
-	return nil
 }
 
 // Serve takes l as one container's proxy port, and returns at once. l is served until

@@ -10,6 +10,7 @@ import (
 
 	"sbx/egress"
 	"sbx/internal/config"
+	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/step"
 	"sbx/runner/window"
@@ -96,7 +97,7 @@ func (t *task) overrides() (overrides []step.Override, err error) {
 		i := slices.IndexFunc(t.progress.Choices, func(made window.Choice) bool { return made.Number == c.Number })
 		if i >= 0 && t.progress.Choices[i].Override != c.Override {
 			t.progress.Choices[i].Override = c.Override
-			t.note("override of %s: %s", c.ID(), cmp.Or(render.Line(c.Override, 500), "withdrawn"))
+			t.tell(record.KindOverride, "override of %s: %s", c.ID(), cmp.Or(render.Line(c.Override, 500), "withdrawn"))
 		}
 	}
 	for _, c := range slices.Concat(choices, t.rootChoices) {

@@ -3,16 +3,11 @@ package runner
 import (
 	"net/netip"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
 
 	"sbx/egress"
 	"sbx/internal/config"
-	"sbx/internal/money"
-	"sbx/internal/record"
-	"sbx/limits"
 	"sbx/sandbox"
 )
 
@@ -23,19 +18,8 @@ var proxyAddress = netip.AddrPortFrom(loopback, 983)
 
 func proxyURL() string { return "http://" + proxyAddress.String() }
 
-func (s *supervisor) openProxy(models []egress.Model) error {
-	s.account = s.Run.account(limits.Caps{Run: s.settings.Budget.USD, Daily: s.settings.Budget.DailyUSD})
-	if err := s.account.ForfeitOpen(); err != nil {
-		return err
-	}
-	proxy, err := egress.New(s.ctx, egress.Config{
-		Mode: s.settings.Mode, Network: s.settings.Network, Secrets: s.settings.Secrets, Models: models,
-		Account: s.account, Record: s.record, CacheDir: filepath.Join(s.Project.Cache, "presets"),
-		OnRefusal: s.onRefusal, OnFault: s.halt,
-	})
-	if err != nil {
-		return err
-	}
+// useProxy makes proxy the way out of the containers that are started from now on.
+func (s *supervisor) useProxy(proxy *egress.Proxy, models []egress.Model) {
 	s.sealMu.Lock()
 	defer s.sealMu.Unlock()
 	s.proxy, s.localPorts = proxy, proxy.LocalPorts()
@@ -46,7 +30,6 @@ func (s *supervisor) openProxy(models []egress.Model) error {
 			s.localPorts = append(s.localPorts, port)
 		}
 	}
-	return nil
 }
 
 func loopbackPort(model config.Model) uint16 {
@@ -73,35 +56,4 @@ func (s *supervisor) connect(container *sandbox.Container) error {
 		s.proxy.ServeLocal(listener, port)
 	}
 	return nil
-}
-
-// refusals keeps the person from being told of one host twice, or of hosts without end.
-type refusals struct {
-	mu    sync.Mutex
-	hosts []string
-}
-
-func (s *supervisor) onRefusal(request record.Request) {
-	if request.Rule == egress.RuleBudget {
-		s.overBudget.Store(&request.Reason)
-		if s.looping { // the run pauses, and says so then
-			return
-		}
-	}
-	const mostHosts = 20
-	s.refusals.mu.Lock()
-	defer s.refusals.mu.Unlock()
-	if len(s.refusals.hosts) < mostHosts && !slices.Contains(s.refusals.hosts, request.Host) {
-		s.refusals.hosts = append(s.refusals.hosts, request.Host)
-		s.say("refused %s %s: %s", request.Method, request.Host, request.Reason)
-	}
-}
-
-// spent is for showing. A ledger that cannot be read stops paid calls by itself.
-func (s *supervisor) spent() money.Micros {
-	if s.account == nil {
-		return 0
-	}
-	totals, _ := s.account.Totals()
-	return totals.Spent
 }

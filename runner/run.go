@@ -31,6 +31,7 @@ const (
 	manifestFile = "run.json"
 	progressFile = "progress.json"
 	recordFile   = "record.jsonl"
+	sentFolder   = "sent"       // copies of what remote models were sent
 	outputFile   = "output.txt" // what a detached supervisor prints
 	spareWindow  = "window"
 )
@@ -56,7 +57,9 @@ type manifest struct {
 	Finished  bool      `json:"finished,omitempty"`
 	Harness   bool      `json:"harness,omitempty"`
 	HasWindow bool      `json:"has_window,omitempty"`
-	SetUp     string    `json:"set_up,omitempty"` // the setup command that has run in the workspace
+	SetUp     string    `json:"set_up,omitempty"`  // the setup command that has run in the workspace
+	Allowed   []string  `json:"allowed,omitempty"` // rules that `sbx allow` and `sbx deny` gave this run
+	Denied    []string  `json:"denied,omitempty"`
 	Flags     Flags     `json:"flags"`
 }
 

@@ -226,11 +226,13 @@ func (s *supervisor) currentStep() int {
 
 func (s *supervisor) say(format string, args ...any) { s.console.Say(fmt.Sprintf(format, args...)) }
 
-// note says something and keeps it in the record. A run that cannot be recorded halts.
-func (s *supervisor) note(format string, args ...any) {
+func (s *supervisor) note(format string, args ...any) { s.tell(record.KindNote, format, args...) }
+
+// tell says something and keeps it in the record. A run that cannot be recorded halts.
+func (s *supervisor) tell(kind record.Kind, format string, args ...any) {
 	text := render.Cut(fmt.Sprintf(format, args...), 2000)
 	s.console.Say(text)
-	if _, err := s.record.Append(record.Entry{Kind: record.KindNote, Text: text}); err != nil {
+	if _, err := s.record.Append(record.Entry{Kind: kind, Text: text}); err != nil {
 		s.halt(err)
 	}
 }

@@ -24,6 +24,7 @@ type Config struct {
 	CommandTimeout time.Duration
 	Models         []Model // in order of preference
 	Network        Network
+	Services       map[string]Service
 	Secrets        []Secret
 	Budget         Budget
 	Resources      Resources
@@ -74,11 +75,15 @@ type Price struct {
 
 // Network is the destination policy.
 type Network struct {
-	Allow []string
-	Deny  []string
-	Hosts map[string]netip.Addr
-	CA    string // absolute path of certificates that are also trusted upstream
+	Allow    []string
+	Deny     []string
+	Hosts    map[string]netip.Addr
+	CA       string        // absolute path of certificates that are also trusted upstream
+	KeepSent time.Duration // how long what a remote model was sent can be read back
 }
+
+// A Service is a package source or an outside service, in its two forms. Either may be empty.
+type Service struct{ Local, Remote string }
 
 // A Secret is a value that the proxy puts into requests to its hosts.
 type Secret struct {

@@ -141,7 +141,7 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 		Skill: f.in("skill.md"), ShortSkill: f.in("skill.md"), CommandTimeout: 90 * time.Second,
 		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{3 * money.Dollar, 150_000}}},
 		Network: Network{
-			[]string{"a.test"}, []string{"b.test"}, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, f.in("ca.pem"),
+			[]string{"a.test"}, []string{"b.test"}, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, f.in("ca.pem"), 0,
 		},
 		Secrets:   []Secret{{"KEY", "file:" + f.in("key.txt"), []string{"api.example.test"}}},
 		Budget:    Budget{new(20 * money.Dollar), new(money.Micros(50_500_000)), 48 * time.Hour, 900},

@@ -22,14 +22,12 @@ const (
 	KindStep     Kind = "step"     // an action or a command ended
 	KindSnapshot Kind = "snapshot" // the workspace was saved
 	KindGate     Kind = "gate"     // the supervisor ran a gate
-	KindNote     Kind = "note"     // a retry, an override, a hand-back and the like
+	KindPolicy   Kind = "policy"   // from here on, requests are judged by this
+	KindGrant    Kind = "grant"    // the person allowed or denied something, for a run or for good
+	KindApproval Kind = "approval" // the person approved the project's file, or answered the first question
+	KindOverride Kind = "override" // the person overrode a choice
+	KindNote     Kind = "note"     // a retry, a hand-back and the like
 	KindEnd      Kind = "end"      // the supervisor let go of the run
-)
-
-// The verdicts on a request.
-const (
-	Allowed = "allowed"
-	Refused = "refused"
 )
 
 // An Entry is one line. The Writer fills in all that comes before Kind.
@@ -40,8 +38,9 @@ type Entry struct {
 	Time   time.Time `json:"time"`
 	Step   int       `json:"step"`
 
-	Kind Kind   `json:"kind"`
-	Text string `json:"text,omitempty"`
+	Kind   Kind    `json:"kind"`
+	Text   string  `json:"text,omitempty"`
+	Policy *Policy `json:"policy,omitempty"`
 	*Request
 	*Response
 	*Cost
@@ -49,29 +48,6 @@ type Entry struct {
 	*Snapshot
 	*Gate
 	*End
-}
-
-// A Request is the proxy's judgement of one request. Its entry also has a Cost:
-// the reservation, marked as an estimate, or zero.
-type Request struct {
-	Host    string `json:"host"`
-	Port    uint16 `json:"port"`
-	Method  string `json:"method"`
-	Path    string `json:"path"`
-	Verdict string `json:"verdict"`
-	Rule    string `json:"rule"`
-	Reason  string `json:"reason,omitempty"`
-	Model   string `json:"model,omitempty"`
-}
-
-// A Response is how an allowed request ended. Its entry also has the settled Cost.
-type Response struct {
-	Of       int64  `json:"of"`     // Seq of the request's entry
-	Status   int    `json:"status"` // zero when no answer came
-	Address  string `json:"address,omitempty"`
-	Sent     int64  `json:"bytes_sent"`
-	Received int64  `json:"bytes_received"`
-	Error    string `json:"error,omitempty"`
 }
 
 // A Cost is what a request was charged.
