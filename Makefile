@@ -21,8 +21,9 @@ lint:
 	go vet ./...
 	GOARCH=arm64 go vet ./...
 
+# ONLY may name some of the parts: start, commands, proxy.
 bench: build
-	scripts/with-tools bench go run ./e2e/bench bin/sbx
+	scripts/with-tools bench go run ./e2e/bench bin/sbx $(ONLY)
 
 install: build
 	install -D -m 755 bin/sbx '$(DESTDIR)$(PREFIX)/bin/sbx'

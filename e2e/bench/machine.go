@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -14,15 +16,13 @@ import (
 )
 
 // The user exists only in the benchmark's mount namespace. Podman needs its subordinate ids.
-const (
-	userID = 61000
-	image  = "localhost/bench"
-)
+const userID = 61000
 
 // A machine is the scratch folder, set up as one user's workstation.
 type machine struct {
-	dir string
-	env []string
+	dir     string
+	env     []string
+	daemons []*exec.Cmd
 }
 
 func (m *machine) path(name string) string { return filepath.Join(m.dir, name) }
@@ -33,15 +33,19 @@ func newMachine(scratch, binary string) (*machine, error) {
 		"HOME=" + m.path("home"), "PATH=" + m.path("bin") + ":" + os.Getenv("PATH"), "XDG_RUNTIME_DIR=" + m.path("run"),
 		"DOCKER_HOST=unix://" + m.path("docker.sock"), "DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + m.path("no-bus"),
 	}
-	err := m.asRoot(fmt.Sprintf(`ip link set lo up && chmod 755 . && mkdir home run bin && cp "$1" bin/sbx && chown %d:%[1]d home run`, userID), binary)
+	err := m.asRoot(fmt.Sprintf(`ip link set lo up && chmod 755 . && mkdir home run bin && cp "$1" bin/sbx && cp "$2" bin/%s && chown %d:%[2]d home run`,
+		clientName, userID), binary, fmt.Sprintf("/proc/%d/exe", os.Getpid()))
 	for name, line := range map[string]string{
 		"passwd": fmt.Sprintf("bench:x:%d:%[1]d::%s:/bin/sh\n", userID, m.path("home")),
-		"subuid": "bench:3000000:65536\n", "subgid": "bench:3000000:65536\n",
+		"subuid": "bench:3000000:65536\n", "subgid": "bench:3000000:65536\n", "hosts": "\n127.0.0.1 " + originName + "\n",
 	} {
 		present, unread := os.ReadFile("/etc/" + name)
 		err = errors.Join(err, unread, os.WriteFile(m.path(name), append(present, line...), 0o644), unix.Mount(m.path(name), "/etc/"+name, "", unix.MS_BIND, ""))
 	}
-	return m, err
+	if err != nil {
+		return nil, err
+	}
+	return m, m.makeProjects()
 }
 
 func (m *machine) asRoot(script string, args ...string) error {
@@ -53,8 +57,8 @@ func (m *machine) asRoot(script string, args ...string) error {
 // command prepares a program of the user's, in a folder of their home.
 func (m *machine) command(dir string, args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...)
-	if args[0] == "sbx" {
-		cmd = exec.Command(m.path("bin/sbx"), args[1:]...)
+	if args[0] == "sbx" || args[0] == clientName {
+		cmd = exec.Command(m.path("bin/"+args[0]), args[1:]...)
 	}
 	cmd.Dir, cmd.Env = filepath.Join(m.path("home"), dir), m.env
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: userID, Gid: userID}}
@@ -81,35 +85,34 @@ func await(ready func() error) (err error) {
 	return err
 }
 
-func (m *machine) startDocker() (stop func(), err error) {
-	if err := os.WriteFile(m.path("docker.json"), []byte("{}"), 0o644); err != nil {
-		return nil, err
+// daemon starts cmd for the rest of this part, and returns once ready succeeds.
+func (m *machine) daemon(cmd *exec.Cmd, ready func() error) error {
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
+	if err := cmd.Start(); err != nil {
+		return err
 	}
-	// With a /run of its own, it starts its own containerd and finds no other.
-	daemon := exec.Command("unshare", "-m", "sh", "-c", `mount -t tmpfs tmpfs /run && exec dockerd "$@"`, "-",
-		"--bridge=none", "--iptables=false", "--ip-forward=false", "--config-file", m.path("docker.json"), "--data-root", m.path("docker"),
-		"--host", "unix://"+m.path("docker.sock"), "--group", fmt.Sprint(userID))
-	daemon.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	if err := daemon.Start(); err != nil {
-		return nil, err
-	}
-	stop = func() { _, _ = daemon.Process.Signal(syscall.SIGTERM), daemon.Wait() }
-	if err := await(m.do("", "docker", "info")); err != nil {
-		stop()
-		return nil, err
-	}
-	return stop, nil
+	m.daemons = append(m.daemons, cmd)
+	return await(ready)
 }
 
-var podman = []string{"podman", "--runtime", "runc", "--storage-driver", "overlay", "--cgroup-manager", "cgroupfs", "--events-backend", "none"}
+func (m *machine) stopDaemons() (err error) {
+	for _, cmd := range m.daemons {
+		err = errors.Join(err, cmd.Process.Signal(syscall.SIGTERM))
+		_ = cmd.Wait() // most report the signal
+	}
+	m.daemons = nil
+	return err
+}
 
-// stopPodman ends the process that keeps Podman's user namespace.
-func (m *machine) stopPodman() { _ = m.do("", append(podman, "system", "migrate")...)() }
-
-// loadImages gives both engines the smallest image that can run a command.
-func (m *machine) loadImages() error {
-	err := m.asRoot(`mkdir -p root/bin && cp "$(command -v busybox)" root/bin/ && for name in true sh sleep; do ln -s busybox root/bin/$name; done && tar -cf image.tar -C root .`)
-	return errors.Join(err, m.do("", "docker", "import", m.path("image.tar"), image)(), m.do("", append(podman, "import", m.path("image.tar"), image)...)())
+// holdOpen keeps a container up in the project, for `sbx exec`, and returns its supervisor.
+func (m *machine) holdOpen(project string, flags ...string) (*exec.Cmd, error) {
+	cmd := m.command(project, slices.Concat([]string{"sbx", "up"}, flags, []string{"--", "sleep", "3000"})...)
+	return cmd, m.daemon(cmd, func() error {
+		if output, err := m.command(project, "sbx", "status", "--json").Output(); !bytes.Contains(output, []byte(`"state":"running"`)) {
+			return errors.Join(errors.New("sbx did not start"), err)
+		}
+		return m.do(project, "sbx", "exec", "--", "true")()
+	})
 }
 
 // makeProjects makes repositories of real source: one package of Go's library, and all of it.

@@ -1,0 +1,42 @@
+package main
+
+import "fmt"
+
+// benchCommands times what a user calls, in a small project and a large one.
+func (m *machine) benchCommands() error {
+	if err := printTables(m.commands("small"), m.commands("large")); err != nil {
+		return err
+	}
+	if _, err := m.holdOpen("busy"); err != nil {
+		return err
+	}
+	sbx := func(args ...string) func() (float64, error) {
+		return timed(m.do("busy", append([]string{"sbx"}, args...)...))
+	}
+	return printTables(table{"In a running sandbox, ms", rounds, []trial{
+		{name: "`sbx exec -- true`", measure: sbx("exec", "--", "true")},
+		{name: "`sbx allow`", measure: sbx("allow", "docs.example.test")},
+		{name: "`sbx deny`", measure: sbx("deny", "docs.example.test")},
+		{name: "`sbx why`", measure: sbx("why", "docs.example.test")},
+	}})
+}
+
+func (m *machine) commands(project string) table {
+	files, _ := m.command(project, "sh", "-c", "git ls-files | wc -l | tr -d '\n'").Output() // it only labels the table
+	sbx := func(args ...string) func() (float64, error) {
+		return timed(m.do(project, append([]string{"sbx"}, args...)...))
+	}
+	return table{fmt.Sprintf("A project of %s files, ms", files), 5, []trial{
+		{name: "A new run, with 100 steps that each change a file", measure: sbx("up", "--replay", "../steps.jsonl", "take notes")},
+		{name: "`sbx status`", measure: sbx("status")},
+		{name: "`sbx ls`", measure: sbx("ls")},
+		{name: "`sbx log`", measure: sbx("log")},
+		{name: "`sbx audit`", measure: sbx("audit")},
+		{name: "`sbx diff`", measure: sbx("diff")},
+		{name: "`sbx up -- true`", measure: sbx("up", "--", "true")},
+		{name: "`sbx up -- CMD` that changes a file", measure: sbx("up", "--", "sh", "-c", "echo more >>notes.txt")},
+		{name: "`sbx apply`", measure: sbx("apply")},
+		{name: "`sbx restore` of one file", measure: sbx("restore", "50")},
+		{name: "`git status`, for scale", measure: timed(m.do(project, "git", "status"))},
+	}}
+}

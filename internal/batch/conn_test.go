@@ -1,0 +1,80 @@
+package batch
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"net"
+	"testing"
+	"time"
+)
+
+type counted struct {
+	net.Conn
+	writes int
+}
+
+func (c *counted) Write(p []byte) (int, error) {
+	c.writes++
+	return c.Conn.Write(p)
+}
+
+func pair(t *testing.T) (near *counted, far net.Conn) {
+	a, b := net.Pipe()
+	t.Cleanup(func() { _, _ = a.Close(), b.Close() })
+	if err := b.SetDeadline(time.Now().Add(time.Minute)); err != nil {
+		t.Fatal(err)
+	}
+	return &counted{Conn: a}, b
+}
+
+func TestAnyMixOfSizesArrivesWholeAndInOrder(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{})
+	want := make([]byte, 8<<20)
+	_, _ = random.Read(want)
+	near, far := pair(t)
+	go func() {
+		conn, sizes := New(near), []int{1, 100, bulk - 1, bulk, bulk, bulk + 22, capacity / 4, capacity + 1}
+		defer conn.Close()
+		for rest := want; len(rest) > 0; {
+			n, err := conn.Write(rest[:min(len(rest), sizes[random.Uint64()%uint64(len(sizes))])])
+			if err != nil {
+				return
+			}
+			rest = rest[n:]
+		}
+	}()
+	if got, err := io.ReadAll(New(far)); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("got %d bytes of %d, %v", len(got), len(want), err)
+	}
+}
+
+func TestBulkWritesAreGatheredAndTheLastIsNotKept(t *testing.T) {
+	const writes = 1000
+	near, far := pair(t)
+	conn := New(near)
+	go func() {
+		for range writes {
+			_, _ = conn.Write(make([]byte, bulk))
+		}
+	}()
+	if _, err := io.CopyN(io.Discard, far, writes*bulk); err != nil {
+		t.Fatal(err)
+	}
+	if err := conn.Flush(); err != nil || near.writes >= writes {
+		t.Errorf("%d writes, %v", near.writes, err)
+	}
+}
+
+func TestAWriteThatWasPutOffStillReportsItsFailure(t *testing.T) {
+	near, far := pair(t)
+	conn := New(near)
+	_ = far.Close()
+	_, _ = conn.Write(make([]byte, bulk))
+	if err := conn.Flush(); err == nil {
+		t.Error("the flush succeeded")
+	}
+	if _, err := conn.Write([]byte("x")); err == nil {
+		t.Error("a later write succeeded")
+	}
+}
