@@ -50,6 +50,7 @@ func findPreset(name string) (preset, error) {
 // An expansion is the person's lists with presets and services spelt out, and what makes tools inside follow them.
 type expansion struct {
 	allow, deny []rule
+	remote      []string // the text of rules that count as remote at any address
 	env         []string
 	files       map[string]string // by path inside
 }

@@ -20,8 +20,12 @@ const harnessKey = "AGENT_API_KEY"
 // replayModel stands where no server is: the proxy answers for it from the recording.
 var replayModel = config.Model{Name: "recording", Endpoint: "http://127.0.0.1:1/v1", API: config.Chat, Context: 128 << 10}
 
-// chooseModel returns the loop's model, complete, and leaves in c only the secrets that the run needs.
+// chooseModel returns the loop's model, complete, and leaves in c only the models and secrets that the run needs.
 func chooseModel(ctx context.Context, c *config.Config, f Flags, harness bool) (egress.Model, error) {
+	// The harness contract allows no request but the steps' own, unless a promise hangs on the answer.
+	if f.Replay == "" && (!harness || c.Mode == config.Offline || len(c.Confidential) > 0) {
+		c.Models = models.MarkRelayed(ctx, f.withEndpoint(c.Models), func(m config.Model) bool { return f.selects(m) && egress.IsLocal(m) })
+	}
 	model, err := pickModel(ctx, *c, f)
 	if err != nil {
 		return egress.Model{}, err
@@ -31,24 +35,24 @@ func chooseModel(ctx context.Context, c *config.Config, f Flags, harness bool) (
 		c.Secrets = append(c.Secrets, config.Secret{Name: harnessKey, From: "env:" + harnessKey})
 	}
 	model.Context, model.Reply = cmp.Or(f.ContextTokens, model.Context), cmp.Or(f.ReplyTokens, model.Reply)
-	// The harness contract allows no request but the steps' own.
 	model, err = models.Complete(ctx, model, !harness && f.Replay == "" && egress.IsLocal(model))
 	// A cap that the person set needs a price to hold, under the harness contract too.
 	chosen := egress.Model{Model: model, Unpriced: harness && !isCapped(c.Budget)}
-	dropUnusedKeys(c, []egress.Model{chosen})
+	keepOnly(c, []egress.Model{chosen})
 	return chosen, err
 }
 
 func isCapped(b config.Budget) bool { return b.USD != nil || b.DailyUSD != nil }
 
+func isAffordable(m config.Model, b config.Budget) bool {
+	return m.Price == nil && egress.IsLocal(m) || m.Price != nil && isCapped(b)
+}
+
 func pickModel(ctx context.Context, c config.Config, f Flags) (config.Model, error) {
 	if f.Replay != "" {
 		return replayModel, nil
 	}
-	candidates := slices.DeleteFunc(slices.Clone(c.Models), func(m config.Model) bool { return !f.selects(m) })
-	if len(candidates) == 0 && f.Endpoint != "" {
-		candidates = []config.Model{{Name: f.Model, Endpoint: f.Endpoint}}
-	}
+	candidates := slices.DeleteFunc(f.withEndpoint(c.Models), func(m config.Model) bool { return !f.selects(m) })
 	if len(candidates) == 0 {
 		found := models.Discover(ctx)
 		if i := slices.IndexFunc(found, f.selects); i >= 0 && f.Model != "" {
@@ -56,9 +60,15 @@ func pickModel(ctx context.Context, c config.Config, f Flags) (config.Model, err
 		}
 		return config.Model{}, noModel(f.Model, slices.Concat(c.Models, found))
 	}
+	if c.Mode == config.Online {
+		preferred := func(m config.Model) bool { return !egress.IsLocal(m) && isAffordable(m, c.Budget) }
+		if i := slices.IndexFunc(candidates, preferred); i >= 0 {
+			candidates = candidates[i:]
+		}
+	}
 	var refusals error
 	for _, model := range candidates {
-		model = f.permit(model)
+		model = f.permit(c.Mode, model)
 		err := egress.Permitted(c.Mode, model)
 		if err == nil {
 			return model, nil
@@ -72,8 +82,17 @@ func (f Flags) selects(m config.Model) bool {
 	return (f.Endpoint == "" || f.Endpoint == m.Endpoint) && (f.Model == "" || f.Model == m.Name || f.Model+":latest" == m.Name)
 }
 
-func (f Flags) permit(m config.Model) config.Model {
-	m.Remote = m.Remote || f.AllowRemote && !egress.IsLocal(m)
+// withEndpoint returns a copy of configured, with the model that --endpoint names if that is not among them.
+func (f Flags) withEndpoint(configured []config.Model) []config.Model {
+	all := slices.Clone(configured)
+	if f.Endpoint != "" && !slices.ContainsFunc(all, f.selects) {
+		all = append(all, config.Model{Name: f.Model, Endpoint: f.Endpoint})
+	}
+	return all
+}
+
+func (f Flags) permit(mode config.Mode, m config.Model) config.Model {
+	m.Remote = m.Remote || (f.AllowRemote || mode == config.Online) && !egress.IsLocal(m)
 	return m
 }
 
@@ -94,24 +113,27 @@ func noModel(wanted string, known []config.Model) error {
 }
 
 // commandModels returns the configured models that a command may call, and leaves in c
-// only the secrets that the run needs. The proxy refuses the others like any unlisted host.
+// only those and the secrets that the run needs. The proxy refuses the others like any unlisted host.
 func commandModels(c *config.Config, f Flags) (usable []egress.Model) {
-	for _, model := range c.Models {
-		model = f.permit(model)
-		affordable := model.Price == nil && !model.Remote || model.Price != nil && isCapped(c.Budget)
-		if affordable && egress.Permitted(c.Mode, model) == nil {
+	for _, model := range models.MarkRelayed(context.Background(), c.Models, egress.IsLocal) {
+		model = f.permit(c.Mode, model)
+		if isAffordable(model, c.Budget) && egress.Permitted(c.Mode, model) == nil {
 			usable = append(usable, egress.Model{Model: model})
 		}
 	}
-	dropUnusedKeys(c, usable)
+	keepOnly(c, usable)
 	return usable
 }
 
-// dropUnusedKeys drops the keys of models that are not in use, which would otherwise
+// keepOnly drops the models that are not in use, and their keys, which would otherwise
 // have to be readable, and could be spent unmetered through an allow rule.
-func dropUnusedKeys(c *config.Config, used []egress.Model) {
+func keepOnly(c *config.Config, used []egress.Model) {
 	c.Secrets = slices.DeleteFunc(slices.Clone(c.Secrets), func(secret config.Secret) bool {
 		return slices.ContainsFunc(c.Models, func(m config.Model) bool { return m.Secret == secret.Name }) &&
 			!slices.ContainsFunc(used, func(m egress.Model) bool { return m.Secret == secret.Name })
 	})
+	c.Models = nil
+	for _, m := range used {
+		c.Models = append(c.Models, m.Model)
+	}
 }

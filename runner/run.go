@@ -60,6 +60,7 @@ type manifest struct {
 	SetUp     string    `json:"set_up,omitempty"`  // the setup command that has run in the workspace
 	Allowed   []string  `json:"allowed,omitempty"` // rules that `sbx allow` and `sbx deny` gave this run
 	Denied    []string  `json:"denied,omitempty"`
+	Withheld  []string  `json:"withheld,omitempty"` // confidential patterns that the run was made without
 	Flags     Flags     `json:"flags"`
 }
 
@@ -80,7 +81,7 @@ func (r *Run) checkpoints() checkpoint.Options {
 
 func (r *Run) checkpointsUnder(settings config.Config) checkpoint.Options {
 	options := r.checkpoints()
-	options.Include, options.Hide = settings.Include, settings.Hide
+	options.Include, options.Hide = settings.Include, slices.Concat(settings.Hide, r.withheldPaths()) // last, where no ! undoes them
 	return options
 }
 

@@ -20,15 +20,24 @@ import (
 
 // openWorkspace opens the run's workspace, or imports the project if the run is new.
 func (s *supervisor) openWorkspace() (err error) {
-	options := s.checkpointsUnder(s.settings)
 	if !s.fresh {
-		s.workspace, err = checkpoint.Open(options)
+		if err := s.resumeWithheld(); err != nil {
+			return err
+		}
+		s.workspace, err = checkpoint.Open(s.checkpointsUnder(s.settings))
 		if !errors.Is(err, fs.ErrNotExist) || s.currentStep() > 0 { // else an import was cut short
 			return err
 		}
+	} else if err := s.withhold(); err != nil {
+		return err
 	}
+	options := s.checkpointsUnder(s.settings)
 	if earlier, err := s.Project.latest(); err == nil && earlier.Name != s.Name {
-		options.HomeFrom = earlier.checkpoints().Dir
+		if s.mayInherit(earlier) {
+			options.HomeFrom = earlier.checkpoints().Dir
+		} else {
+			s.say("the home of run %s does not carry over, since it may hold what is left out", earlier.Name)
+		}
 	}
 	if err := errors.Join(s.save(), s.makeLatest()); err != nil {
 		return err

@@ -25,6 +25,7 @@ type Config struct {
 	Models         []Model // in order of preference
 	Network        Network
 	Services       map[string]Service
+	Confidential   []Class
 	Secrets        []Secret
 	Budget         Budget
 	Resources      Resources
@@ -59,12 +60,13 @@ type Model struct {
 	Context  int    `json:"context,omitempty"` // the window in tokens; zero when not set
 	Reply    int    `json:"reply,omitempty"`   // most tokens in one reply; zero when not set
 	Price    *Price `json:"price,omitempty"`   // nil when not set
+	Relayed  bool   `json:"-"`                 // its server has said that the name stands for a model in a cloud
 }
 
-// NamesACloud recognises the tags that make a local Ollama pass a call on to its makers.
+// NamesACloud recognises the names that make a local Ollama pass a call on to its makers.
 func (m Model) NamesACloud() bool {
 	name := strings.ToLower(strings.TrimSpace(m.Name))
-	return strings.HasSuffix(name, ":cloud") || strings.HasSuffix(name, "-cloud")
+	return m.Relayed || strings.HasSuffix(name, ":cloud") || strings.HasSuffix(name, "-cloud")
 }
 
 // A Price is the cost of a million tokens.
@@ -78,12 +80,10 @@ type Network struct {
 	Allow    []string
 	Deny     []string
 	Hosts    map[string]netip.Addr
+	Named    []string      // the hosts that a path of the class Named may reach
 	CA       string        // absolute path of certificates that are also trusted upstream
 	KeepSent time.Duration // how long what a remote model was sent can be read back
 }
-
-// A Service is a package source or an outside service, in its two forms. Either may be empty.
-type Service struct{ Local, Remote string }
 
 // A Secret is a value that the proxy puts into requests to its hosts.
 type Secret struct {

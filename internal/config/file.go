@@ -114,7 +114,7 @@ func (v value) failUnknown(name string) {
 	for _, table := range slices.Sorted(maps.Keys(v.file.tables)) {
 		for _, key := range slices.Sorted(maps.Keys(v.file.tables[table])) {
 			cost := 2 * distance(strings.ToLower(name), key)
-			if table != v.key {
+			if table != v.tableName() {
 				cost = 2*cost + 1
 			}
 			if v.file.tables[table][key] != nil && (best < 0 || cost < best) {
@@ -123,7 +123,7 @@ func (v value) failUnknown(name string) {
 		}
 	}
 	fix := fmt.Sprintf("did you mean %q?", bestKey)
-	if bestTable != v.key {
+	if bestTable != v.tableName() {
 		fix = fmt.Sprintf("%q belongs %s", bestKey, placeOf(bestTable))
 	}
 	v.file.failAt(lineOf(v.file.text, place), fmt.Sprintf("unknown key %q %s: %s", name, placeOf(v.key), fix))

@@ -82,7 +82,7 @@ func (f *fixture) equal(got, want any) {
 }
 
 func defaults() Config {
-	return Config{Mode: Mixed, CommandTimeout: 10 * time.Minute, Budget: Budget{Steps: 500, Time: 8 * time.Hour}}
+	return Config{Mode: Mixed, Network: Network{KeepSent: 7 * 24 * time.Hour}, CommandTimeout: 10 * time.Minute, Budget: Budget{Steps: 500, Time: 8 * time.Hour}}
 }
 
 const everyKey = `mode = "online"
@@ -113,6 +113,17 @@ allow = ["a.test"]
 deny = ["b.test"]
 hosts = { "a.test" = "127.0.0.1" }
 ca = "ca.pem"
+named = ["api.example.test"]
+keep_sent = "0"
+[service.search]
+local = "http://127.0.0.1:7700"
+remote = "https://Search.example.test/v1/"
+use = "remote"
+methods = ["post"]
+variable = "SEARCH_URL"
+[confidential]
+"./data/**" = "machine"
+"src/" = "named"
 [[secret]]
 name = "KEY"
 from = "file:key.txt"
@@ -139,13 +150,15 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 		Protect: []string{"Makefile"}, Include: []string{"big"}, Hide: []string{"/keys", "!keys/public"},
 		Env:   map[string]string{"APP_ENV": "test"},
 		Skill: f.in("skill.md"), ShortSkill: f.in("skill.md"), CommandTimeout: 90 * time.Second,
-		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{3 * money.Dollar, 150_000}}},
+		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{3 * money.Dollar, 150_000}, false}},
 		Network: Network{
-			[]string{"a.test"}, []string{"b.test"}, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, f.in("ca.pem"), 0,
+			[]string{"a.test"}, []string{"b.test"}, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0,
 		},
-		Secrets:   []Secret{{"KEY", "file:" + f.in("key.txt"), []string{"api.example.test"}}},
-		Budget:    Budget{new(20 * money.Dollar), new(money.Micros(50_500_000)), 48 * time.Hour, 900},
-		Resources: Resources{8 << 30, 1.5, 100},
+		Services:     map[string]Service{"search": {"http://127.0.0.1:7700", "https://search.example.test/v1/", Remote, []string{"POST"}, "SEARCH_URL"}},
+		Confidential: []Class{{"/data/**", OnMachine, nil}, {"src/", ToNamed, []string{"api.example.test"}}},
+		Secrets:      []Secret{{"KEY", "file:" + f.in("key.txt"), []string{"api.example.test"}}},
+		Budget:       Budget{new(20 * money.Dollar), new(money.Micros(50_500_000)), 48 * time.Hour, 900},
+		Resources:    Resources{8 << 30, 1.5, 100},
 	}}
 	crlf := strings.ReplaceAll(everyKey, "\n", "\r\n")
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
@@ -161,9 +174,11 @@ func TestAnUnapprovedFileOnlyNarrows(t *testing.T) {
 	f.project(everyKey)
 	want := defaults()
 	want.Protect, want.Hide, want.Network.Deny = []string{"Makefile"}, []string{"/keys"}, []string{"b.test"}
+	want.Confidential = []Class{{"/data/**", OnMachine, nil}, {"src/", ToNamed, nil}}
 	f.equal(f.load(), Loaded{Config: want, Pending: &Pending{Path: f.in("sbx.toml"), Text: everyKey, Ignored: strings.Fields(
 		`budget.daily_usd budget.steps budget.time budget.usd check command_timeout env hide include mode model network.allow
-		network.ca network.hosts resources.cpus resources.memory resources.processes secret setup skill skill_short`)}})
+		network.ca network.hosts network.keep_sent network.named resources.cpus resources.memory resources.processes
+		secret service setup skill skill_short`)}})
 
 	f.write(f.Personal, "budget.usd = 5")
 	f.project("mode = 'offline'\n[budget]\nusd = 1\ndaily_usd = 2\nsteps = 3\ntime = '1h'")
@@ -225,48 +240,97 @@ network = { allow = ["q.test"], deny = ["never.test"] }
 model = [{ endpoint = "https://m.test/v1", secret = "KEY" }]`)
 	c := f.load().Config
 	f.equal([]any{c.Check, c.Setup, c.Env}, []any{"project", "", map[string]string{"A": "personal", "B": "project"}})
-	f.equal(c.Network, Network{Allow: []string{"p.test", "preset:go", "q.test"}, Deny: []string{"no.test", "never.test"}})
+	f.equal(c.Network, Network{Allow: []string{"p.test", "preset:go", "q.test"}, Deny: []string{"no.test", "never.test"}, KeepSent: 7 * 24 * time.Hour})
 	f.equal(c.Models, []Model{{Endpoint: "https://m.test/v1", Secret: "KEY"}})
+}
+
+func TestClassesAddUpAndNoFileWidensAnothers(t *testing.T) {
+	f := newFixture(t)
+	f.write(f.Personal, "confidential.src = 'named'\nnetwork.named = ['mine.test']")
+	f.approve("confidential = { src = 'public', docs = 'named' }\nnetwork.named = ['team.test']")
+	want := []Class{{"src", ToNamed, []string{"mine.test"}}, {"docs", ToNamed, []string{"mine.test", "team.test"}}, {"src", ToPublic, nil}}
+	f.equal(f.load().Config.Confidential, want)
+
+	f.project("confidential.docs = 'public'")
+	loaded := f.load()
+	f.equal(loaded.Config.Confidential, append(want, Class{"docs", ToPublic, nil}))
+	f.equal(loaded.Pending.Kept, []string{"confidential"})
+}
+
+func TestTheModePicksAServicesForm(t *testing.T) {
+	for _, c := range []struct {
+		service Service
+		want    [3]string
+	}{
+		{Service{Local: "l", Remote: "r"}, [3]string{"l", "l", "r"}},
+		{Service{Local: "l", Remote: "r", Use: Remote}, [3]string{"l", "r", "r"}},
+		{Service{Local: "l", Remote: "r", Use: Local}, [3]string{"l", "l", "r"}},
+		{Service{Local: "l"}, [3]string{"l", "l", "l"}},
+		{Service{Remote: "r"}, [3]string{"", "r", "r"}},
+	} {
+		for i, mode := range []Mode{Offline, Mixed, Online} {
+			if form, url := c.service.In(mode); url != c.want[i] || (form == Remote) != (url == "r") {
+				t.Errorf("%+v, %s: got the %s form %q, want %q", c.service, mode, form, url, c.want[i])
+			}
+		}
+	}
 }
 
 func TestAMistakeIsNamedWithItsLineAndFix(t *testing.T) {
 	const model = "[[model]]\nendpoint = 'http://localhost:1'\n"
 	for text, want := range map[string]string{
-		"\nbudgte = 5":                             `:2: unknown key "budgte" at the top level: did you mean "budget"?`,
-		"Check = 'x'":                              `:1: unknown key "Check" at the top level: did you mean "check"?`,
-		"[network]\nalow = []":                     `:2: unknown key "alow" under [network]: did you mean "allow"?`,
-		"[network]\ncheck = 'x'":                   `"check" belongs at the top level`,
-		"allow = []":                               `"allow" belongs under [network]`,
-		"'budget.usd' = 1":                         `unknown key "budget.usd"`,
-		"check = { a = 1 }":                        ":1: check: found a table: write a string",
-		"[network]\nallow = 'a.test'":              ":2: network.allow: found a string: write a list",
-		"[network]\ndeny = [\n'a',\n'http://b']":   ":4: network.deny: a rule has no scheme",
-		"[network.hosts]\na.test = '127.0.0.1'":    ":2: network.hosts.a: a name with dots needs quotes",
-		"[model]\nname = 'x'":                      ":1: model: found a table: write [[model]]",
-		model + "[[model]]\nname = 'x'":            `:3: model: the key "endpoint" is missing`,
-		model + model + "context = '8k'":           ":5: model.context: found a string: write a whole number",
-		model + "[model.price]\ninput = 1":         `:3: model.price: the key "output" is missing`,
-		model + "secret = 'sk-pasted'":             ":3: model.secret: no [[secret]] has this name",
-		model + "context = 100\nreply = 100":       ":4: model.reply: it leaves no room",
-		"[[secret]]\nfrom = 'sk-pasted'":           ":2: secret.from: say where the secret is kept",
-		"model = [{endpoint='http://a:sk-p@b'}]":   ":1: model.endpoint: the endpoint holds a user name or password",
-		"budget.usd = -1":                          `:1: budget.usd: "-1" is not an amount`,
-		"budget.usd = nan":                         "budget.usd:",
-		"budget.steps = 0":                         "budget.steps: 0 is out of range",
-		"budget.time = 8":                          `budget.time: found a number: write a string in quotes, such as "8h"`,
-		"resources.cpus = nan":                     "resources.cpus: NaN is out of range",
-		"resources.disk = '1GiB'":                  "resources.disk: not supported by this version",
-		"[[publish]]\ngit = 'x'":                   ":1: publish: not supported by this version",
-		"engine = 'docker'":                        `engine: "docker" is not supported by this version`,
-		"mode = 'Offline'":                         `mode: "Offline" is not a choice`,
-		"hide = ['../x']":                          "not a path from the top of the project",
-		"env = { 'A=B' = 'x' }":                    "not the name of a variable",
-		"check = go test":                          ":1: check: not valid TOML",
-		"\ncheck = “x”":                            "replace the curly quotes",
-		"check = 'a'\ncheck = 'b'":                 "write each key and each [table] once",
-		"check = '\xe9'":                           "save it as UTF-8",
-		"env = { \"\\u001b[2J\" = 'x' }":           `env.\x1b[2J`,
-		strings.Repeat("#", maxFile) + "\ncheck=1": "larger than the limit",
+		"\nbudgte = 5":                                                 `:2: unknown key "budgte" at the top level: did you mean "budget"?`,
+		"Check = 'x'":                                                  `:1: unknown key "Check" at the top level: did you mean "check"?`,
+		"[network]\nalow = []":                                         `:2: unknown key "alow" under [network]: did you mean "allow"?`,
+		"[network]\ncheck = 'x'":                                       `"check" belongs at the top level`,
+		"allow = []":                                                   `"allow" belongs under [network]`,
+		"'budget.usd' = 1":                                             `unknown key "budget.usd"`,
+		"check = { a = 1 }":                                            ":1: check: found a table: write a string",
+		"[network]\nallow = 'a.test'":                                  ":2: network.allow: found a string: write a list",
+		"[network]\ndeny = [\n'a',\n'http://b']":                       ":4: network.deny: a rule has no scheme",
+		"[network.hosts]\na.test = '127.0.0.1'":                        ":2: network.hosts.a: a name with dots needs quotes",
+		"[model]\nname = 'x'":                                          ":1: model: found a table: write [[model]]",
+		model + "[[model]]\nname = 'x'":                                `:3: model: the key "endpoint" is missing`,
+		model + model + "context = '8k'":                               ":5: model.context: found a string: write a whole number",
+		model + "[model.price]\ninput = 1":                             `:3: model.price: the key "output" is missing`,
+		model + "secret = 'sk-pasted'":                                 ":3: model.secret: no [[secret]] has this name",
+		model + "context = 100\nreply = 100":                           ":4: model.reply: it leaves no room",
+		"[[secret]]\nfrom = 'sk-pasted'":                               ":2: secret.from: say where the secret is kept",
+		"model = [{endpoint='http://a:sk-p@b'}]":                       ":1: model.endpoint: the endpoint holds a user name or password",
+		"budget.usd = -1":                                              `:1: budget.usd: "-1" is not an amount`,
+		"budget.usd = nan":                                             "budget.usd:",
+		"budget.steps = 0":                                             "budget.steps: 0 is out of range",
+		"budget.time = 8":                                              `budget.time: found a number: write a string in quotes, such as "8h"`,
+		"resources.cpus = nan":                                         "resources.cpus: NaN is out of range",
+		"resources.disk = '1GiB'":                                      "resources.disk: not supported by this version",
+		"[[publish]]\ngit = 'x'":                                       ":1: publish: not supported by this version",
+		"[service.npm]\nlocl = 'http://a'":                             `:2: unknown key "locl" under [service.npm]: did you mean "local"?`,
+		"[service.npm]":                                                ":1: service.npm: the service has no form",
+		"[service]\nlocal = 'http://a'":                                ":2: service.local: a service is a table",
+		"service.NPM.local = 'http://a'":                               "use small letters",
+		"service.a.remote = 'https://u:sk-p@a'":                        "service.a.remote: the form holds a user name or password",
+		"service.a.remote = 'https://*.a.test'":                        "with no star",
+		"service.a = { local = 'http://a', use = 'remote' }":           "service.a.use: the service has no remote form",
+		"service.a = { local = 'http://a', methods = ['TCP'] }":        `"TCP" is not a choice`,
+		"service = { a-b.local = 'http://a', a_b.local = 'http://b' }": "has the same variable, SBX_SERVICE_A_B",
+		"[confidential]\nusers.csv = 'machine'":                        ":2: confidential.users: a pattern with a dot needs quotes",
+		"[confidential]\ndata = 'local'":                               `"local" is not a choice`,
+		"[confidential]\n'!data' = 'machine'":                          "the strictest class wins",
+		"[confidential]\n'#data' = 'machine'":                          "selects nothing",
+		"[confidential]\n'.' = 'machine'":                              "selects nothing",
+		`confidential.'data\*' = 'machine'`:                            "a backslash does not separate folders",
+		"network.named = ['*.a.test']":                                 "a star names no one",
+		"network.keep_sent = 7":                                        `"7d", or "0" to keep nothing`,
+		"engine = 'docker'":                                            `engine: "docker" is not supported by this version`,
+		"mode = 'Offline'":                                             `mode: "Offline" is not a choice`,
+		"hide = ['../x']":                                              "not a path from the top of the project",
+		"env = { 'A=B' = 'x' }":                                        "not the name of a variable",
+		"check = go test":                                              ":1: check: not valid TOML",
+		"\ncheck = “x”":                                                "replace the curly quotes",
+		"check = 'a'\ncheck = 'b'":                                     "write each key and each [table] once",
+		"check = '\xe9'":                                               "save it as UTF-8",
+		"env = { \"\\u001b[2J\" = 'x' }":                               `env.\x1b[2J`,
+		strings.Repeat("#", maxFile) + "\ncheck=1":                     "larger than the limit",
 	} {
 		f := newFixture(t)
 		f.project(text)

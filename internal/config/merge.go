@@ -35,11 +35,18 @@ func (c *Config) grant(f *file) error {
 	c.Include = append(c.Include, f.Include...)
 	c.Hide = append(c.Hide, f.Hide...)
 	c.Env = overlay(c.Env, f.Env)
+	c.Services = overlay(c.Services, f.Services)
+	c.classify(f, true)
+	if slices.Contains(f.keys, "network.keep_sent") {
+		c.Network.KeepSent = f.Network.KeepSent
+	}
 	c.Network = Network{
-		Allow: union(c.Network.Allow, f.Network.Allow),
-		Deny:  union(c.Network.Deny, f.Network.Deny),
-		Hosts: overlay(c.Network.Hosts, f.Network.Hosts),
-		CA:    cmp.Or(f.Network.CA, c.Network.CA),
+		KeepSent: c.Network.KeepSent,
+		Named:    union(c.Network.Named, f.Network.Named),
+		Allow:    union(c.Network.Allow, f.Network.Allow),
+		Deny:     union(c.Network.Deny, f.Network.Deny),
+		Hosts:    overlay(c.Network.Hosts, f.Network.Hosts),
+		CA:       cmp.Or(f.Network.CA, c.Network.CA),
 	}
 	c.Secrets = slices.DeleteFunc(c.Secrets, func(s Secret) bool { return hasSecret(f.Secrets, s.Name) })
 	c.Secrets = append(c.Secrets, f.Secrets...)
@@ -65,6 +72,8 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 	switch key {
 	case "network.deny":
 		return add(&c.Network.Deny, f.Network.Deny), true
+	case "confidential":
+		return c.classify(f, onceApproved), true
 	case "hide":
 		return addPatterns(&c.Hide, f.Hide)
 	case "protect":
@@ -95,6 +104,10 @@ func (f *file) repeats(former *file, key string) bool {
 	list, isList := now.([]any)
 	if listed, wasList := before.([]any); isList && wasList {
 		return !slices.ContainsFunc(listed, func(item any) bool { return !slices.Contains(list, item) })
+	}
+	if key == "confidential" {
+		return !slices.ContainsFunc(former.Confidential, func(class Class) bool { return !slices.ContainsFunc(f.Confidential, class.equal) }) &&
+			slices.Equal(f.Network.Named, former.Network.Named)
 	}
 	return reflect.DeepEqual(now, before)
 }

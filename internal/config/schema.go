@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"sbx/internal/money"
 )
@@ -15,6 +16,7 @@ type fields map[string]func(value)
 func (f *file) schema() map[string]fields {
 	var model Model
 	var secret Secret
+	var service Service
 	only := func(supported string) func(value) {
 		return func(v value) {
 			if text := v.text(); text != supported {
@@ -60,7 +62,23 @@ func (f *file) schema() map[string]fields {
 					f.Secrets = append(f.Secrets, secret)
 				}
 			},
-			"build": nil, "publish": nil, "service": nil, "confidential": nil,
+			"service": func(v value) {
+				f.Services = map[string]Service{}
+				for name, entry := range v.entries("[service.npm] with local or remote on the lines below") {
+					service = Service{}
+					entry.serviceTable(name, &service)
+					f.Services[name] = service
+				}
+			},
+			"confidential": func(v value) { f.Confidential = v.classes() },
+			"build":        nil, "publish": nil,
+		},
+		serviceKey: {
+			"local":    func(v value) { service.Local = v.serviceURL() },
+			"remote":   func(v value) { service.Remote = v.serviceURL() },
+			"use":      func(v value) { service.Use = oneOf(v, Local, Remote) },
+			"methods":  func(v value) { service.Methods = v.list(value.method) },
+			"variable": func(v value) { service.Variable = v.variableName(v.text()) },
 		},
 		"model": {
 			"name":     func(v value) { model.Name = v.text() },
@@ -77,10 +95,12 @@ func (f *file) schema() map[string]fields {
 			"output": func(v value) { model.Price.Output = v.dollars() },
 		},
 		"network": {
-			"allow": func(v value) { f.Network.Allow = v.list(value.rule) },
-			"deny":  func(v value) { f.Network.Deny = v.list(value.rule) },
-			"hosts": func(v value) { f.Network.Hosts = v.addresses() },
-			"ca":    func(v value) { f.Network.CA = v.resolve(v.text(), false) },
+			"named":     func(v value) { f.Network.Named = v.list(value.wholeHost) },
+			"keep_sent": func(v value) { f.Network.KeepSent = v.retention() },
+			"allow":     func(v value) { f.Network.Allow = v.list(value.rule) },
+			"deny":      func(v value) { f.Network.Deny = v.list(value.rule) },
+			"hosts":     func(v value) { f.Network.Hosts = v.addresses() },
+			"ca":        func(v value) { f.Network.CA = v.resolve(v.text(), false) },
 		},
 		"secret": {
 			"name": func(v value) { secret.Name = v.variableName(v.text()) },
@@ -133,6 +153,21 @@ func (v value) host() string {
 		v.fail(`%q is not a host: write a name with an optional port, such as "api.example.test"`, host)
 	}
 	return v.rule()
+}
+
+func (v value) wholeHost() string {
+	if strings.Contains(v.text(), "*") {
+		v.fail("a star names no one: list each host")
+	}
+	return v.host()
+}
+
+// retention is a length of time, or zero for none.
+func (v value) retention() time.Duration {
+	if text, isText := v.raw.(string); isText && strings.TrimRight(strings.TrimSpace(text), " dhms") == "0" || v.raw == int64(0) {
+		return 0
+	}
+	return parsed(v, `"7d", or "0" to keep nothing`, ParseDuration)
 }
 
 func (v value) variableName(name string) string {

@@ -1,7 +1,7 @@
 package config
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -12,28 +12,30 @@ import (
 // ParseEndpoint checks the URL of a model's API and returns its normal form. A
 // URL with no path gets /v1, and one of the chat route itself loses that part.
 func ParseEndpoint(text string) (string, error) {
-	// The text may hold a key, so no error repeats it.
-	const example = "such as http://127.0.0.1:11434/v1"
+	origin, path, err := splitURL(text, "the endpoint", "http://127.0.0.1:11434/v1")
+	if err != nil {
+		return "", err
+	}
+	return origin + strings.TrimSuffix(cmp.Or(strings.TrimRight(path, "/"), "/v1"), "/chat/completions"), nil
+}
+
+// splitURL checks a base URL. The text may hold a key, so no error repeats it.
+func splitURL(text, what, example string) (origin, path string, err error) {
 	address, err := url.Parse(strings.TrimSpace(text))
 	switch {
 	case err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "":
-		return "", errors.New("the endpoint is not a URL that starts with http:// or https://: write one " + example)
+		return "", "", fmt.Errorf("%s is not a URL that starts with http:// or https://: write one such as %s", what, example)
 	case address.User != nil:
-		return "", errors.New("the endpoint holds a user name or password: remove it, and give the key as a [[secret]]")
+		return "", "", fmt.Errorf("%s holds a user name or password: remove it, and give the key as a [[secret]]", what)
 	case address.RawQuery != "" || address.Fragment != "":
-		return "", errors.New("the endpoint has a part after ? or #: write only the base URL, " + example)
+		return "", "", fmt.Errorf("%s has a part after ? or #: write only the base URL, such as %s", what, example)
 	}
 	if port := address.Port(); port != "" {
 		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-			return "", errors.New("the endpoint's port is out of range: use one from 1 to 65535")
+			return "", "", fmt.Errorf("%s's port is out of range: use one from 1 to 65535", what)
 		}
 	}
-	path := strings.TrimRight(address.EscapedPath(), "/")
-	if path == "" {
-		path = "/v1"
-	}
-	host := strings.TrimSuffix(strings.ToLower(address.Host), ":")
-	return address.Scheme + "://" + host + strings.TrimSuffix(path, "/chat/completions"), nil
+	return address.Scheme + "://" + strings.TrimSuffix(strings.ToLower(address.Host), ":"), address.EscapedPath(), nil
 }
 
 // ParseSize reads a positive number of bytes with its unit, such as "8GiB" or

@@ -144,6 +144,14 @@ func (v value) tables() []value {
 	return v.items("[[" + v.key + "]], with two brackets, above each entry")
 }
 
+// tableName is the name under which the schema has v's keys.
+func (v value) tableName() string {
+	if strings.HasPrefix(v.key, "service.") {
+		return serviceKey
+	}
+	return v.key
+}
+
 // table reads a table by the schema.
 func (v value) table(required ...string) {
 	example := "[" + v.key + "] with its keys on the lines below"
@@ -151,7 +159,7 @@ func (v value) table(required ...string) {
 		example = "{ " + strings.Join(required, " = …, ") + " = … }"
 	}
 	for name, entry := range v.entries(example) {
-		read, known := v.file.tables[v.key][name]
+		read, known := v.file.tables[v.tableName()][name]
 		switch {
 		case !known:
 			v.failUnknown(name)

@@ -1,0 +1,122 @@
+package runner
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/checkpoint/rules"
+	"sbx/egress"
+	"sbx/internal/config"
+	"sbx/internal/render"
+)
+
+// barred returns the confidential patterns that may not be inside under c, each with the reason.
+func (s *supervisor) barred(c config.Config) (map[string]string, error) {
+	if len(c.Confidential) == 0 {
+		return nil, nil
+	}
+	policy := egress.Config{Mode: c.Mode, Network: c.Network, Services: c.Services, CacheDir: filepath.Join(s.Project.Cache, "presets")}
+	for _, model := range s.settings.Models {
+		policy.Models = append(policy.Models, egress.Model{Model: model})
+	}
+	destinations, err := egress.Destinations(s.ctx, policy)
+	if err != nil {
+		return nil, err
+	}
+	reasons := map[string]string{}
+	for _, class := range c.Confidential {
+		if i := slices.IndexFunc(destinations, func(d egress.Destination) bool { return !d.Admits(class) }); i >= 0 {
+			reasons[class.Pattern] = fmt.Sprintf("its class is %s, and %s reaches further", class.Reach, destinations[i].Grant)
+		}
+	}
+	return reasons, nil
+}
+
+// checkConfidential refuses a policy under which what is already inside could travel too far.
+// The agent may have copied a path anywhere, so only a run that never had it is free of it.
+func (s *supervisor) checkConfidential(next config.Config) error {
+	reasons, err := s.barred(next)
+	if err != nil {
+		return err
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(reasons)) {
+		if !slices.Contains(s.Withheld, pattern) {
+			return fmt.Errorf("run %s was made with %q inside, which could then travel too far: %s. "+
+				"Do without that, or start a new run, which leaves the path out: `sbx up \"TASK\"` or `sbx up --name NEW -- COMMAND`",
+				s.Name, pattern, reasons[pattern])
+		}
+	}
+	return s.checkSkills(reasons)
+}
+
+// withhold settles what a new run is made without.
+func (s *supervisor) withhold() error {
+	reasons, err := s.barred(s.settings)
+	if err != nil {
+		return err
+	}
+	if err := s.checkSkills(reasons); err != nil {
+		return err
+	}
+	s.Withheld = slices.Sorted(maps.Keys(reasons))
+	for _, pattern := range s.Withheld {
+		s.note("left out, as confidential: %s (%s)", pattern, reasons[pattern])
+	}
+	return nil
+}
+
+// resumeWithheld checks a run that exists against today's settings.
+func (s *supervisor) resumeWithheld() error {
+	if err := s.checkConfidential(s.settings); err != nil {
+		return err
+	}
+	if len(s.Withheld) > 0 {
+		s.say("left out, as confidential, since this run began: %s", render.Some(s.Withheld))
+	}
+	return nil
+}
+
+// checkSkills refuses a barred skill, which the supervisor itself would put in every prompt.
+func (s *supervisor) checkSkills(reasons map[string]string) error {
+	for pattern, reason := range reasons {
+		for _, skill := range []string{s.settings.Skill, s.settings.ShortSkill} {
+			if skill == "" || !s.looping {
+				continue
+			}
+			if name, inside := strings.CutPrefix(withoutLinks(skill), s.Project.Path+"/"); inside && rules.NewPatterns(pattern).Covers(name, false) {
+				return fmt.Errorf("the skill %s goes into every prompt, but it is confidential: %s. Use another skill, or do without that", name, reason)
+			}
+		}
+	}
+	return nil
+}
+
+// withheldPaths returns Withheld as patterns to hide. All that is in a folder is hidden as
+// the folder, which in place also covers the files that the person adds to it later.
+func (r *Run) withheldPaths() (patterns []string) {
+	for _, pattern := range r.Withheld {
+		if folder, whole := strings.CutSuffix(pattern, "/**"); whole && folder != "" {
+			patterns = append(patterns, "/"+strings.TrimPrefix(folder, "/")+"/")
+		}
+		patterns = append(patterns, pattern)
+	}
+	return patterns
+}
+
+// mayInherit reports whether earlier never had what r is made without.
+func (r *Run) mayInherit(earlier *Run) bool {
+	return !slices.ContainsFunc(r.Withheld, func(pattern string) bool { return !slices.Contains(earlier.Withheld, pattern) })
+}
+
+// cacheDir holds the role's caches. Only runs that are made without the same paths share them.
+func (r *Run) cacheDir(of role) string {
+	name := string(of)
+	if len(r.Withheld) > 0 {
+		name += fmt.Sprintf("-%.12x", sha256.Sum256([]byte(strings.Join(r.Withheld, "\n"))))
+	}
+	return filepath.Join(r.Project.Cache, "projects", r.Project.key, name)
+}
