@@ -11,6 +11,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"software.sslmate.com/src/go-pkcs12"
 )
 
 const (
@@ -22,9 +24,10 @@ const (
 
 // An authority signs the certificates that tools inside see. Its key is only ever in memory.
 type authority struct {
-	key     *ecdsa.PrivateKey
-	cert    *x509.Certificate
-	leafKey func() (*ecdsa.PrivateKey, error)
+	key        *ecdsa.PrivateKey
+	cert       *x509.Certificate
+	leafKey    func() (*ecdsa.PrivateKey, error)
+	trustStore []byte // cert, for Java
 
 	mu     sync.Mutex
 	leaves map[string]leaf
@@ -58,7 +61,11 @@ func newAuthority() (*authority, error) {
 	}
 	// Only the parsed certificate has the key identifier that strict clients want in a leaf.
 	cert, err := x509.ParseCertificate(der)
-	return &authority{key: key, cert: cert, leafKey: sync.OnceValues(newKey), leaves: map[string]leaf{}}, err
+	if err != nil {
+		return nil, err
+	}
+	store, err := pkcs12.Passwordless.EncodeTrustStore([]*x509.Certificate{cert}, "")
+	return &authority{key: key, cert: cert, trustStore: store, leafKey: sync.OnceValues(newKey), leaves: map[string]leaf{}}, err
 }
 
 func (a *authority) pem() []byte {
@@ -83,7 +90,12 @@ func (a *authority) certificate(to target, now time.Time) (*tls.Certificate, err
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
-	if addr, literal := to.address(); literal {
+	if template.NotAfter.After(a.cert.NotAfter) {
+		template.NotAfter = a.cert.NotAfter
+	}
+	if isLocalhost(to.host) {
+		template.DNSNames, template.IPAddresses = []string{localhost}, []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}
+	} else if addr, literal := to.address(); literal {
 		template.IPAddresses = []net.IP{addr.AsSlice()}
 	} else {
 		template.DNSNames = []string{to.host}

@@ -1,5 +1,13 @@
 package egress
 
+import (
+	"fmt"
+	"maps"
+)
+
+// trustStorePath is where Java finds the CA inside.
+const trustStorePath = "/etc/ssl/certs/java/cacerts"
+
 // caVariables each name a file of trusted roots to some family of tools.
 var caVariables = []string{
 	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "npm_config_cafile",
@@ -14,6 +22,7 @@ func (p *Proxy) Environment(proxyURL, caPath string) []string {
 	env := []string{
 		"HTTP_PROXY=" + proxyURL, "http_proxy=" + proxyURL, "HTTPS_PROXY=" + proxyURL, "https_proxy=" + proxyURL,
 		"NO_PROXY=" + direct, "no_proxy=" + direct, "NODE_USE_ENV_PROXY=1",
+		"JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=" + trustStorePath,
 	}
 	for _, name := range caVariables {
 		env = append(env, name+"="+caPath)
@@ -22,6 +31,17 @@ func (p *Proxy) Environment(proxyURL, caPath string) []string {
 		env = append(env, s.name+"="+s.placeholder)
 	}
 	return append(env, p.settings().env...)
+}
+
+// Files returns what must be laid in each container, by path. CA's certificate goes at caPath.
+func (p *Proxy) Files(caPath string) map[string]string {
+	files := map[string]string{
+		caPath:                         string(p.CA()),
+		trustStorePath:                 string(p.authority.trustStore),
+		"/etc/apt/apt.conf.d/50sbx-ca": fmt.Sprintf("Acquire::https::CaInfo %q;\n", caPath),
+	}
+	maps.Copy(files, p.settings().files)
+	return files
 }
 
 // Placeholder returns what stands for a secret inside, or "" when there is no such secret.

@@ -29,6 +29,17 @@ var etcShown = []string{
 	"R", "services", "shells", "terminfo", "texmf", "timezone", "vim", "xml",
 }
 
+// aptFolders lets apt keep its lists and downloads where the agent can write.
+const aptFolders = `Dir::State "` + sandbox.AgentHome + `/.cache";
+Dir::State::lists "apt-lists/";
+Dir::State::status "/dev/null";
+Dir::Cache "` + sandbox.AgentHome + `/.cache";
+Dir::Cache::archives "apt-archives/";
+Dir::Cache::pkgcache "apt-lists.bin";
+Dir::Cache::srcpkgcache "";
+Dir::Etc::preferencesparts "/dev/null";
+`
+
 // Host returns the machine's own programs, read-only: the system's folders, a made-up
 // /etc, and the tool installs that PATH points to.
 func Host(machine Machine) *Image {
@@ -36,12 +47,13 @@ func Host(machine Machine) *Image {
 	h.Files = map[string]string{
 		"/etc/passwd": fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%[2]d::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
 			sandbox.AgentName, sandbox.AgentID, sandbox.AgentHome),
-		"/etc/group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", sandbox.AgentName, sandbox.AgentID),
-		"/etc/hostname":      sandbox.Hostname + "\n",
-		"/etc/hosts":         "127.0.0.1 localhost " + sandbox.Hostname + "\n::1 localhost\n",
-		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n",
-		"/etc/resolv.conf":   "",
-		"/etc/gitconfig":     "[user]\n\tname = sbx agent\n\temail = agent@sbx.invalid\n",
+		"/etc/group":                        fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", sandbox.AgentName, sandbox.AgentID),
+		"/etc/hostname":                     sandbox.Hostname + "\n",
+		"/etc/hosts":                        "127.0.0.1 localhost " + sandbox.Hostname + "\n::1 localhost\n",
+		"/etc/nsswitch.conf":                "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
+		"/etc/resolv.conf":                  "nameserver " + sandbox.NameServer.String() + "\n",
+		"/etc/apt/apt.conf.d/10sbx-folders": aptFolders,
+		"/etc/gitconfig":                    "[user]\n\tname = sbx agent\n\temail = agent@sbx.invalid\n",
 	}
 	h.Links = map[string]string{"/etc/mtab": "/proc/self/mounts"}
 	for _, bundle := range []string{"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt"} {
@@ -52,7 +64,10 @@ func Host(machine Machine) *Image {
 	})
 	h.showEntries("/", matching("bin", "sbin", "lib", "lib32", "lib64", "libx32"))
 	h.showEntries("/etc", matching(etcShown...))
-	for _, path := range []string{"/etc/ssl/openssl.cnf", "/etc/pki/tls/openssl.cnf", "/etc/maven/m2.conf", "/etc/maven/logging", "/nix/store"} {
+	for _, path := range []string{
+		"/etc/ssl/openssl.cnf", "/etc/pki/tls/openssl.cnf", "/etc/maven/m2.conf", "/etc/maven/logging", "/nix/store",
+		"/etc/apt/keyrings", "/etc/apt/trusted.gpg", "/etc/apt/trusted.gpg.d",
+	} {
 		h.show(path)
 	}
 	h.showInstall("/usr/local")

@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"sbx/sandbox"
 )
@@ -23,39 +25,42 @@ type Image struct {
 	Env    []string
 }
 
-// Lay makes the image's skeleton below dir, which no container may be using, and
-// returns the root. Programs inside trust only ca, which is PEM.
-func (image *Image) Lay(dir string, ca []byte) (string, error) {
+// Lay makes the image's skeleton below dir, which no container may be using, and returns
+// the root. The files in fresh, by path, may differ at each start.
+func (image *Image) Lay(dir string, fresh map[string]string) (string, error) {
 	// A skeleton is named after its content, so that an unchanged one is used again.
-	root := filepath.Join(dir, fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, image.Files, image.Links, image.Mounts))))
+	name := sha256.Sum256(fmt.Append(nil, image.Files, image.Links, image.Mounts, slices.Sorted(maps.Keys(fresh))))
+	root := filepath.Join(dir, fmt.Sprintf("%.8x", name))
 	if _, err := os.Stat(root); err != nil {
 		unfinished := filepath.Join(dir, "new")
-		if err := errors.Join(os.RemoveAll(dir), image.build(unfinished)); err != nil {
+		if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(unfinished, 0o755), fill(unfinished, image.Files, image.Links)); err != nil {
 			return "", err
 		}
 		if err := os.Rename(unfinished, root); err != nil {
 			return "", err
 		}
 	}
-	// Removing it first spares the flush that ext4 makes when a file is overwritten.
-	_ = os.Remove(root + CAPath)
-	return root, os.WriteFile(root+CAPath, ca, 0o644)
+	return root, fill(root, fresh, nil)
 }
 
-func (image *Image) build(dir string) error {
-	if err := os.MkdirAll(filepath.Dir(dir+CAPath), 0o755); err != nil {
-		return err
-	}
+func fill(dir string, files, links map[string]string) error {
 	// The links name paths that also exist on the host, so none may be followed.
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	for name, content := range image.Files {
-		err = errors.Join(err, root.MkdirAll("."+filepath.Dir(name), 0o755), root.WriteFile("."+name, []byte(content), 0o644))
+	for name, content := range files {
+		if old, err := root.ReadFile("." + name); err == nil && string(old) == content {
+			continue
+		}
+		// Removing it first spares the flush that ext4 makes when a file is overwritten.
+		if root.Remove("."+name) != nil {
+			err = errors.Join(err, root.MkdirAll("."+filepath.Dir(name), 0o755))
+		}
+		err = errors.Join(err, root.WriteFile("."+name, []byte(content), 0o644))
 	}
-	for name, target := range image.Links {
+	for name, target := range links {
 		err = errors.Join(err, root.MkdirAll("."+filepath.Dir(name), 0o755), root.Symlink(target, "."+name))
 	}
 	return err

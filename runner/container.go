@@ -113,7 +113,7 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 			return plan, err
 		}
 	}
-	err := s.Project.addImage(&plan, project, s.path("root", string(r)), s.proxy.CA())
+	err := s.Project.addImage(&plan, project, s.path("root", string(r)), s.proxy.Files(images.CAPath))
 	plan.Env = append(plan.Env, s.proxy.Environment(proxyURL(), images.CAPath)...)
 	for _, name := range slices.Sorted(maps.Keys(s.settings.Env)) {
 		plan.Env = append(plan.Env, name+"="+s.settings.Env[name])
@@ -121,8 +121,8 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 	return plan, err
 }
 
-// addImage gives plan the host image, laid out in dir, and the agent's variables.
-func (f Folders) addImage(plan *sandbox.Plan, project, dir string, ca []byte) (err error) {
+// addImage gives plan the host image, laid out in dir with files, and the agent's variables.
+func (f Folders) addImage(plan *sandbox.Plan, project, dir string, files map[string]string) (err error) {
 	image := images.Host(images.Machine{Getenv: os.Getenv, Home: f.Home, Project: project, Private: []string{f.State, f.Cache, f.Config}})
 	plan.Mounts, plan.Masked = append(image.Mounts, plan.Mounts...), append(image.Masked, plan.Masked...)
 	plan.Env = slices.Concat(image.Env, []string{
@@ -130,7 +130,7 @@ func (f Folders) addImage(plan *sandbox.Plan, project, dir string, ca []byte) (e
 		// These are caches, and so are kept out of snapshots.
 		"GOMODCACHE=" + sandbox.AgentHome + "/.cache/go-mod", "CARGO_HOME=" + sandbox.AgentHome + "/.cache/cargo",
 	})
-	plan.Root, err = image.Lay(dir, ca)
+	plan.Root, err = image.Lay(dir, files)
 	return err
 }
 

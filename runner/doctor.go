@@ -106,7 +106,7 @@ func (p *Project) tryContainer(ctx context.Context, set config.Resources) (inFor
 		err = fmt.Errorf("/bin/sh does not run in the host image: %s %s", exit, output.String())
 	}
 	if err == nil {
-		_, err = container.Listen(ctx, proxyAddress)
+		_, err = container.Listen(ctx, sandbox.ProxyPort)
 	}
 	return inForce, fix, errors.Join(err, container.Kill())
 }

@@ -1,7 +1,8 @@
 package runner
 
 import (
-	"net/netip"
+	"errors"
+	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
@@ -11,18 +12,13 @@ import (
 	"sbx/sandbox"
 )
 
-var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-
-// proxyAddress is where the proxy listens inside, on a port that no dev server wants.
-var proxyAddress = netip.AddrPortFrom(loopback, 983)
-
-func proxyURL() string { return "http://" + proxyAddress.String() }
+func proxyURL() string { return "http://127.0.0.1:" + strconv.Itoa(sandbox.ProxyPort) }
 
 // useProxy makes proxy the way out of the containers that are started from now on.
 func (s *supervisor) useProxy(proxy *egress.Proxy, models []egress.Model) {
 	s.sealMu.Lock()
 	defer s.sealMu.Unlock()
-	s.proxy, s.localPorts = proxy, proxy.LocalPorts()
+	s.proxy, s.localPorts = proxy, nil
 	// A model on the host's loopback appears inside at the same address, for commands.
 	// The loop has no need of that, and its dev server may want the port.
 	for _, model := range models {
@@ -34,7 +30,7 @@ func (s *supervisor) useProxy(proxy *egress.Proxy, models []egress.Model) {
 
 func loopbackPort(model config.Model) uint16 {
 	endpoint, err := url.Parse(model.Endpoint)
-	if err != nil || endpoint.Scheme != "http" || endpoint.Hostname() != "localhost" && endpoint.Hostname() != loopback.String() {
+	if err != nil || endpoint.Scheme != "http" || endpoint.Hostname() != "localhost" && endpoint.Hostname() != "127.0.0.1" {
 		return 0
 	}
 	port, _ := strconv.ParseUint(endpoint.Port(), 10, 16)
@@ -43,17 +39,44 @@ func loopbackPort(model config.Model) uint16 {
 
 // connect gives a new container its only way out.
 func (s *supervisor) connect(container *sandbox.Container) error {
-	listener, err := container.Listen(s.ctx, proxyAddress)
+	listener, err := container.Listen(s.ctx, sandbox.ProxyPort)
 	if err != nil {
 		return err
 	}
 	s.proxy.Serve(listener)
-	for _, port := range s.localPorts {
-		listener, err := container.Listen(s.ctx, netip.AddrPortFrom(loopback, port))
-		if err != nil {
-			return err
+	return s.mirrorLocalPorts(container)
+}
+
+// reconnect brings the running containers' ports into line with the proxy's new policy.
+func (s *supervisor) reconnect() (err error) {
+	s.sealMu.Lock()
+	defer s.sealMu.Unlock()
+	for _, container := range s.containers {
+		if !container.Ended() {
+			err = errors.Join(err, s.mirrorLocalPorts(container))
+		}
+	}
+	return err
+}
+
+// mirrorLocalPorts makes the granted ports of the host's loopback, and no others, appear inside.
+func (s *supervisor) mirrorLocalPorts(container *sandbox.Container) (err error) {
+	wanted := slices.Concat(s.proxy.LocalPorts(), s.localPorts, []uint16{sandbox.ProxyPort})
+	for _, port := range container.Listening() {
+		if !slices.Contains(wanted, port) {
+			container.Unlisten(port)
+		}
+	}
+	for _, port := range wanted {
+		if slices.Contains(container.Listening(), port) {
+			continue
+		}
+		listener, failure := container.Listen(s.ctx, port)
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("localhost:%d is granted, but cannot appear inside while a program there has that port: %w", port, failure))
+			continue
 		}
 		s.proxy.ServeLocal(listener, port)
 	}
-	return nil
+	return err
 }

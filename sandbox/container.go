@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
-	"net/netip"
 	"sync"
 	"time"
 
@@ -25,8 +25,13 @@ var ErrEnded = errors.New("the container ended")
 // A Container is a running sandbox. Nothing that comes out of it is trusted.
 type Container struct {
 	Init
-	session   *yamux.Session
-	listening sync.Mutex
+	session *yamux.Session
+
+	socketsMu sync.Mutex
+	listeners map[uint16]net.Listener
+
+	closersMu sync.Mutex
+	closers   []io.Closer
 }
 
 // Start has engine make the container that plan describes.
@@ -39,11 +44,31 @@ func Start(ctx context.Context, engine Engine, plan Plan) (*Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Container{Init: first}
+	c := &Container{Init: first, listeners: map[uint16]net.Listener{}}
 	if c.session, err = yamux.Client(first.Stream(), inside.StreamConfig()); err != nil {
 		return nil, errors.Join(err, c.Kill())
 	}
+	go func() {
+		<-c.session.CloseChan()
+		c.closeAll()
+	}()
 	return c, nil
+}
+
+// CloseAtEnd has closer closed when the container ends, and at the latest when Kill returns.
+func (c *Container) CloseAtEnd(closer io.Closer) {
+	c.closersMu.Lock()
+	defer c.closersMu.Unlock()
+	c.closers = append(c.closers, closer)
+}
+
+func (c *Container) closeAll() {
+	c.closersMu.Lock()
+	defer c.closersMu.Unlock()
+	for _, closer := range c.closers {
+		_ = closer.Close() // whoever used it may have been first
+	}
+	c.closers = nil
 }
 
 // Ended reports whether the container has ended, or at least hung up.
@@ -55,6 +80,7 @@ func (c *Container) Kill() error {
 		return err
 	}
 	_ = c.Wait() // it was killed
+	c.closeAll()
 	return nil
 }
 
@@ -127,24 +153,6 @@ func (c *Container) WatchMemory() func() int64 {
 		}
 		return 0
 	}
-}
-
-// Listen opens a TCP listener inside and hands it to the caller. It closes with the container.
-func (c *Container) Listen(ctx context.Context, address netip.AddrPort) (net.Listener, error) {
-	c.listening.Lock()
-	defer c.listening.Unlock()
-	if err := c.ask(ctx, inside.ListenService, address); err != nil {
-		return nil, fmt.Errorf("listen on %s inside the container: %w", address, err)
-	}
-	listener, err := c.Listener()
-	if err != nil {
-		return nil, fmt.Errorf("take over the container's listener on %s: %w", address, err)
-	}
-	go func() {
-		<-c.session.CloseChan()
-		_ = listener.Close()
-	}()
-	return listener, nil
 }
 
 // Sweep ends every process that a finished command left behind.

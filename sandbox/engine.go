@@ -3,7 +3,7 @@ package sandbox
 import (
 	"context"
 	"io"
-	"net"
+	"os"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -20,8 +20,10 @@ type Engine interface {
 type Init interface {
 	// Stream is the conversation with init, which exits when it closes.
 	Stream() io.ReadWriteCloser
-	// Listener takes over the listener that init has just reported open.
-	Listener() (net.Listener, error)
+	// Socket takes over the socket that init has just reported open.
+	Socket() (*os.File, error)
+	// Redirects returns nil if the kernel redirects connections to ProxyPort, and else why not.
+	Redirects() error
 	// Handle lets any process of the person's end the container.
 	Handle() process.ID
 	// Limits returns those of the spec's limits that are really in force, and how to get the rest.

@@ -1,5 +1,5 @@
 // Package inside is the container's first process, once an engine has sealed it.
-// It starts commands, reaps what they leave, and opens listeners for the supervisor.
+// It starts commands, reaps what they leave, and opens sockets for the supervisor.
 package inside
 
 import (
@@ -7,9 +7,8 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"net"
-	"net/netip"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -20,16 +19,16 @@ import (
 
 // Init's own services, beside command.Service. Both are called with Ask.
 const (
-	ListenService = "listen"
+	SocketService = "socket"
 	SweepService  = "sweep"
 )
 
 // A Link is what the engine gives init.
 type Link struct {
 	Stream       io.ReadWriteCloser
-	HandOver     func(*net.TCPListener) error // passes a listener to the supervisor
-	Env          []string                     // of commands
-	ProcessLimit uint64                       // zero for none
+	HandOver     func(syscall.Conn) error // passes a socket to the supervisor
+	Env          []string                 // of commands
+	ProcessLimit uint64                   // zero for none
 }
 
 // StreamConfig is how both ends divide the stream into conversations.
@@ -61,7 +60,7 @@ func Serve(link Link, more func(command.Runner) frame.Services) error {
 	family := newFamily(link.ProcessLimit)
 	services := frame.Services{
 		command.Service: func(conn *frame.Conn) { command.Serve(context.Background(), conn, family.run) },
-		ListenService:   answer(link.listen),
+		SocketService:   answer(link.handOver),
 		SweepService:    answer(func(struct{}) error { family.sweep(); return nil }),
 	}
 	maps.Copy(services, more(family.run))
@@ -76,15 +75,6 @@ func Serve(link Link, more func(command.Runner) frame.Services) error {
 	}()
 	family.tend(session.CloseChan())
 	return nil
-}
-
-func (l Link) listen(address netip.AddrPort) error {
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	return l.HandOver(listener)
 }
 
 const (

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,17 +37,17 @@ func adoptSocket(fd int) (*net.UnixConn, error) {
 	return socket, nil
 }
 
-func sendListener(socket *net.UnixConn, listener *net.TCPListener) error {
-	raw, err := listener.SyscallConn()
+func sendSocket(socket *net.UnixConn, sent syscall.Conn) error {
+	raw, err := sent.SyscallConn()
 	if err != nil {
 		return err
 	}
-	var sent error
-	err = raw.Control(func(fd uintptr) { _, _, sent = socket.WriteMsgUnix([]byte{0}, unix.UnixRights(int(fd)), nil) })
-	return errors.Join(err, sent)
+	var unsent error
+	err = raw.Control(func(fd uintptr) { _, _, unsent = socket.WriteMsgUnix([]byte{0}, unix.UnixRights(int(fd)), nil) })
+	return errors.Join(err, unsent)
 }
 
-func receiveListener(socket *net.UnixConn) (net.Listener, error) {
+func receiveSocket(socket *net.UnixConn) (*os.File, error) {
 	// Init sent it before it reported success, so there is nothing to wait for.
 	if err := socket.SetReadDeadline(time.Now().Add(10 * time.Second)); err != nil {
 		return nil, err
@@ -64,7 +65,5 @@ func receiveListener(socket *net.UnixConn) (net.Listener, error) {
 	if err != nil || len(fds) != 1 {
 		return nil, errors.Join(errors.New("no descriptor came"), err)
 	}
-	file := os.NewFile(uintptr(fds[0]), "listener")
-	defer file.Close()
-	return net.FileListener(file)
+	return os.NewFile(uintptr(fds[0]), "socket"), nil
 }

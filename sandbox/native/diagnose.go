@@ -19,6 +19,7 @@ const (
 	stageNamespaces = "create namespaces"
 	stagePrivileges = "set up the namespaces"
 	stageMounts     = "build the root file system"
+	stageRedirect   = "redirect connections"
 	stageSeccomp    = "load the seccomp filter"
 )
 

@@ -27,8 +27,14 @@ import (
 // The first two frames on init's stream.
 const (
 	kindSpec   frame.Kind = iota + 1
-	kindSealed            // a *failure, nil when all went well
+	kindSealed            // an outcome
 )
+
+// An outcome is how sealing went. Its fields are nil when all went well.
+type outcome struct {
+	Unsealed     *failure
+	Unredirected *failure
+}
 
 // Engine is a sandbox.Engine.
 type Engine struct{}
@@ -60,6 +66,7 @@ type initProcess struct {
 	stream      *net.UnixConn
 	descriptors *net.UnixConn
 	limits      sandbox.Limits
+	outcome     outcome
 	lastWords   lastWords
 	ended       chan struct{}
 	why         error
@@ -162,16 +169,22 @@ func (p *initProcess) seal(spec *specs.Spec) error {
 	if cgroup.NeededForProcesses() && !p.Enforces(cgroup.Processes) {
 		p.limits.Processes = 0
 	}
-	var problem *failure
-	if err := conn.Receive(kindSealed, &problem); err != nil || problem == nil {
+	if err := conn.Receive(kindSealed, &p.outcome); err != nil || p.outcome.Unsealed == nil {
 		return err
 	}
-	return diagnose(problem)
+	return diagnose(p.outcome.Unsealed)
 }
 
 func (p *initProcess) Stream() io.ReadWriteCloser { return p.stream }
 
-func (p *initProcess) Listener() (net.Listener, error) { return receiveListener(p.descriptors) }
+func (p *initProcess) Socket() (*os.File, error) { return receiveSocket(p.descriptors) }
+
+func (p *initProcess) Redirects() error {
+	if why := p.outcome.Unredirected; why != nil {
+		return errors.New(why.Message)
+	}
+	return nil
+}
 
 func (p *initProcess) Handle() process.ID { return p.id }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"runtime"
 	"strings"
@@ -47,40 +46,51 @@ func Enter() (inside.Link, error) {
 	if err := conn.Receive(kindSpec, &spec); err != nil {
 		return inside.Link{}, err
 	}
-	problem := seal(&spec)
-	if err := conn.Send(kindSealed, problem); err != nil {
+	result := seal(&spec)
+	if err := conn.Send(kindSealed, result); err != nil {
 		return inside.Link{}, err
 	}
-	if problem != nil {
+	if result.Unsealed != nil {
 		// The engine closes its end when init exits, and must have read why by then.
 		_, _ = io.Copy(io.Discard, stream)
-		return inside.Link{}, errors.New(problem.Message)
+		return inside.Link{}, errors.New(result.Unsealed.Message)
 	}
 	os.Clearenv()
 	return inside.Link{
 		Stream:       stream,
-		HandOver:     func(listener *net.TCPListener) error { return sendListener(descriptors, listener) },
+		HandOver:     func(socket syscall.Conn) error { return sendSocket(descriptors, socket) },
 		Env:          spec.Process.Env,
 		ProcessLimit: uint64(sandbox.LimitsOf(&spec).Processes),
 	}, nil
 }
 
-func seal(spec *specs.Spec) *failure {
+func seal(spec *specs.Spec) (result outcome) {
+	if err := setUpNetwork(spec); err != nil {
+		return outcome{Unsealed: failed(stagePrivileges, err)}
+	}
+	redirected := make(chan error, 1)
+	go func() { redirected <- redirect() }()
+	awaitRedirect := func(*specs.Spec) error {
+		if err := <-redirected; err != nil {
+			result.Unredirected = failed(stageRedirect, err)
+		}
+		return nil
+	}
 	for _, stage := range []struct {
 		name string
 		do   func(*specs.Spec) error
 	}{
-		{stagePrivileges, setUpNetwork},
 		{stageMounts, enterRoot},
+		{stageRedirect, awaitRedirect},
 		{"set the limits", setLimits},
 		{"drop privileges", dropPrivileges},
 		{stageSeccomp, filterSystemCalls},
 	} {
 		if err := stage.do(spec); err != nil {
-			return failed(stage.name, err)
+			return outcome{Unsealed: failed(stage.name, err)}
 		}
 	}
-	return nil
+	return result
 }
 
 func setUpNetwork(spec *specs.Spec) error {

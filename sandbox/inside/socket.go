@@ -1,0 +1,58 @@
+package inside
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// A Socket is what the supervisor asks of SocketService.
+type Socket struct {
+	Kind SocketKind
+	Port uint16
+}
+
+// A SocketKind says what to do with a Socket's port.
+type SocketKind int
+
+// The first two are open to IPv4 and IPv6.
+const (
+	Listener SocketKind = iota
+	Datagrams
+	Connection
+)
+
+// dialTimeout is spent only on a server that has stopped accepting.
+const dialTimeout = 2 * time.Second
+
+func (l Link) handOver(wanted Socket) error {
+	socket, err := wanted.open()
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	return l.HandOver(socket.(syscall.Conn))
+}
+
+func (s Socket) open() (io.Closer, error) {
+	port := ":" + strconv.Itoa(int(s.Port))
+	var plain net.ListenConfig
+	plain.SetMultipathTCP(false)
+	switch s.Kind {
+	case Listener:
+		return plain.Listen(context.Background(), "tcp", port)
+	case Datagrams:
+		return plain.ListenPacket(context.Background(), "udp", port)
+	case Connection:
+		for _, host := range []string{"127.0.0.1", "[::1]"} {
+			if conn, err := net.DialTimeout("tcp", host+port, dialTimeout); err == nil {
+				return conn, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("nothing inside answers on port %d", s.Port)
+}
