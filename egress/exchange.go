@@ -1,9 +1,10 @@
 package egress
 
 import (
+	"context"
+	"io"
+	"net"
 	"net/http"
-	"net/netip"
-	"slices"
 	"sync/atomic"
 
 	"sbx/internal/config"
@@ -11,20 +12,30 @@ import (
 	"sbx/limits"
 )
 
-// An exchange is one request from its arrival to the last line about it. Only its atomic
-// fields are touched outside the handler's goroutine.
+// An exchange is one request or stream from its arrival to the last line about it. Outside
+// the handler's goroutine, only its atomic fields change.
 type exchange struct {
-	in      *http.Request
+	in      *http.Request // nil for a stream
+	client  io.Closer
+	cancel  context.CancelCauseFunc
 	journal *journal
+
+	// Under the journal's lock: its place among the open exchanges.
+	older, newer *exchange
+	listed       bool
+	ended        chan struct{}
 
 	// What was judged.
 	to       target
 	secure   bool
 	path     urlPath
 	accesses []access
-	rule     string
+	body     io.Reader // set when some of the client's was read to judge it
+	policy   *policy
+	permit   permit
 	route    route
 	secrets  []*secret
+	shown    record.Request // a refusal's line
 
 	// Set only on a model's host.
 	model    *model
@@ -34,44 +45,33 @@ type exchange struct {
 	buffered int64
 	hold     *limits.Hold
 	meter    *limits.Meter
+	copy     string
 	settled  bool
 
 	// What happened.
 	seq            int64
 	cost           record.Cost
-	credentials    []string               // Basic credentials that hold a secret
-	peer           atomic.Pointer[string] // set once a connection could have carried the request
+	credentials    []string                    // Basic credentials that hold a secret
+	peer           atomic.Pointer[net.TCPAddr] // set once a connection could have carried the request
 	sent, received atomic.Int64
 	status         int
 	failure        error
 	finished       bool
 }
 
-func (x *exchange) request() record.Request {
-	r := record.Request{Host: x.to.host, Port: x.to.port, Method: x.in.Method, Path: x.path.escaped, Rule: x.rule}
+func (x *exchange) question() question {
+	q := question{accesses: x.accesses, secure: x.secure}
 	if x.call != nil {
-		r.Model = x.call.Model
+		q.model = x.call.Model
 	}
-	return r
+	return q
 }
 
-// accessesAt is the request as a rule on that address would see it.
-func (x *exchange) accessesAt(addr netip.Addr) []access {
-	all := slices.Clone(x.accesses)
-	for i := range all {
-		all[i].host = addr.String()
+func (x *exchange) request() record.Request {
+	if x.accesses == nil { // it was too malformed to judge
+		return record.Request{Host: x.to.host, Port: x.to.port, Method: x.in.Method, Path: x.path.escaped}
 	}
-	return all
-}
-
-// announce writes the line without which the request does not leave.
-func (x *exchange) announce() *refusal {
-	var err error
-	if x.seq, err = x.journal.allowed(x.request(), x.cost); err == nil {
-		return nil
-	}
-	x.settle()
-	return refuse(ruleFault, "the record cannot be written, so nothing leaves")
+	return x.question().request()
 }
 
 // mask hides the secrets that this destination may know.
@@ -81,6 +81,12 @@ func (x *exchange) mask(failed bool) (m mask) {
 	}
 	for _, token := range x.credentials {
 		m = m.with(token, true)
+	}
+	// A proxy's error page may quote the request. A password could be an ordinary word in a good reply.
+	if password, token := x.route.proxyLogin(); token != "" && (failed || !x.secure) {
+		if m = append(m, []byte(token)); failed && password != "" {
+			m = m.with(password, true)
+		}
 	}
 	return m
 }
@@ -94,10 +100,10 @@ func (x *exchange) finish() {
 	x.settle()
 	end := record.Response{Of: x.seq, Status: x.status, Sent: x.sent.Load(), Received: x.received.Load()}
 	if peer := x.peer.Load(); peer != nil {
-		end.Address = *peer
+		end.Address = peer.String()
 	}
 	if x.failure != nil {
 		end.Error = x.mask(true).text(x.failure.Error())
 	}
-	x.journal.ended(end, x.cost)
+	x.journal.ended(x, end)
 }

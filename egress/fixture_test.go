@@ -170,7 +170,7 @@ func tryRig(t *testing.T, cfg Config) (r *rig, err error) {
 		return r, err
 	}
 	t.Cleanup(func() { must(t, r.Close()) })
-	r.resolver.dns = r.nameServer()
+	r.lookups.dns = r.nameServer()
 	listener := listen(t)
 	r.Serve(listener)
 	r.address = listener.Addr().String()
@@ -225,6 +225,20 @@ func (r *rig) answer(message *dnsmessage.Message) {
 	case addr.Is6() && question.Type == dnsmessage.TypeAAAA:
 		message.Answers = []dnsmessage.Resource{{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}}}
 	}
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// judgeOf is the Judge of what New would record.
+func judgeOf(t *testing.T, cfg Config) *Judge {
+	t.Helper()
+	described, err := Describe(t.Context(), cfg)
+	must(t, err)
+	j, err := NewJudge(described)
+	must(t, err)
+	return j
 }
 
 type result struct {
@@ -322,12 +336,14 @@ func (r *rig) recordText() string {
 	return string(data)
 }
 
-// entries closes the proxy, and returns the record with each request joined to its response.
+// entries closes the proxy, and returns the record without its policies, each request joined to its response.
 func (r *rig) entries() (all []record.Entry) {
 	must(r.t, r.Close())
 	reader := record.NewReader(strings.NewReader(r.recordText()))
 	must(r.t, reader.Read(func(e record.Entry) error {
-		all = append(all, e)
+		if e.Kind != record.KindPolicy {
+			all = append(all, e)
+		}
 		return nil
 	}))
 	must(r.t, reader.Flush(func(e record.Entry) error { return fmt.Errorf("request %d has no response", e.Seq) }))

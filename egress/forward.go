@@ -36,26 +36,24 @@ func (b *bufferPool) Get() []byte {
 
 func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[copyBuffer]byte)(buffer)) }
 
-type roundTripFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 var errClientLeft = errors.New("the client left, or the run ended, before the reply did")
 
 // forward carries a judged and announced request.
-func (p *Proxy) forward(w http.ResponseWriter, x *exchange) {
+func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange) {
 	// ReverseProxy panics to abort a reply that was cut, so that it does not look whole.
 	defer func() {
 		// A client may leave a stream as soon as it says that it is over.
 		over := x.finished || x.status == http.StatusSwitchingProtocols || x.meter != nil && x.meter.Ended()
-		if !over && x.failure == nil {
+		if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Canceled) {
+			x.failure = cause
+		} else if !over && x.failure == nil {
 			x.failure = errClientLeft
 		}
 		x.finish()
 	}()
 	proxy := httputil.ReverseProxy{
 		Rewrite:        x.rewrite,
-		Transport:      roundTripFunc(func(r *http.Request) (*http.Response, error) { return p.send(x, r) }),
+		Transport:      x,
 		ModifyResponse: x.inspect,
 		FlushInterval:  flushInterval,
 		BufferPool:     &p.buffers,
@@ -67,7 +65,8 @@ func (p *Proxy) forward(w http.ResponseWriter, x *exchange) {
 			http.Error(w, fmt.Sprintf("sbx allowed the request to %s, but it failed: %s", x.to, why), http.StatusBadGateway)
 		},
 	}
-	proxy.ServeHTTP(w, x.in)
+	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { x.connected(got.Conn) }}
+	proxy.ServeHTTP(w, x.in.WithContext(httptrace.WithClientTrace(context.WithValue(ctx, routeKey{}, &x.route), trace)))
 }
 
 // rewrite builds the outgoing request from what was judged. Hop-by-hop headers are already gone.
@@ -91,6 +90,9 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 		out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(strings.NewReader(body)), int64(len(body)), nil
 	}
 	if out.Body != nil {
+		if x.body != nil {
+			out.Body = io.NopCloser(x.body)
+		}
 		out.Body = countedBody{out.Body, &x.sent}
 	}
 	for _, s := range x.secrets {
@@ -102,21 +104,25 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 }
 
 // readsReply reports whether the reply is metered or masked, and so must not be compressed.
-func (x *exchange) readsReply() bool { return x.call != nil || len(x.secrets) > 0 }
+func (x *exchange) readsReply() bool {
+	return x.call != nil || len(x.secrets) > 0 || x.route.proxy != nil && !x.secure && x.status >= http.StatusBadRequest
+}
 
-func (p *Proxy) send(x *exchange, r *http.Request) (*http.Response, error) {
-	if x.model != nil && x.model.Transport != nil {
+// RoundTrip sends the rewritten request.
+func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
+	if x.permit.isBuiltIn() {
 		return x.model.Transport.RoundTrip(r)
 	}
-	ctx := httptrace.WithClientTrace(context.WithValue(r.Context(), routeKey{}, x.route), &httptrace.ClientTrace{
-		GotConn: func(got httptrace.GotConnInfo) { x.peer.Store(new(got.Conn.RemoteAddr().String())) },
+	if len(x.secrets) > 0 || x.route.proxy != nil {
 		// This runs before ReverseProxy's own hook passes the header on.
-		Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
-			x.mask(true).header(http.Header(header))
-			return nil
-		},
-	})
-	return p.upstream.transport().RoundTrip(r.WithContext(ctx))
+		r = r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+			Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
+				x.mask(true).header(http.Header(header))
+				return nil
+			},
+		}))
+	}
+	return x.policy.pool.transport().RoundTrip(r)
 }
 
 // inspect puts the reply's body through the count, the meter and the mask, in that order.

@@ -1,12 +1,12 @@
 package egress
 
 import (
+	"context"
 	"errors"
-	"io"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"sbx/internal/record"
 	"sbx/limits"
@@ -15,48 +15,75 @@ import (
 const (
 	maxCallBody = 16 << 20
 	// maxCallBodies bounds the bodies of all open calls together. Further calls wait.
-	maxCallBodies   = 4 * maxCallBody
-	callBodyTimeout = time.Minute
+	maxCallBodies = 4 * maxCallBody
 )
 
-// judgeModelRequest decides a request to a model's host and port, where allow rules count for nothing.
-func (p *Proxy) judgeModelRequest(w http.ResponseWriter, x *exchange, hosted []*model) *refusal {
-	r, path := x.in, x.path.escaped
-	open := slices.DeleteFunc(hosted, func(m *model) bool {
-		_, infers := m.inference[path]
-		return m.secure != x.secure ||
-			(r.Method != http.MethodPost || !infers) && (r.Method != http.MethodGet || r.ContentLength != 0 || !slices.Contains(m.listings, path))
-	})
-	if len(open) == 0 || r.URL.RawQuery != "" || isWebSocket(r) {
-		return refuse(ruleModel, "a model's host is open only for chat calls and model lists at its endpoint, with no query or WebSocket, and no allow rule changes that")
+// readCall parses the body of a request to a model's host, if that is to a route where calls are made.
+func (p *Proxy) readCall(w http.ResponseWriter, x *exchange, at *endpoint) *refusal {
+	r := x.in
+	if r.URL.RawQuery != "" {
+		return refuseModelRoute()
 	}
-	x.model = open[0]
-	if r.Method == http.MethodPost {
-		x.api = x.model.inference[path]
-		if no := p.readCall(w, x, open); no != nil {
-			return no
+	if at == nil || r.Method != http.MethodPost {
+		return nil
+	}
+	x.api = at.inference[x.path.escaped]
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return refuse(ruleModel, "a compressed call cannot be metered: send it without Content-Encoding")
+	}
+	body, whole, err := p.readBody(w, x, maxCallBody)
+	if err != nil || !whole {
+		return refuse(ruleMalformed, "a call's body must arrive whole within a minute, and be at most %d MiB", maxCallBody>>20)
+	}
+	call, err := limits.ParseCall(x.api, body)
+	if err != nil {
+		return refuse(ruleMalformed, "%v", err)
+	}
+	x.call = call
+	return nil
+}
+
+// judgeCall goes on from the policy's permit for a model's endpoint.
+func (p *Proxy) judgeCall(ctx context.Context, x *exchange) (no *refusal) {
+	m := p.models[slices.Index(x.policy.endpoints, x.permit.endpoint)]
+	x.model, x.to, x.accesses[0].target = m, m.to, m.to
+	if x.call != nil {
+		if err := x.call.Check(m.terms()); err != nil {
+			return refuse(ruleModel, "%v", err)
 		}
 	}
-	m := x.model
-	x.rule, x.to = ruleModel, m.to
-	header, no := m.outboundHeader(r.Header)
-	if no != nil {
+	if x.header, no = m.outboundHeader(x.in.Header); no != nil {
 		return no
 	}
-	x.header = header
 	if m.key != nil {
 		x.secrets = []*secret{m.key}
 	}
-	if m.Transport == nil {
-		if x.route, no = p.route(r.Context(), x, reach{local: true, public: m.remote}); no != nil {
-			return no
-		}
+	if m.Transport != nil {
+		x.route.place = record.Local
+	} else if x.route, no = p.route(ctx, x); no != nil {
+		return no
 	}
 	if x.call == nil {
 		return nil
 	}
-	x.cost.Estimate = m.remote
-	if m.Price == nil {
+	if no := p.reserve(x); no != nil || !m.remote || x.policy.keepSent <= 0 || p.started.SentDir == "" {
+		return no
+	}
+	var err error
+	if x.copy, err = p.keep(x.call.Body(), x.policy.keepSent); err != nil {
+		p.journal.fault(fmt.Errorf("keep a copy of a model call: %w", err))
+		return refuse(ruleFault, "a copy of the call cannot be kept, so it does not leave")
+	}
+	return nil
+}
+
+// reserve holds the call's worst case, once.
+func (p *Proxy) reserve(x *exchange) *refusal {
+	m := x.model
+	if x.hold != nil {
+		return nil
+	}
+	if x.cost.Estimate = m.remote; m.Price == nil {
 		return nil
 	}
 	var err error
@@ -69,55 +96,6 @@ func (p *Proxy) judgeModelRequest(w http.ResponseWriter, x *exchange, hosted []*
 	}
 	p.journal.fault(err)
 	return refuse(ruleFault, "the spend ledger cannot be used, so paid calls are blocked")
-}
-
-// readCall parses the body, and picks the model that it names.
-func (p *Proxy) readCall(w http.ResponseWriter, x *exchange, open []*model) *refusal {
-	r := x.in
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return refuse(ruleModel, "a compressed call cannot be metered: send it without Content-Encoding")
-	}
-	body, err := p.readBody(w, x)
-	if err != nil {
-		return refuse(ruleMalformed, "a call's body must arrive whole within a minute, and be at most %d MiB", maxCallBody>>20)
-	}
-	if x.call, err = limits.ParseCall(x.api, body); err != nil {
-		return refuse(ruleMalformed, "%v", err)
-	}
-	i := slices.IndexFunc(open, func(m *model) bool { return m.Name == x.call.Model })
-	if i < 0 {
-		return refuse(ruleModel, "that model is not listed for this endpoint. To allow it, add a [[model]] with name = %.100q to sbx.toml", x.call.Model)
-	}
-	x.model = open[i]
-	if err := x.call.Check(x.model.terms()); err != nil {
-		return refuse(ruleModel, "%v", err)
-	}
-	return nil
-}
-
-func (p *Proxy) readBody(w http.ResponseWriter, x *exchange) ([]byte, error) {
-	size := x.in.ContentLength
-	if size > maxCallBody {
-		return nil, &http.MaxBytesError{Limit: maxCallBody}
-	}
-	if size < 0 {
-		size = maxCallBody
-	}
-	if err := p.bodies.Acquire(x.in.Context(), size); err != nil {
-		return nil, err
-	}
-	control := http.NewResponseController(w)
-	if err := control.SetReadDeadline(time.Now().Add(callBodyTimeout)); err != nil {
-		p.bodies.Release(size)
-		return nil, err
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, x.in.Body, size))
-	x.buffered = int64(len(body))
-	p.bodies.Release(size - x.buffered)
-	if err != nil {
-		return nil, err
-	}
-	return body, control.SetReadDeadline(time.Time{})
 }
 
 // outboundHeader is made afresh, since other headers can pick an account, a route or a dearer feature.
@@ -156,7 +134,7 @@ func (x *exchange) settle() {
 		if x.hold != nil {
 			x.cost.USD, x.cost.Estimate = usage.Cost(*x.model.Price), false
 		}
-	case x.status >= http.StatusMultipleChoices, x.status == 0 && x.peer.Load() == nil && x.model.Transport == nil:
+	case x.seq == 0, x.status >= http.StatusMultipleChoices, x.status == 0 && x.peer.Load() == nil && x.model.Transport == nil:
 		x.cost = record.Cost{}
 	}
 	if x.hold != nil {

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,6 +25,11 @@ type journal struct {
 	record    *record.Writer
 	onRefusal func(record.Request)
 	onFault   func(error)
+
+	// order makes one step of seeing that a policy is still in force and writing a verdict of it.
+	order  sync.Mutex
+	policy *currentPolicy
+	newest *exchange // of those that were allowed and have not ended
 
 	mu     sync.Mutex
 	floods map[string]*flood // by rule, so that one flood hides no other refusal
@@ -49,45 +55,119 @@ func (j *journal) append(e record.Entry) (int64, error) {
 	return seq, err
 }
 
-func bounded(r record.Request) *record.Request {
-	r.Host, r.Method, r.Model = render.Line(r.Host, maxRecordedName), render.Line(r.Method, maxRecordedName), render.Line(r.Model, maxRecordedName)
-	r.Path, r.Reason = render.Line(r.Path, maxRecordedText), render.Line(r.Reason, maxRecordedText)
-	return &r
+var errSuperseded = errors.New("another policy came into force")
+
+// adopt records next and puts it in force. It returns what earlier policies allowed and is still open.
+func (j *journal) adopt(next *policy) (open []*exchange, err error) {
+	j.order.Lock()
+	defer j.order.Unlock()
+	if _, err := j.record.Append(record.Entry{Kind: record.KindPolicy, Policy: &next.described}); err != nil {
+		return nil, err
+	}
+	j.policy.Store(next)
+	for x := j.newest; x != nil; x = x.older {
+		open = append(open, x)
+	}
+	return open, nil
 }
 
-// allowed returns the Seq of the request's line, which is on disk when the request costs.
-func (j *journal) allowed(r record.Request, cost record.Cost) (int64, error) {
-	r.Verdict = record.Allowed
-	seq, err := j.append(record.Entry{Kind: record.KindRequest, Request: bounded(r), Cost: &cost})
-	if err == nil && cost.Estimate {
-		if err = j.record.Sync(); err != nil {
-			j.fault(err)
+// appendUnder writes a verdict of the policy by, unless that is no longer in force, and lists opened as open.
+func (j *journal) appendUnder(by *policy, r *record.Request, cost *record.Cost, opened *exchange) error {
+	j.order.Lock()
+	if by != nil && by != j.policy.Load() {
+		j.order.Unlock()
+		return errSuperseded
+	}
+	seq, err := j.record.Append(record.Entry{Kind: record.KindRequest, Request: r, Cost: cost})
+	if x := opened; x != nil && err == nil {
+		if x.seq, x.listed, x.older, j.newest = seq, true, j.newest, x; x.older != nil {
+			x.older.newer = x
 		}
 	}
-	return seq, err
+	j.order.Unlock()
+	if err != nil {
+		j.fault(err)
+	}
+	return err
 }
 
-func (j *journal) ended(r record.Response, cost record.Cost) {
+// allowed writes the line without which x does not leave. That is on disk when x costs.
+func (j *journal) allowed(x *exchange) error {
+	r := x.request()
+	r.Verdict, r.Rule, r.Place, r.Proxied, r.Copy = record.Allowed, x.permit.rule, x.route.place, x.route.proxy != nil, x.copy
+	err := j.appendUnder(x.policy, &r, &x.cost, x)
+	if err == nil && x.cost.Estimate {
+		if err = j.record.Sync(); err != nil {
+			j.fault(err)
+			x.failure = err
+			x.finish()
+		}
+	}
+	return err
+}
+
+func (j *journal) ended(x *exchange, r record.Response) {
 	r.Error = render.Line(r.Error, maxRecordedText)
-	_, _ = j.append(record.Entry{Kind: record.KindResponse, Response: &r, Cost: &cost}) // onFault has it
+	j.order.Lock()
+	_, err := j.record.Append(record.Entry{Kind: record.KindResponse, Response: &r, Cost: &x.cost})
+	if x.older != nil {
+		x.older.newer = x.newer
+	}
+	if x.newer != nil {
+		x.newer.older = x.older
+	} else {
+		j.newest = x.older
+	}
+	if x.older, x.newer, x.listed = nil, nil, false; x.ended != nil {
+		close(x.ended)
+	}
+	j.order.Unlock()
+	if err != nil {
+		j.fault(err)
+	}
 }
 
-// refused returns the request as the record shows it.
+// watch returns a channel that is closed once x's last line is written.
+func (j *journal) watch(x *exchange) <-chan struct{} {
+	j.order.Lock()
+	defer j.order.Unlock()
+	if x.ended = make(chan struct{}); !x.listed {
+		close(x.ended)
+	}
+	return x.ended
+}
+
+// refused records a refusal that no policy bears on, and returns the request as the record shows it.
 func (j *journal) refused(r record.Request, no *refusal) record.Request {
-	r.Verdict, r.Rule, r.Reason = record.Refused, no.rule, no.reason
-	shown := bounded(r)
+	shown, _ := j.refusedUnder(nil, r, no)
+	return shown
+}
+
+// refusedUnder is refused for a verdict of the policy by. If that is no longer in force, the verdict does not stand.
+func (j *journal) refusedUnder(by *policy, r record.Request, no *refusal) (shown record.Request, stands bool) {
+	r.Verdict, r.Rule, r.Reason = record.Refused, no.rule, render.Line(no.reason, maxRecordedText)
+	if no.address.IsValid() {
+		r.Resolved = no.address.String()
+	}
+	if no.fix != "" {
+		r.Reason += ". To allow it, run on the host: " + no.fix
+	}
+	r.Host, r.Method, r.Model = render.Line(r.Host, maxRecordedName), render.Line(r.Method, maxRecordedName), render.Line(r.Model, maxRecordedName)
+	r.Path = render.Line(r.Path, maxPath)
 	// A name that was looked up has left the machine, so its line is never dropped.
-	listed := no.rule == ruleLookup || no.rule == ruleAddress || j.admit(no.rule)
-	if listed {
-		_, _ = j.append(record.Entry{Kind: record.KindRequest, Request: shown, Cost: &record.Cost{}}) // onFault has it
+	lookedUp := no.rule == ruleLookup || no.rule == ruleAddress || no.address.IsValid()
+	listed := lookedUp || j.admit(no.rule, 1+len(r.Path)/maxRecordedText)
+	if listed && errors.Is(j.appendUnder(by, &r, &record.Cost{}, nil), errSuperseded) { // onFault has any other error
+		return r, false
 	}
 	if j.onRefusal != nil && (listed || no.rule == RuleBudget) {
-		j.onRefusal(*shown)
+		j.onRefusal(r)
 	}
-	return *shown
+	return r, true
 }
 
-func (j *journal) admit(rule string) bool {
+// admit counts a refusal with a long path as several.
+func (j *journal) admit(rule string, weight int) bool {
 	j.mu.Lock()
 	f, now := j.floods[rule], time.Now()
 	if f == nil {
@@ -103,7 +183,7 @@ func (j *journal) admit(rule string) bool {
 		return false
 	}
 	unlisted := f.unlisted
-	f.paidUntil, f.unlisted = f.paidUntil.Add(refusalInterval), 0
+	f.paidUntil, f.unlisted = f.paidUntil.Add(time.Duration(weight)*refusalInterval), 0
 	j.mu.Unlock()
 	j.noteUnlisted(rule, unlisted)
 	return true

@@ -1,14 +1,10 @@
 package egress
 
 import (
-	"encoding/json"
-	"fmt"
+	"context"
+	"errors"
 	"net/http"
 	"slices"
-	"strings"
-
-	"sbx/internal/config"
-	"sbx/internal/record"
 )
 
 func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
@@ -23,78 +19,102 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	x := &exchange{in: r, journal: p.journal}
-	defer func() { p.bodies.Release(x.buffered) }()
-	no := p.judge(w, x)
-	if no == nil {
-		no = x.announce()
-	}
-	if no != nil {
+	ctx, cancel := context.WithCancelCause(r.Context())
+	x := &exchange{in: r, journal: p.journal, client: client, cancel: cancel}
+	defer p.release(x)
+	unreadable := p.read(w, x)
+	if no := p.admit(x, func() *refusal {
+		if unreadable != nil {
+			return unreadable
+		}
+		return p.judge(ctx, x)
+	}); no != nil {
 		x.writeRefusal(w, no)
 		return
 	}
-	p.forward(w, x)
+	p.forward(ctx, w, x)
 }
 
-// judge fills in x, and returns nil only when it may leave.
-func (p *Proxy) judge(w http.ResponseWriter, x *exchange) *refusal {
+func (p *Proxy) release(x *exchange) {
+	x.cancel(nil)
+	if x.buffered > 0 {
+		p.bodies.Release(x.buffered)
+	}
+}
+
+// read takes in as much of the request as a verdict can depend on. That is the same under every policy of a run.
+func (p *Proxy) read(w http.ResponseWriter, x *exchange) *refusal {
 	if no := x.locate(); no != nil {
 		return no
 	}
-	if no := p.policy.denies(x.accesses); no != nil {
+	if j := p.policy.Load(); j.hostsModel(x.to) {
+		return p.readCall(w, x, j.opening(x.question()))
+	}
+	return p.readForm(w, x)
+}
+
+// admit records x's verdict, and returns nil only when it may leave. judge gives that verdict
+// under x.policy, and is called again if another policy reached the record meanwhile.
+func (p *Proxy) admit(x *exchange, judge func() *refusal) *refusal {
+	for {
+		x.policy, x.copy = p.policy.Load(), ""
+		no := judge()
+		if no == nil {
+			err := p.journal.allowed(x)
+			if err == nil {
+				return nil
+			}
+			if errors.Is(err, errSuperseded) {
+				continue
+			}
+			no = refuse(ruleFault, "the record cannot be written, so nothing leaves")
+		}
+		var stands bool
+		if x.shown, stands = p.journal.refusedUnder(x.policy, x.request(), x.policy.advise(x.question(), no)); stands {
+			x.settle()
+			return no
+		}
+	}
+}
+
+func (p *Proxy) judge(ctx context.Context, x *exchange) (no *refusal) {
+	if x.permit, no = x.policy.decide(x.question()); no != nil {
 		return no
 	}
-	if hosted := slices.DeleteFunc(slices.Clone(p.models), func(m *model) bool { return !m.to.is(x.to) }); len(hosted) > 0 {
-		return p.judgeModelRequest(w, x, hosted)
+	if x.permit.endpoint != nil {
+		return p.judgeCall(ctx, x)
 	}
-	granted, no := p.policy.grants(x.accesses)
-	if no != nil {
-		return no
-	}
-	x.rule, x.secrets = granted.text, p.secretsFor(x.to, x.secure)
-	if len(x.secrets) > 0 && isWebSocket(x.in) {
-		return refuse(ruleSecret, "a WebSocket to a host of secret %s could bring the secret back unmasked", x.secrets[0].name)
-	}
-	x.route, no = p.route(x.in.Context(), x, reach{local: granted.mirror, public: true})
+	x.secrets = p.secretsFor(x.to, x.secure)
+	x.route, no = p.route(ctx, x)
 	return no
 }
 
-// secretsFor returns the secrets that an unmetered request may carry: over TLS, which the
-// transport verifies, or within this machine. A model's key is never one on that model's host.
-func (p *Proxy) secretsFor(to target, secure bool) []*secret {
-	if !secure && !isLocalhost(to.host) {
-		return nil
+// judgeName says whether any grant, model or pin could cover a name. It looks nothing up, and records a refusal.
+func (p *Proxy) judgeName(name string) (host string, no *refusal) {
+	host, err := normalHost(name)
+	for {
+		j, q := p.policy.Load(), question{accesses: []access{{target: target{host: host}, method: methodDNS}}}
+		if err != nil {
+			q.first().host, no = name, refuse(ruleMalformed, "%v", err)
+		} else if _, no = j.decideName(host); no == nil {
+			return host, nil
+		}
+		if _, stands := p.journal.refusedUnder(j, q.request(), j.advise(q, no)); stands {
+			return host, no
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(p.secrets), func(s *secret) bool {
-		return !s.boundTo(to) || slices.ContainsFunc(p.models, func(m *model) bool { return m.key == s && sameHost(m.to.host, to.host) })
-	})
 }
 
-func explain(r record.Request) string {
-	what := r.Method + " " + r.Host
-	if r.Port != 0 {
-		what = r.Method + " " + target{r.Host, r.Port}.authority(r.Port == httpsPort)
+// secretsFor returns the secrets that an unmetered request may carry. A model's key is never one on that model's host.
+func (p *Proxy) secretsFor(to target, secure bool) (bound []*secret) {
+	for _, s := range p.secrets {
+		if mayCarrySecret(to, secure) && s.boundTo(to) &&
+			!slices.ContainsFunc(p.models, func(m *model) bool { return m.key == s && sameHost(m.to.host, to.host) }) {
+			bound = append(bound, s)
+		}
 	}
-	return fmt.Sprintf("sbx refused %s%s (rule: %s): %s", what, r.Path, r.Rule, r.Reason)
+	return bound
 }
 
-// writeRefusal answers in the form that the client is likely to show.
-func (x *exchange) writeRefusal(w http.ResponseWriter, no *refusal) {
-	text := explain(x.journal.refused(x.request(), no))
-	if no.rule != ruleLookup {
-		w.Header().Set("X-Should-Retry", "false")
-	}
-	var body any
-	switch {
-	case x.api == config.Chat:
-		body = map[string]any{"message": text, "type": "sbx_refused", "param": nil, "code": no.rule}
-	case x.api == config.Ollama, strings.Contains(x.in.Header.Get("Accept"), "json"), strings.HasPrefix(x.in.UserAgent(), "npm/"):
-		body = text
-	default:
-		http.Error(w, text, no.status)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(no.status)
-	_ = json.NewEncoder(w).Encode(map[string]any{"error": body}) // the client may have left
-}
+// mayCarrySecret holds over TLS, which the transport verifies, and within this machine.
+func mayCarrySecret(to target, secure bool) bool { return secure || isLocalhost(to.host) }

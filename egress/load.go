@@ -3,6 +3,10 @@ package egress
 import (
 	"context"
 	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"sbx/internal/config"
 	"sbx/internal/record"
@@ -12,6 +16,7 @@ import (
 // A Config is one run's policy. Its functions are called from many goroutines, before the
 // client is answered. They must return quickly, and must not call Close, which waits for them.
 type Config struct {
+	RunName  string // for the command that a refusal suggests
 	Mode     config.Mode
 	Network  config.Network
 	Services map[string]config.Service
@@ -28,27 +33,25 @@ type Config struct {
 
 // judging is the part of a Proxy that its Config decides.
 type judging struct {
-	mode     config.Mode
-	policy   policy
-	expanded expansion
+	started  Config // Update changes none of its secrets and models
+	policy   currentPolicy
+	updating sync.Mutex
 	secrets  []*secret
-	models   []*model
+	models   []*model // in the order of every policy's endpoints
 	account  *limits.Account
-	resolver *resolver
+	lookups  *lookups
+	pruned   atomic.Int64 // when SentDir last was, in Unix time
 }
 
-func (p *Proxy) load(ctx context.Context, cfg Config) (err error) {
-	p.mode, p.account = cfg.Mode, cfg.Account
-	if p.resolver, err = newResolver(cfg.Network.Hosts); err != nil {
+func (p *Proxy) load(ctx context.Context, cfg Config) error {
+	cfg.Secrets, cfg.Models = slices.Clone(cfg.Secrets), slices.Clone(cfg.Models)
+	p.started, p.account, p.journal.policy = cfg, cfg.Account, &p.policy
+	p.lookups = &lookups{dns: net.DefaultResolver, recent: map[string]lookup{}}
+	p.upstream = newUpstream(p.life)
+	first, err := p.prepare(ctx, cfg)
+	if err != nil {
 		return err
 	}
-	if p.upstream, err = newUpstream(p.life, cfg.Network.CA); err != nil {
-		return err
-	}
-	if p.expanded, err = expand(ctx, cfg); err != nil {
-		return err
-	}
-	p.policy = policy{p.expanded.allow, p.expanded.deny}
 	for _, from := range cfg.Secrets {
 		s, err := loadSecret(ctx, from)
 		if err != nil {
@@ -56,18 +59,19 @@ func (p *Proxy) load(ctx context.Context, cfg Config) (err error) {
 		}
 		p.secrets = append(p.secrets, s)
 	}
-	for _, from := range cfg.Models {
-		m, err := p.newModel(from)
+	for i, from := range cfg.Models {
+		m, err := p.newModel(from, first.endpoints[i])
 		if err != nil {
-			return err
+			return fmt.Errorf("model %q: %w", from.Name, err)
 		}
 		p.models = append(p.models, m)
 	}
 	if p.authority, err = newAuthority(); err != nil {
 		return fmt.Errorf("make the proxy's CA: %w", err)
 	}
-	return nil
+	_, err = p.journal.adopt(first)
+	return err
 }
 
 // settings returns what presets and services ask to be set inside.
-func (p *Proxy) settings() expansion { return p.expanded }
+func (p *Proxy) settings() expansion { return p.policy.Load().expanded }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"sbx/internal/config"
+	"sbx/internal/record"
 	"sbx/limits"
 )
 
@@ -63,47 +64,37 @@ func parseEndpoint(m config.Model) (*url.URL, target, error) {
 	return endpoint, to, nil
 }
 
+// describe refuses a model that the mode rules out.
+func (m Model) describe(mode config.Mode) (record.Model, error) {
+	location, to, err := parseEndpoint(m.Model)
+	if err == nil && m.Transport == nil {
+		err = Permitted(mode, m.Model)
+	}
+	if err != nil {
+		return record.Model{}, err
+	}
+	return record.Model{
+		Name: m.Name, Endpoint: location.Scheme + "://" + to.authority(location.Scheme == "https") + location.EscapedPath(),
+		API: string(m.API), Remote: m.Transport == nil && !IsLocal(m.Model), BuiltIn: m.Transport != nil,
+	}, nil
+}
+
 // A model is a Model that passed the checks at the start.
 type model struct {
 	Model
 	to               target
-	secure           bool
 	remote           bool
 	key              *secret
-	inference        map[string]config.API // by path
-	listings         []string
 	refusesMaxTokens atomic.Bool
 }
 
-func (p *Proxy) newModel(from Model) (*model, error) {
-	endpoint, to, err := parseEndpoint(from.Model)
-	if err != nil {
-		return nil, err
+func (p *Proxy) newModel(from Model, at *endpoint) (*model, error) {
+	m := &model{Model: from, to: at.to, remote: at.Remote}
+	if i := slices.IndexFunc(p.secrets, func(s *secret) bool { return s.name == m.Secret }); i >= 0 && !at.BuiltIn {
+		m.key = p.secrets[i]
 	}
-	m := &model{Model: from, to: to, secure: endpoint.Scheme == "https"}
-	if m.Transport == nil {
-		if err := Permitted(p.mode, m.Model.Model); err != nil {
-			return nil, err
-		}
-		m.remote = !IsLocal(m.Model.Model)
-		if m.key, err = p.keyOf(m); err != nil {
-			return nil, fmt.Errorf("model %q: %w", m.Name, err)
-		}
-	}
-	if err := m.settlePrice(p.account != nil && p.account.Capped()); err != nil {
-		return nil, fmt.Errorf("model %q: %w", m.Name, err)
-	}
-	m.refusesMaxTokens.Store(to.host == "api.openai.com" || strings.HasSuffix(to.host, ".openai.azure.com"))
-
-	base := strings.TrimRight(endpoint.EscapedPath(), "/")
-	m.inference = map[string]config.API{base + "/chat/completions": config.Chat}
-	m.listings = []string{base + "/models"}
-	if m.API == config.Ollama {
-		root := strings.TrimSuffix(base, "/v1")
-		m.inference[root+"/api/chat"] = config.Ollama
-		m.listings = append(m.listings, root+"/api/tags", root+"/api/version")
-	}
-	return m, nil
+	m.refusesMaxTokens.Store(m.to.host == "api.openai.com" || strings.HasSuffix(m.to.host, ".openai.azure.com"))
+	return m, m.settlePrice(p.account != nil && p.account.Capped())
 }
 
 // settlePrice leaves Price set only when calls are to be charged.
@@ -120,23 +111,23 @@ func (m *model) settlePrice(capped bool) error {
 	return nil
 }
 
-// keyOf returns the model's secret, or nil when it has none.
-func (p *Proxy) keyOf(m *model) (key *secret, err error) {
-	if m.Secret == "" {
-		return nil, nil
+// checkKey refuses a model whose key would go where it must not.
+func (j *Judge) checkKey(m Model, at *endpoint, secrets []config.Secret) error {
+	if m.Secret == "" || at.BuiltIn {
+		return nil
 	}
-	i := slices.IndexFunc(p.secrets, func(s *secret) bool { return s.name == m.Secret })
+	i := slices.IndexFunc(secrets, func(s config.Secret) bool { return s.Name == m.Secret })
 	if i < 0 {
-		return nil, fmt.Errorf("there is no secret %q: add a [[secret]] with that name", m.Secret)
+		return fmt.Errorf("there is no secret %q: add a [[secret]] with that name", m.Secret)
 	}
-	key = p.secrets[i]
-	if len(key.hosts) > 0 && !slices.ContainsFunc(key.hosts, func(h hostPattern) bool { return h.matches(m.to) }) {
-		return nil, fmt.Errorf("secret %s is not for %s: add that host to its hosts", key.name, m.to.host)
+	hosts, err := parseSecretHosts(secrets[i].Hosts)
+	switch {
+	case len(hosts) > 0 && !slices.ContainsFunc(hosts, func(h hostPattern) bool { return h.matches(at.to) }):
+		return fmt.Errorf("secret %s is not for %s: add that host to its hosts", m.Secret, at.to.host)
+	case !at.secure && !slices.ContainsFunc(j.known(at.to), netip.Addr.IsLoopback):
+		return errors.New("its key would cross the network in the clear: use an https endpoint, or a tunnel to 127.0.0.1")
 	}
-	if !m.secure && !slices.ContainsFunc(p.resolver.known(m.to), netip.Addr.IsLoopback) {
-		return nil, errors.New("its key would cross the network in the clear: use an https endpoint, or a tunnel to 127.0.0.1")
-	}
-	return key, nil
+	return err
 }
 
 func (m *model) terms() limits.Terms {

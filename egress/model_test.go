@@ -69,7 +69,7 @@ func TestAHostedCallIsKeyedMeteredAndRecorded(t *testing.T) {
 	if got := h.wantRequests(t, 1)[0].Header; got.Get("Authorization") != "Bearer "+secretValue || got.Get("OpenAI-Project") != "" {
 		t.Errorf("the provider got %v", got)
 	}
-	wantText(t, h.recordText(), `"model":"big","usd":0.30,"estimate":true`)
+	wantText(t, h.recordText(), `"model":"big","place":"remote","usd":0.30,"estimate":true`)
 	if got := *h.entries()[0].Cost; got != (record.Cost{USD: cent, InputTokens: 7, OutputTokens: 10}) {
 		t.Errorf("the record has %+v", got)
 	}
@@ -163,7 +163,7 @@ func TestD2WhatACallWithoutUsageCosts(t *testing.T) {
 	}
 	t.Run("no connection", func(t *testing.T) {
 		h := newHosted(t, nil)
-		h.resolver.pins["api.test"] = netip.MustParseAddr("127.0.0.2")
+		must(t, h.Update(t.Context(), Config{Network: config.Network{Hosts: map[string]netip.Addr{"api.test": netip.MustParseAddr("127.0.0.2")}}}))
 		h.call(thirtyCents).want(t, 502)
 		h.wantTotals(limits.Totals{})
 	})
@@ -241,7 +241,7 @@ func TestALocalOllamaIsFreeAndOnlyAnswers(t *testing.T) {
 
 func TestALocalModelIsHeldToLocalAddresses(t *testing.T) {
 	r := newRig(t, Config{})
-	if no := r.checkAddress(&exchange{}, netip.MustParseAddr("203.0.113.7"), reach{local: true}, true); no == nil {
+	if no := r.policy.Load().checkAddress(target{}, permit{local: true}, netip.MustParseAddr("203.0.113.7")); no == nil {
 		t.Fatal("a public address would be dialled")
 	}
 }

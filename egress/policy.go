@@ -1,142 +1,222 @@
 package egress
 
 import (
+	"cmp"
 	"fmt"
-	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
+
+	"sbx/internal/config"
+	"sbx/internal/record"
 )
 
-// RuleBudget is the Rule of a request that a spend cap refused.
-const RuleBudget = "budget"
-
-// The rules that the person does not write. Any other Rule is an entry of theirs.
-const (
-	ruleDefault   = "default"   // no allow rule matched
-	ruleMalformed = "malformed" // the request cannot be judged
-	ruleTunnel    = "tunnel"    // CONNECT, SNI and Host must agree, over TLS
-	ruleOffline   = "offline"
-	ruleLookup    = "lookup"
-	ruleAddress   = "address" // the name leads to an address that is not granted
-	ruleModel     = "model"
-	ruleSecret    = "secret"
-	ruleFault     = "fault" // the record or the ledger failed
-)
-
-// A refusal is the answer no. Its reason is shown to the agent, so it holds no secret.
-type refusal struct {
-	status int
-	rule   string
-	reason string
+// A Judge is a policy, ready to give verdicts. It never changes and does no I/O. The proxy's
+// own is made from the line that it records, so an audit of that line decides as it did.
+type Judge struct {
+	resolver
+	run         string
+	offline     bool
+	allow, deny []rule
+	endpoints   []*endpoint
+	guards      []guard
+	readsPaths  bool // some rule has a path
 }
 
-func refuse(rule, format string, args ...any) *refusal {
-	status := http.StatusForbidden
-	switch rule {
-	case ruleMalformed:
-		status = http.StatusBadRequest
-	case ruleTunnel:
-		status = http.StatusMisdirectedRequest
-	case ruleLookup:
-		status = http.StatusBadGateway // worth another try, unlike the rest
-	case RuleBudget:
-		status = http.StatusPaymentRequired
+// NewJudge refuses a policy that could not be kept.
+func NewJudge(from record.Policy) (j *Judge, err error) {
+	j = &Judge{run: from.Run, offline: config.Mode(from.Mode) == config.Offline, resolver: resolver{from.Hosts}}
+	if j.allow, err = readRules(from.Allow); err != nil {
+		return nil, err
 	}
-	return &refusal{status, rule, fmt.Sprintf(format, args...)}
-}
-
-// An access is what a request asks of a destination.
-type access struct {
-	target
-	method string
-	path   urlPath
-	reads  bool // it changes nothing there
-}
-
-// accessesOf returns all that r amounts to. The first is the request as it stands.
-func accessesOf(r *http.Request, to target, path urlPath) []access {
-	all := []access{{to, r.Method, path, onlyReads(r, path)}}
-	if isWebSocket(r) {
-		all = append(all, access{to, http.MethodPost, path, false})
+	if j.deny, err = readRules(from.Deny); err != nil {
+		return nil, err
 	}
-	// Git shows why a push is refused only when its first, harmless request is.
-	if repository, ok := strings.CutSuffix(path.escaped, "/info/refs"); ok && r.URL.Query().Get("service") == "git-receive-pack" {
-		if push, err := parsePath(repository + "/git-receive-pack"); err == nil {
-			all = append(all, access{to, http.MethodPost, push, false})
+	j.readsPaths = slices.ContainsFunc(slices.Concat(j.allow, j.deny), func(r rule) bool { return r.path != nil })
+	for _, m := range from.Models {
+		e, err := newEndpoint(m)
+		if err != nil {
+			return nil, err
+		}
+		j.endpoints = append(j.endpoints, e)
+	}
+	if err := j.findGuards(from.Secrets); err != nil {
+		return nil, err
+	}
+	for _, r := range j.allow {
+		if err := j.checkStreamRule(r); err != nil {
+			return nil, fmt.Errorf("allow under [network]: %w", err)
 		}
 	}
-	return all
+	return j, nil
 }
 
-func onlyReads(r *http.Request, path urlPath) bool {
-	switch r.Method {
-	case http.MethodGet, http.MethodHead, http.MethodOptions:
-		return r.ContentLength == 0
-	case http.MethodPost:
-		_, audit, _ := strings.Cut(path.escaped, "/-/npm/v1/security/")
-		return slices.Contains([]string{"advisories/bulk", "audits", "audits/quick"}, audit) ||
-			strings.HasSuffix(path.escaped, "/git-upload-pack") && r.Header.Get("Content-Type") == "application/x-git-upload-pack-request"
+func readRules(recorded []record.Rule) (rules []rule, err error) {
+	for _, from := range recorded {
+		r, err := parseRule(from.Rule)
+		if err != nil {
+			return nil, err
+		}
+		r.text, r.mirror = cmp.Or(from.From, r.text), from.Private
+		rules = append(rules, r)
 	}
-	return false
+	return rules, nil
 }
 
-func isWebSocket(r *http.Request) bool {
-	return strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
+// A permit is the rules' yes to a request. Its addresses are still to be checked.
+type permit struct {
+	rule     string
+	endpoint *endpoint // set on a model's host
+	// What the name may lead to, beyond addresses that the person named.
+	local, public bool
 }
 
-// A policy is the allow and deny lists. It does no I/O.
-type policy struct{ allow, deny []rule }
+// decide judges all that can be judged before a look-up.
+func (j *Judge) decide(q question) (may permit, no *refusal) {
+	if no = j.denies(q.accesses); no != nil {
+		return permit{}, no
+	}
+	a := q.first()
+	if j.hostsModel(a.target) {
+		may, no = j.grantsCall(q)
+	} else {
+		may, no = j.grants(q)
+	}
+	if no == nil && !may.isBuiltIn() {
+		no = j.checkLookup(a.target, may)
+	}
+	return may, no
+}
 
-func (p policy) denies(accesses []access) *refusal {
-	for _, r := range p.deny {
+func (j *Judge) denies(accesses []access) *refusal {
+	for _, r := range j.deny {
 		if slices.ContainsFunc(accesses, r.forbids) {
-			return refuse(r.text, "that entry of deny under [network] in sbx.toml forbids it, and a deny always wins")
+			return r.refusal()
 		}
 	}
 	return nil
 }
 
-// grants returns the rule that allows the last of the accesses, provided that each is allowed.
-func (p policy) grants(accesses []access) (granted rule, no *refusal) {
-	for _, a := range slices.Backward(accesses) {
-		i := slices.IndexFunc(p.allow, func(r rule) bool { return r.grants(a) })
-		if i < 0 {
-			return rule{}, refuse(ruleDefault, "no rule allows it. To allow it, add %q to allow under [network] in sbx.toml, then run sbx approve", a.narrowRule())
-		}
-		if granted.text == "" {
-			granted = p.allow[i]
+// grants names the rule that allows the last of the accesses, provided that each is allowed.
+func (j *Judge) grants(q question) (may permit, no *refusal) {
+	var missing []string
+	for _, a := range slices.Backward(q.accesses) {
+		if i := slices.IndexFunc(j.allow, func(r rule) bool { return r.grants(a) }); i < 0 {
+			missing = append(missing, a.narrowRule())
+		} else if may.rule == "" {
+			may = permit{rule: j.allow[i].text, local: j.allow[i].mirror, public: true}
 		}
 	}
-	return granted, nil
+	a := q.first()
+	if missing != nil {
+		return permit{}, refuse(ruleDefault, "no rule allows it%s", a.hint()).wanting(missing...)
+	}
+	if a.form == record.WebSocket && mayCarrySecret(a.target, q.secure) {
+		for _, g := range j.guards {
+			if g.rule == ruleSecret && g.hosts.matches(a.target) {
+				return permit{}, refuse(ruleSecret, "a WebSocket to a host of %s could bring the secret back unmasked", g.what)
+			}
+		}
+	}
+	return may, nil
 }
 
-// narrowRule is a rule that would allow a.
-func (a access) narrowRule() string {
-	where := a.authority(a.port == httpsPort)
-	if a.reads {
-		return where
+// checkLookup refuses, when offline, a name that only a server outside could answer for.
+func (j *Judge) checkLookup(to target, may permit) *refusal {
+	if j.offline && to.named() && !j.pins[to.host].IsValid() && (!may.local || !to.looksLocal()) {
+		return refuse(ruleOffline, "the mode is offline, so the name is not looked up. If it is on your network, pin it in hosts under [network] in sbx.toml")
 	}
-	if a.path.escaped != "/" {
-		where += a.path.escaped
+	return nil
+}
+
+// screen returns those of a name's addresses that may be dialled. All are of one place, so
+// that the record can say which before the dial.
+func (j *Judge) screen(q question, may permit, addrs []netip.Addr, around surroundings) (checked []netip.Addr, no *refusal) {
+	for _, addr := range addrs {
+		var barred *refusal
+		if len(j.deny) > 0 {
+			barred = j.denies(q.at(addr))
+		}
+		if barred = cmp.Or(barred, j.checkGuards(q, may, addr, around)); barred != nil {
+			barred.address = addr
+			return nil, barred
+		}
+		if refused := j.checkAddress(q.first().target, may, addr); refused != nil {
+			refused.address, no = addr, cmp.Or(no, refused)
+		} else if checked == nil || may.place(addr) == may.place(checked[0]) {
+			checked = append(checked, addr)
+		}
 	}
-	return a.method + " " + where
+	if checked == nil {
+		return nil, no
+	}
+	return checked, nil
+}
+
+func (j *Judge) checkAddress(to target, may permit, addr netip.Addr) *refusal {
+	pin, pinned := j.pins[to.host]
+	switch scope := scopeOf(addr); {
+	case scope != local && j.offline:
+		return refuse(ruleOffline, "the mode is offline, and %s is not a local address. To reach it, set mode to mixed", addr)
+	case scope != local && !may.public:
+		return refuse(ruleAddress, "the model's name leads to %s, which is not a local address. To allow that, set remote = true for the model", addr)
+	case pinned && pin != addr:
+		return refuse(ruleAddress, "the name is pinned to %s, not %s", pin, addr)
+	case scope == public, scope == local && may.local, pinned, j.names(addr, to.port):
+		return nil
+	}
+	grant := target{addr.String(), to.port}.String()
+	if !to.named() {
+		return refuse(ruleAddress, "a star does not cover a local or reserved address").wanting(grant)
+	}
+	return refuse(ruleAddress, "the name leads to %s, a local or reserved address, which needs a rule of its own or a pin in hosts under [network]", addr).wanting(grant)
+}
+
+// place says where a request to addr ends up. A model that relays is remote at any address.
+func (may permit) place(addr netip.Addr) string {
+	if scopeOf(addr) == local && (may.endpoint == nil || !may.endpoint.Remote) {
+		return record.Local
+	}
+	return record.Remote
 }
 
 // names reports whether an allow rule names this very address and port. A star does not.
-func (p policy) names(addr netip.Addr, port uint16) bool {
-	return slices.ContainsFunc(p.allow, func(r rule) bool {
-		return !r.hosts.wild && r.hosts.matches(target{addr.String(), port}, httpPort, httpsPort)
-	})
+func (j *Judge) names(addr netip.Addr, port uint16) bool {
+	at := target{addr.String(), port}
+	return slices.ContainsFunc(j.allow, func(r rule) bool { return !r.hosts.wild && r.hosts.matches(at, httpPort, httpsPort) })
 }
 
-// localPorts returns the ports of the localhost:PORT grants.
-func (p policy) localPorts() (ports []uint16) {
-	for _, r := range p.allow {
-		if isLocalhost(r.hosts.host) && r.hosts.port != 0 {
-			ports = append(ports, r.hosts.port)
+// decideName says whether any request to host could be allowed.
+func (j *Judge) decideName(host string) (may permit, no *refusal) {
+	for _, r := range j.deny {
+		if r.isBare() && r.hosts.port == 0 && r.hosts.covers(host) {
+			return permit{}, r.refusal()
 		}
 	}
-	slices.Sort(ports)
-	return slices.Compact(ports)
+	for _, r := range j.allow {
+		if r.hosts.covers(host) {
+			may.rule, may.local = cmp.Or(may.rule, r.text), may.local || r.mirror
+		}
+	}
+	if i := slices.IndexFunc(j.endpoints, func(e *endpoint) bool { return sameHost(e.to.host, host) }); i >= 0 {
+		if may.rule, may.local = ruleModel, true; j.endpoints[i].BuiltIn {
+			return may, nil
+		}
+	}
+	if j.pins[host].IsValid() {
+		return permit{rule: cmp.Or(may.rule, "hosts")}, nil
+	}
+	if may.rule == "" {
+		return permit{}, refuse(ruleDefault, "no rule allows it").wanting(target{host, httpPort}.authority(false))
+	}
+	return may, j.checkLookup(target{host: host}, may)
+}
+
+// passage returns the method of the first rule that asks for an uninspected stream to to, or "".
+func (j *Judge) passage(to target) string {
+	for _, r := range j.allow {
+		if isStream(r.method) && r.hosts.matches(to) {
+			return r.method
+		}
+	}
+	return ""
 }

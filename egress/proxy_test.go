@@ -27,7 +27,7 @@ func TestA1AnEmptyListRefusesAll(t *testing.T) {
 	o := newOrigin(t, true, nil)
 	r := newRig(t, Config{Network: o.network()})
 	for _, scheme := range []string{"https", "http"} {
-		wantText(t, r.mustRun("/", nil, "curl", "-sS", scheme+"://"+o.at("a.test")+"/x"), "rule: default", `add "`+o.at("a.test")+`" to allow`)
+		wantText(t, r.mustRun("/", nil, "curl", "-sS", scheme+"://"+o.at("a.test")+"/x"), "rule: default", "sbx allow "+o.at("a.test"))
 	}
 	o.wantRequests(t, 0)
 	if all := r.entries(); len(all) != 2 || all[0].Verdict != record.Refused || all[0].Host != "a.test" || all[0].Cost == nil || len(r.refusals.all()) != 2 {
@@ -47,7 +47,7 @@ func TestAnAllowedRequestIsRecordedBeforeItLeaves(t *testing.T) {
 	wantText(t, r.mustRun("/", nil, "curl", "-sS", "-d", "payload", "https://"+o.at("a.test")+"/x?signature=hidden"), "made")
 	wantText(t, recorded.all()[0], `"verdict":"allowed"`, `"usd":0.00`)
 	e := r.entries()[0]
-	if want := (record.Response{Of: 1, Status: 201, Address: o.at("127.0.0.1"), Sent: 7, Received: 5}); *e.Response != want || e.Path != "/x" || e.Rule != "POST "+o.at("a.test") {
+	if want := (record.Response{Of: 2, Status: 201, Address: o.at("127.0.0.1"), Sent: 7, Received: 5}); *e.Response != want || e.Path != "/x" || e.Rule != "POST "+o.at("a.test") {
 		t.Fatalf("the record is:\n%s", r.recordText())
 	}
 }
@@ -95,9 +95,9 @@ func TestA4OnlyACheckedAddressIsDialled(t *testing.T) {
 	r.get("http://"+o.at("a.test")).want(t, 200)
 	r.answers.Store("a.test.", netip.MustParseAddr("127.0.0.2"))
 	r.get("http://"+o.at("a.test")).want(t, 200) // the address that was checked, not the new answer
-	r.resolver.mu.Lock()
-	clear(r.resolver.recent)
-	r.resolver.mu.Unlock()
+	r.lookups.mu.Lock()
+	clear(r.lookups.recent)
+	r.lookups.mu.Unlock()
 	r.get("http://"+o.at("a.test")).want(t, 403, "127.0.0.2")
 	r.answers.Store("denied.test.", netip.MustParseAddr("127.0.0.3"))
 	r.get("http://"+o.at("denied.test")).want(t, 403, "rule: 127.0.0.3")
@@ -111,7 +111,7 @@ func TestOfflineLooksUpAndDialsNothingRemote(t *testing.T) {
 	r.get("http://"+o.at("a.test")).want(t, 200)
 	r.get("http://remote.test").want(t, 403, "rule: offline")
 	r.get("http://payload.lan").want(t, 403, "rule: offline")
-	if no := r.checkAddress(&exchange{}, netip.MustParseAddr("203.0.113.7"), reach{local: true, public: true}, true); no == nil {
+	if no := r.policy.Load().checkAddress(target{}, permit{local: true, public: true}, netip.MustParseAddr("203.0.113.7")); no == nil {
 		t.Error("a name pinned to a public address would be dialled")
 	}
 	company.wantRequests(t, 0)
@@ -340,11 +340,11 @@ func TestAFloodOfRefusalsIsCounted(t *testing.T) {
 	for _, e := range r.entries() {
 		var more int
 		_, _ = fmt.Sscan(e.Text, &more)
-		if counted += more; e.Request != nil && e.Host == "a.test" && len(e.Path) < 2*maxRecordedText {
+		if counted += more; e.Request != nil && e.Host == "a.test" {
 			listed++
 		}
 	}
-	if counted == 0 || listed+counted != sent {
+	if listed > refusalBurst/2 || listed+counted != sent {
 		t.Errorf("%d refusals are listed and %d counted, of %d", listed, counted, sent)
 	}
 	wantText(t, r.recordText(), `"host":"b.test"`)

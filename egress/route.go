@@ -8,101 +8,85 @@ import (
 	"net/url"
 	"slices"
 
-	"sbx/internal/config"
+	"sbx/internal/record"
 )
 
 // A route is the only way in which a judged request may be dialled. The zero route leads nowhere.
 type route struct {
-	addrs []netip.AddrPort
+	addrs []netip.Addr
+	port  uint16
 	proxy *url.URL // the person's own proxy, which then looks the name up
+	place string
 }
 
-// A reach is what a destination's name may lead to, beyond addresses that the person named.
-type reach struct{ local, public bool }
+// mayDelegate reports whether the person's own proxy may carry a request, and so pick its address.
+func (j *Judge) mayDelegate(to target, may permit) bool {
+	addr, literal := to.address()
+	return may.public && !j.offline && !j.pins[to.host].IsValid() && !to.looksLocal() && (!literal || scopeOf(addr) == public)
+}
+
+func refuseDelegation() *refusal {
+	return refuse(ruleAddress, "a company proxy carries only what may be remote, and no pinned name")
+}
 
 // route finds and checks the addresses of a request that the rules allow.
-func (p *Proxy) route(ctx context.Context, x *exchange, may reach) (route, *refusal) {
-	offline := p.mode == config.Offline
-	if p.resolver.known(x.to) == nil && (!may.local || !x.to.looksLocal()) && offline {
-		return route{}, refuse(ruleOffline, "the mode is offline, so the name is not looked up. If it is on your network, pin it in hosts under [network] in sbx.toml")
-	}
-	_, pinned := p.resolver.pins[x.to.host]
-	addr, literal := x.to.address()
-	if may.public && !offline && !pinned && !x.to.looksLocal() && (!literal || scopeOf(addr) == public) {
-		via, err := p.upstream.proxyFor(x.to, x.secure)
+func (p *Proxy) route(ctx context.Context, x *exchange) (route, *refusal) {
+	q := x.question()
+	if p.upstream.hasProxy() && x.policy.mayDelegate(x.to, x.permit) {
+		via, err := p.upstream.proxyFor(x.to, x.secure || isStream(q.first().method))
 		if err != nil {
 			return route{}, refuse(ruleLookup, "%v", err)
 		}
 		if via != nil {
-			return route{proxy: via}, nil
+			_, no := x.policy.weigh(q, netip.Addr{})
+			return route{proxy: via, place: record.Remote}, no
 		}
 	}
 
-	addrs, err := p.resolver.addresses(ctx, x.to)
-	if err != nil {
-		why := "no answer"
-		if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {
-			why = "no such host"
-		}
-		return route{}, refuse(ruleLookup, "the name could not be looked up (%s): check the name and this machine's network", why)
-	}
-	var checked route
-	var no *refusal
-	for _, addr := range addrs {
-		if denied := p.policy.denies(x.accessesAt(addr)); denied != nil {
-			return route{}, denied
-		}
-		if x.model == nil && p.servesModel(ctx, x.to, addr) {
-			return route{}, refuse(ruleModel, "it leads to a model's server, which is open only at the model's own endpoint")
-		}
-		if no = p.checkAddress(x, addr, may, pinned); no == nil {
-			checked.addrs = append(checked.addrs, netip.AddrPortFrom(addr, x.to.port))
+	addrs := x.policy.known(x.to)
+	if addrs == nil {
+		var err error
+		if addrs, err = p.lookups.addresses(ctx, x.to.host); err != nil {
+			why := "no answer"
+			if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {
+				why = "no such host"
+			}
+			return route{}, refuse(ruleLookup, "the name could not be looked up (%s): check the name and this machine's network", why)
 		}
 	}
-	if len(checked.addrs) == 0 {
+	checked, no := x.policy.screen(q, x.permit, addrs, (*thisMachine)(p))
+	if no != nil {
 		return route{}, no
 	}
-	return checked, nil
+	return route{addrs: checked, port: x.to.port, place: x.permit.place(checked[0])}, nil
 }
 
-func (p *Proxy) checkAddress(x *exchange, addr netip.Addr, may reach, pinned bool) *refusal {
-	scope := scopeOf(addr)
-	switch {
-	case scope != local && p.mode == config.Offline:
-		return refuse(ruleOffline, "the mode is offline, and %s is not a local address. To reach it, set mode to mixed", addr)
-	case scope != local && !may.public:
-		return refuse(ruleAddress, "the model's name leads to %s, which is not a local address. To allow that, set remote = true for the model", addr)
-	case scope == public, scope == local && may.local, pinned, p.policy.names(addr, x.to.port):
-		return nil
-	case !x.to.named():
-		return refuse(ruleAddress, "a star does not cover a local or reserved address. To allow it, add %q to allow under [network] in sbx.toml", x.to)
+// connected notes where x goes. A kept connection may lead to an address that its name no
+// longer has: that is judged afresh, and closed before the request is written if it fails.
+func (x *exchange) connected(conn net.Conn) {
+	peer, _ := conn.RemoteAddr().(*net.TCPAddr)
+	if addr := peer.AddrPort().Addr().Unmap(); x.route.proxy == nil && !slices.Contains(x.route.addrs, addr) {
+		if _, no := x.journal.policy.Load().weigh(x.question(), addr); no != nil || x.permit.place(addr) != x.route.place {
+			_ = conn.Close()
+			return
+		}
 	}
-	return refuse(ruleAddress, "the name leads to %s, a local or reserved address. To allow that, add %q = %q to hosts under [network] in sbx.toml", addr, x.to.host, addr)
+	x.peer.Store(peer)
 }
 
-// servesModel reports whether addr is a model's server under another name, where nothing would be metered.
-func (p *Proxy) servesModel(ctx context.Context, to target, addr netip.Addr) bool {
-	return slices.ContainsFunc(p.models, func(m *model) bool {
-		// Two names on a hosted provider's address are two virtual hosts.
-		if m.to.port != to.port || m.Transport != nil || m.remote && m.to.named() && to.named() && !m.to.looksLocal() {
-			return false
-		}
-		theirs := p.resolver.known(m.to)
-		if theirs == nil && m.to.looksLocal() {
-			var err error
-			if theirs, err = p.resolver.addresses(ctx, m.to); err != nil {
-				return scopeOf(addr) != public
-			}
-		}
-		return slices.ContainsFunc(theirs, func(their netip.Addr) bool {
-			return their == addr || their.IsLoopback() && onThisMachine(addr)
-		})
-	})
+// thisMachine is the surroundings of a proxy at work.
+type thisMachine Proxy
+
+func (m *thisMachine) mayBeAt(host string, addr netip.Addr) bool {
+	theirs, err := m.lookups.addresses(m.life, host)
+	if err != nil {
+		return scopeOf(addr) != public
+	}
+	return sameServer(theirs, addr, m.isHere)
 }
 
-// onThisMachine reports whether addr reaches a server here that listens on every interface.
-func onThisMachine(addr netip.Addr) bool {
-	if addr.IsLoopback() || addr.IsUnspecified() {
+func (*thisMachine) isHere(addr netip.Addr) bool {
+	if isLoopback(addr) {
 		return true
 	}
 	own, err := net.InterfaceAddrs()

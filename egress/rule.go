@@ -8,7 +8,15 @@ import (
 	"strings"
 )
 
-const anyMethod = "*"
+// What can stand where a method does, in a rule or in the record.
+const (
+	anyMethod = "*"
+	methodTCP = "TCP" // a stream of any bytes
+	methodTLS = "TLS" // a stream of TLS that is not opened
+	methodDNS = "DNS" // a question to the name service
+)
+
+func isStream(method string) bool { return method == methodTCP || method == methodTLS }
 
 // methods are all that the proxy carries.
 var methods = []string{
@@ -50,15 +58,20 @@ func parseHostPattern(text string) (hostPattern, error) {
 // matches takes a pattern with no port to mean the given ports, or every port when none is given.
 func (h hostPattern) matches(t target, defaultPorts ...uint16) bool {
 	port := h.port == t.port || h.port == 0 && (len(defaultPorts) == 0 || slices.Contains(defaultPorts, t.port))
-	if h.wild {
-		return port && strings.HasSuffix(t.host, h.host)
-	}
-	return port && sameHost(h.host, t.host)
+	return port && h.covers(t.host)
 }
 
-// A rule is [METHOD] HOST[:PORT][/PATH].
+func (h hostPattern) covers(host string) bool {
+	if h.wild {
+		return strings.HasSuffix(host, h.host)
+	}
+	return sameHost(h.host, host)
+}
+
+// A rule is [METHOD] HOST[:PORT][/PATH], TCP HOST:PORT or TLS HOST[:PORT].
 type rule struct {
 	text   string // as the person wrote it; for a preset's rules, the preset
+	spelt  string // the rule itself, from which the record's policy is made
 	method string // empty when none is given
 	hosts  hostPattern
 	path   *urlPath // nil when none is given
@@ -78,6 +91,7 @@ func CheckRule(text string) error {
 func parseRule(text string) (rule, error) {
 	fields := strings.Fields(text)
 	r := rule{text: strings.Join(fields, " ")}
+	r.spelt = r.text
 	if err := r.parse(fields); err != nil {
 		return rule{}, fmt.Errorf("rule %q: %w", text, err)
 	}
@@ -87,8 +101,8 @@ func parseRule(text string) (rule, error) {
 func (r *rule) parse(fields []string) (err error) {
 	if len(fields) == 2 {
 		r.method, fields = strings.ToUpper(fields[0]), fields[1:]
-		if r.method != anyMethod && !slices.Contains(methods, r.method) {
-			return fmt.Errorf("it must begin with a host, or with one of %s or *", strings.Join(methods, ", "))
+		if r.method != anyMethod && !isStream(r.method) && !slices.Contains(methods, r.method) {
+			return fmt.Errorf("it must begin with a host, or with one of %s, TCP, TLS or *", strings.Join(methods, ", "))
 		}
 	}
 	switch {
@@ -100,8 +114,19 @@ func (r *rule) parse(fields []string) (err error) {
 		return errors.New("a rule cannot match a query or a fragment: end it at the path")
 	}
 	authority, path, hasPath := strings.Cut(fields[0], "/")
-	if r.hosts, err = parseHostPattern(authority); err != nil || !hasPath {
+	if r.hosts, err = parseHostPattern(authority); err != nil {
 		return err
+	}
+	switch {
+	case isStream(r.method) && hasPath:
+		return fmt.Errorf("sbx sees no path in a stream that it does not read: write %s HOST:PORT", r.method)
+	case r.method == methodTCP && r.hosts.port == 0:
+		return errors.New("raw TCP needs a port: write TCP HOST:PORT")
+	case r.method == methodTLS && r.hosts.port == 0:
+		r.hosts.port = httpsPort
+	}
+	if !hasPath {
+		return nil
 	}
 	if _, literal := r.hosts.address(); literal && r.hosts.port == 0 && path != "" && strings.Trim(path, "0123456789") == "" {
 		return errors.New("it reads as a range of addresses, which a rule cannot name: list each address, or give a port if a path is meant")
@@ -124,16 +149,32 @@ func (r rule) namesMethod(method string) bool {
 	return r.method == anyMethod || r.method == method || r.method == http.MethodGet && method == http.MethodHead
 }
 
-// grants reads the rule narrowly, as an allow rule.
+// isBare reports whether, as a deny rule, it forbids all that goes to its hosts.
+func (r rule) isBare() bool { return (r.method == "" || r.method == anyMethod) && r.path == nil }
+
+// grants reads the rule narrowly, as an allow rule. Only a rule that says so grants a stream.
 func (r rule) grants(a access) bool {
+	if isStream(a.method) {
+		return r.method == a.method && r.hosts.matches(a.target)
+	}
 	return r.hosts.matches(a.target, httpPort, httpsPort) &&
-		(r.namesMethod(a.method) || r.method == "" && a.reads) &&
+		(r.namesMethod(a.method) || r.method == "" && a.reads()) &&
 		(r.path == nil || matchSegments(r.path.segments, a.path.segments) && matchSegments(r.path.decoded, a.path.decoded))
 }
 
-// forbids reads the rule widely, as a deny rule: what it leaves out means all, and a path covers what is below it.
+// forbids reads the rule widely, as a deny rule: what it leaves out means all, and either kind of stream means both.
 func (r rule) forbids(a access) bool {
-	return r.hosts.matches(a.target) &&
-		(r.method == "" || r.namesMethod(a.method)) &&
-		(r.path == nil || matchSegments(append(slices.Clip(r.path.loose), "**"), a.path.loose))
+	if isStream(a.method) {
+		return (r.isBare() || isStream(r.method)) && r.hosts.matches(a.target)
+	}
+	return r.hosts.matches(a.target) && (r.method == "" || r.namesMethod(a.method)) && (r.path == nil || r.coversPath(a.path))
+}
+
+// coversPath reports whether path is the rule's or below it, in any case or spelling.
+func (r rule) coversPath(path urlPath) bool {
+	return matchSegments(append(slices.Clip(r.path.loose), "**"), path.loose)
+}
+
+func (r rule) refusal() *refusal {
+	return refuse(r.text, "that entry of deny under [network] forbids it, and a deny always wins")
 }

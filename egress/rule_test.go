@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"sbx/internal/config"
 )
 
 func TestCheckRuleNamesWhatIsWrong(t *testing.T) {
@@ -26,7 +28,11 @@ func TestCheckRuleNamesWhatIsWrong(t *testing.T) {
 		"a.test/x?y=1":       "query",
 		"a.test/x/../y":      "..",
 		"a.test/x**":         "whole segment",
-		"preset:maven":       "preset:go",
+		"TCP a.test":         "needs a port",
+		"TLS a.test/x":       "no path",
+		"--save":             "not a host",
+		"tls *.a.test":       "",
+		"preset:other":       "preset:go",
 		"preset:go":          "",
 		" post  A.test./x ":  "",
 		"* [::1]:8080/**":    "",
@@ -73,13 +79,9 @@ func TestRules(t *testing.T) {
 		{"a.test", "a.test/private/**", "GET a.test/%70rivate%2Fx", false},
 		{"a.test", "a.test/private/**", "GET a.test/private%5Cx", false},
 	} {
-		var p policy
-		var err error
-		p.allow, _, err = expandRules(t.Context(), []string{test.allow}, "")
-		must(t, err)
+		network := config.Network{Allow: []string{test.allow}}
 		if test.deny != "" {
-			p.deny, _, err = expandRules(t.Context(), []string{test.deny}, "")
-			must(t, err)
+			network.Deny = []string{test.deny}
 		}
 		method, location, _ := strings.Cut(test.request, " ")
 		request, err := http.NewRequest(method, "https://"+location, nil)
@@ -88,8 +90,7 @@ func TestRules(t *testing.T) {
 		must(t, err)
 		path, err := parsePath(sentPath(request.URL))
 		must(t, err)
-		accesses := accessesOf(request, to, path)
-		if _, no := p.grants(accesses); (no == nil && p.denies(accesses) == nil) != test.want {
+		if _, no := judgeOf(t, Config{Network: network}).decide(question{accesses: accessesOf(request, to, path)}); (no == nil) != test.want {
 			t.Errorf("allow %q, deny %q: %s should be allowed: %v", test.allow, test.deny, test.request, test.want)
 		}
 	}

@@ -34,9 +34,9 @@ func scopeOf(addr netip.Addr) scope {
 		return local
 	case !addr.IsGlobalUnicast() || slices.ContainsFunc(specialRanges(), within):
 		return special
-	case addr.IsPrivate() || within(netip.MustParsePrefix("100.64.0.0/10")): // the latter holds VPNs' own networks
+	case addr.IsPrivate() || within(netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64}), 10)): // the latter holds VPNs' own networks
 		return local
-	case within(netip.MustParsePrefix("64:ff9b::/96")) && scopeOf(netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))) != public:
+	case within(netip.PrefixFrom(netip.AddrFrom16([16]byte{0, 0x64, 0xff, 0x9b}), 96)) && scopeOf(netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))) != public:
 		return special // NAT64 would carry it to that IPv4 address
 	}
 	return public

@@ -41,9 +41,8 @@ func placeholderFor(name string) string {
 	return fmt.Sprintf("sbx-placeholder-%x", sum[:12])
 }
 
-func loadSecret(ctx context.Context, from config.Secret) (*secret, error) {
-	s := &secret{name: from.Name, placeholder: placeholderFor(from.Name)}
-	for _, host := range from.Hosts {
+func parseSecretHosts(hosts []string) (patterns []hostPattern, err error) {
+	for _, host := range hosts {
 		pattern, err := parseHostPattern(strings.TrimSpace(host))
 		if err != nil {
 			return nil, fmt.Errorf("hosts: %w", err)
@@ -51,8 +50,17 @@ func loadSecret(ctx context.Context, from config.Secret) (*secret, error) {
 		if pattern.host == "" {
 			return nil, errors.New("hosts: a star alone would send it anywhere: name its hosts")
 		}
-		s.hosts = append(s.hosts, pattern)
+		patterns = append(patterns, pattern)
 	}
+	return patterns, nil
+}
+
+func loadSecret(ctx context.Context, from config.Secret) (*secret, error) {
+	hosts, err := parseSecretHosts(from.Hosts)
+	if err != nil {
+		return nil, err
+	}
+	s := &secret{name: from.Name, placeholder: placeholderFor(from.Name), hosts: hosts}
 	text, err := readSecret(ctx, from.From)
 	if err != nil {
 		return nil, err

@@ -86,7 +86,8 @@ func normalHost(host string) (string, error) {
 	}
 	name = strings.TrimSuffix(strings.ToLower(name), ".")
 	labels := strings.Split(name, ".")
-	if len(name) > 253 || slices.ContainsFunc(labels, func(label string) bool {
+	// A name that begins with a hyphen would be an option in the command that a refusal suggests.
+	if len(name) > 253 || strings.HasPrefix(name, "-") || slices.ContainsFunc(labels, func(label string) bool {
 		return label == "" || len(label) > 63 || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != ""
 	}) {
 		return invalid()
@@ -112,6 +113,10 @@ func (t target) authority(secure bool) string {
 
 // address returns the host as an address, when it is one.
 func (t target) address() (netip.Addr, bool) {
+	// ParseAddr would allocate an error for each name.
+	if !strings.Contains(t.host, ":") && strings.TrimRight(t.host, "0123456789") == t.host {
+		return netip.Addr{}, false
+	}
 	addr, err := netip.ParseAddr(t.host)
 	return addr, err == nil
 }

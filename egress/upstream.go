@@ -8,9 +8,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -25,22 +26,35 @@ const (
 	maxResponseHeader = 1 << 20
 )
 
-// An upstream carries requests along their routes.
+// An upstream is this machine's way out.
 type upstream struct {
-	life      context.Context // every connection is cut when it ends
+	life    context.Context // every connection is cut when it ends
+	proxies *httpproxy.Config
+	choose  func(*url.URL) (*url.URL, error)
+}
+
+func newUpstream(life context.Context) *upstream {
+	proxies := httpproxy.FromEnvironment()
+	return &upstream{life, proxies, proxies.ProxyFunc()}
+}
+
+// A pool is the connections of one policy, and the roots that it trusts.
+type pool struct {
+	roots     func() *x509.CertPool // nil stands for the system's
 	transport func() *http.Transport
-	proxies   *httpproxy.Config
-	choose    func(*url.URL) (*url.URL, error)
+	used      atomic.Bool
 }
 
 type routeKey struct{}
 
 func routeOf(ctx context.Context) route {
-	r, _ := ctx.Value(routeKey{}).(route)
-	return r
+	if r, ok := ctx.Value(routeKey{}).(*route); ok {
+		return *r
+	}
+	return route{}
 }
 
-func newUpstream(life context.Context, caPath string) (*upstream, error) {
+func (u *upstream) newPool(caPath string) (*pool, error) {
 	var extraRoots string
 	if caPath != "" {
 		var err error
@@ -51,23 +65,34 @@ func newUpstream(life context.Context, caPath string) (*upstream, error) {
 			return nil, fmt.Errorf("ca under [network]: %s holds no certificate: give a PEM file", caPath)
 		}
 	}
-	u := &upstream{life: life, proxies: httpproxy.FromEnvironment()}
-	u.choose = u.proxies.ProxyFunc()
 	// The system's roots take long to load, and many runs never need them.
-	u.transport = sync.OnceValue(func() *http.Transport { return u.newTransport(extraRoots) })
-	return u, nil
-}
-
-// newTransport sets no limit on the wait for a reply, since a local model may think for many minutes.
-func (u *upstream) newTransport(extraRoots string) *http.Transport {
-	var roots *x509.CertPool
-	if extraRoots != "" {
-		var err error
-		if roots, err = x509.SystemCertPool(); err != nil {
+	p := &pool{roots: sync.OnceValue(func() *x509.CertPool {
+		if extraRoots == "" {
+			return nil
+		}
+		roots, err := x509.SystemCertPool()
+		if err != nil {
 			roots = x509.NewCertPool()
 		}
 		roots.AppendCertsFromPEM([]byte(extraRoots))
+		return roots
+	})}
+	p.transport = sync.OnceValue(func() *http.Transport {
+		p.used.Store(true)
+		return u.newTransport(p.roots())
+	})
+	return p, nil
+}
+
+// retire closes the connections that are idle. The rest time out once they are.
+func (p *pool) retire() {
+	if p.used.Load() {
+		p.transport().CloseIdleConnections()
 	}
+}
+
+// newTransport sets no limit on the wait for a reply, since a local model may think for many minutes.
+func (u *upstream) newTransport(roots *x509.CertPool) *http.Transport {
 	return &http.Transport{
 		Proxy:                  func(r *http.Request) (*url.URL, error) { return routeOf(r.Context()).proxy, nil },
 		DialContext:            u.dial,
@@ -83,47 +108,31 @@ func (u *upstream) newTransport(extraRoots string) *http.Transport {
 	}
 }
 
-// proxyFor returns the person's own proxy for a remote destination, or nil.
-func (u *upstream) proxyFor(to target, secure bool) (*url.URL, error) {
-	variable, value := "HTTP_PROXY", u.proxies.HTTPProxy
-	if secure {
-		variable, value = "HTTPS_PROXY", u.proxies.HTTPSProxy
+func (u *upstream) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	conn, err := routeOf(ctx).dial(u.life, address)
+	if err != nil {
+		return nil, err
 	}
-	if !strings.Contains(value, "://") {
-		value = "http://" + value
-	}
-	// httpproxy would go direct, or elsewhere. The parser's error would quote the password.
-	if _, err := url.Parse(value); err != nil {
-		return nil, fmt.Errorf("%s on the host is not a URL: correct it, escaping any password", variable)
-	}
-	return u.choose(&url.URL{Scheme: scheme(secure), Host: to.String()})
+	return tieTo(u.life, conn, func() {}), nil
 }
 
-// dial ignores the name that the transport asks for, unless that is the person's proxy.
-func (u *upstream) dial(ctx context.Context, _, address string) (net.Conn, error) {
-	way := routeOf(ctx)
-	var candidates []string
-	if way.proxy != nil {
-		candidates = append(candidates, address)
+// dial ignores the address that it is asked for, unless that is the person's proxy.
+func (r route) dial(ctx context.Context, asked string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	if r.proxy != nil {
+		return dialer.DialContext(ctx, "tcp", asked)
 	}
-	for _, addr := range way.addrs {
-		candidates = append(candidates, addr.String())
-	}
-	var first error
-	for _, candidate := range candidates {
-		dialer := net.Dialer{Timeout: dialTimeout}
-		conn, err := dialer.DialContext(u.life, "tcp", candidate)
-		if err == nil {
-			return tieTo(u.life, conn, func() {}), nil
+	err := errors.New("no address was checked for this request")
+	for i, addr := range r.addrs {
+		conn, failure := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(addr, r.port).String())
+		if failure == nil {
+			return conn, nil
 		}
-		if first == nil {
-			first = err
+		if i == 0 {
+			err = failure
 		}
 	}
-	if first == nil {
-		first = errors.New("no address was checked for this request")
-	}
-	return nil, first
+	return nil, err
 }
 
 func scheme(secure bool) string {

@@ -1,0 +1,101 @@
+package egress
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"sbx/internal/record"
+)
+
+const (
+	// maxReadBody bounds a body that is parsed to tell a read from a write. A larger one is a write.
+	maxReadBody = 1 << 20
+	bodyTimeout = time.Minute
+)
+
+// readForm recognises the reads that only their body tells from a write. The bytes that it read are those sent on.
+func (p *Proxy) readForm(w http.ResponseWriter, x *exchange) *refusal {
+	r := x.in
+	if r.Method != http.MethodPost || r.ContentLength > maxReadBody {
+		return nil
+	}
+	form, onlyReads := record.GraphQLQuery, bodyOnlyQueries
+	if strings.HasSuffix(x.path.escaped, "/objects/batch") {
+		form, onlyReads = record.LFSDownload, asksForDownloads
+	} else if !isGraphQLEndpoint(x.path) {
+		return nil
+	}
+	// A server may prefer the URL's parameters to the body, or read other text from the same bytes.
+	mediaType, parameters, err := mime.ParseMediaType(strings.Join(r.Header["Content-Type"], ","))
+	if charset := parameters["charset"]; err != nil || charset != "" && !strings.EqualFold(charset, "utf-8") ||
+		r.URL.RawQuery != "" || r.Header["Content-Encoding"] != nil {
+		return nil //nolint:nilerr // it is judged as a write
+	}
+	body, whole, err := p.readBody(w, x, maxReadBody)
+	if err != nil {
+		return refuse(ruleMalformed, "the body must arrive whole within a minute")
+	}
+	x.body = io.MultiReader(bytes.NewReader(body), r.Body)
+	if whole {
+		x.body = bytes.NewReader(body)
+		if utf8.Valid(body) && onlyReads(mediaType, body) {
+			x.accesses[0].form = form
+		}
+	}
+	return nil
+}
+
+// readBody returns the body, or the start of one that is longer than limit.
+func (p *Proxy) readBody(w http.ResponseWriter, x *exchange, limit int64) (body []byte, whole bool, err error) {
+	size := x.in.ContentLength
+	if size > limit {
+		return nil, false, nil
+	}
+	if size < 0 {
+		size = limit + 1
+	}
+	if err := p.bodies.Acquire(x.in.Context(), size); err != nil {
+		return nil, false, err
+	}
+	control := http.NewResponseController(w)
+	if err = control.SetReadDeadline(time.Now().Add(bodyTimeout)); err == nil {
+		body, err = io.ReadAll(io.LimitReader(x.in.Body, size+1))
+	}
+	x.buffered = min(int64(len(body)), size)
+	p.bodies.Release(size - x.buffered)
+	if err != nil {
+		return nil, false, err
+	}
+	return body, int64(len(body)) <= limit, control.SetReadDeadline(time.Time{})
+}
+
+func asksForDownloads(mediaType string, body []byte) bool {
+	fields, ok := readFields(body, "operation", "transfers", "ref", "objects", "hash_algo")
+	return ok && mediaType == "application/vnd.git-lfs+json" && string(fields["operation"]) == `"download"`
+}
+
+// readFields reads a JSON object that every parser reads alike: each key is a known one, in that very case, and comes once.
+func readFields(data []byte, known ...string) (fields map[string]json.RawMessage, ok bool) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if start, _ := decoder.Token(); start != json.Delim('{') || !json.Valid(data) {
+		return nil, false
+	}
+	fields = map[string]json.RawMessage{}
+	for decoder.More() {
+		token, _ := decoder.Token() // the data is valid
+		key, _ := token.(string)
+		var value json.RawMessage
+		if decoder.Decode(&value) != nil || fields[key] != nil || !slices.Contains(known, key) {
+			return nil, false
+		}
+		fields[key] = value
+	}
+	return fields, true
+}

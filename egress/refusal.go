@@ -1,0 +1,92 @@
+package egress
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"sbx/internal/config"
+	"sbx/internal/record"
+)
+
+// RuleBudget is the Rule of a request that a spend cap refused.
+const RuleBudget = "budget"
+
+// The rules that the person does not write. Any other Rule is an entry of theirs.
+const (
+	ruleDefault   = "default"   // no allow rule matched
+	ruleMalformed = "malformed" // the request cannot be judged
+	ruleTunnel    = "tunnel"    // CONNECT, SNI and Host must agree, over TLS
+	ruleOffline   = "offline"
+	ruleLookup    = "lookup"
+	ruleAddress   = "address" // the name leads to an address that is not granted
+	ruleModel     = "model"
+	ruleSecret    = "secret"
+	ruleStream    = "stream" // an uninspected stream would get round a secret or a deny
+	ruleFault     = "fault"  // the record or the ledger failed
+)
+
+// A refusal is the answer no. Its reason is shown to the agent, so it holds no secret.
+type refusal struct {
+	status  int
+	rule    string
+	reason  string
+	wants   []string   // allow rules that would lift it, though perhaps only to meet another
+	fix     string     // the command that would let the request through
+	address netip.Addr // set when it was an address that was refused
+}
+
+func refuse(rule, format string, args ...any) *refusal {
+	status := http.StatusForbidden
+	switch rule {
+	case ruleMalformed:
+		status = http.StatusBadRequest
+	case ruleTunnel:
+		status = http.StatusMisdirectedRequest
+	case ruleLookup:
+		status = http.StatusBadGateway // worth another try, unlike the rest
+	case RuleBudget:
+		status = http.StatusPaymentRequired
+	}
+	return &refusal{status: status, rule: rule, reason: fmt.Sprintf(format, args...)}
+}
+
+func (no *refusal) wanting(rules ...string) *refusal {
+	no.wants = rules
+	return no
+}
+
+func explain(r record.Request) string {
+	what := r.Method + " " + r.Host
+	if r.Port != 0 {
+		what = r.Method + " " + target{r.Host, r.Port}.authority(r.Port == httpsPort)
+	}
+	return fmt.Sprintf("sbx refused %s%.*s (rule: %s): %s", what, maxRecordedText, r.Path, r.Rule, r.Reason)
+}
+
+// writeRefusal answers in the form that the client is likely to show.
+func (x *exchange) writeRefusal(w http.ResponseWriter, no *refusal) {
+	text := explain(x.shown)
+	if no.rule != ruleLookup {
+		w.Header().Set("X-Should-Retry", "false")
+	}
+	var body any
+	switch accept := x.in.Header.Get("Accept"); {
+	case x.api == config.Chat:
+		body = map[string]any{"error": map[string]any{"message": text, "type": "sbx_refused", "param": nil, "code": no.rule}}
+	case x.api == config.Ollama, strings.HasPrefix(x.in.UserAgent(), "npm/"):
+		body = map[string]any{"error": text}
+	case strings.Contains(accept, "json"):
+		body = map[string]any{"error": text, "message": text} // git-lfs and forges' clients show the latter
+	default:
+		http.Error(w, text, no.status)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(no.status)
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false) // so that a command can be copied
+	_ = encoder.Encode(body)     // the client may have left
+}
