@@ -2,12 +2,10 @@ package egress
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -15,7 +13,14 @@ import (
 // A preset is a name for the places that one package manager installs from.
 type preset struct {
 	hosts []string
-	tool  *tool // when set, the person's own settings say where
+	// ask, when set, reads the person's own settings in place of hosts.
+	ask func(context.Context, Config) (registries, error)
+	// follow, when set, points the tool at a service in place of its main registry.
+	follow func(found *registries, service *url.URL)
+	// asksForService is set when a service needs the person's settings even without the preset.
+	asksForService bool
+	// strays is set when a registry's downloads lie outside its URL's path.
+	strays bool
 }
 
 func presetName(text string) (string, bool) {
@@ -25,26 +30,31 @@ func presetName(text string) (string, bool) {
 func findPreset(name string) (preset, error) {
 	switch name {
 	case "go":
-		return preset{tool: &tool{
-			name:      "go",
-			args:      []string{"env", "-json", "GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOENV", "GOROOT"},
-			env:       []string{"GOTOOLCHAIN=local"}, // or asking could download another Go
-			envPrefix: "GO",
-			read:      readGoSettings,
-		}}, nil
+		return preset{ask: goTool().registries, follow: followGo, asksForService: true}, nil
 	case "npm":
-		return preset{tool: &tool{
-			name:      "npm",
-			args:      []string{"config", "list", "--json", "--no-update-notifier", "--logs-max=0"},
-			envPrefix: "NPM_CONFIG_",
-			read:      readNpmSettings,
-		}}, nil
+		return preset{ask: npmTool().registries, follow: followNpm}, nil
 	case "pip":
-		return preset{hosts: []string{"pypi.org", "files.pythonhosted.org"}}, nil
+		return preset{hosts: []string{"pypi.org", "files.pythonhosted.org"}, follow: followPip, strays: true}, nil
 	case "cargo":
-		return preset{hosts: []string{"index.crates.io", "static.crates.io"}}, nil
+		return preset{hosts: []string{cratesIndex, "static.crates.io"}, follow: followCargo, strays: true}, nil
+	case "maven":
+		return preset{hosts: []string{"repo.maven.apache.org", "repo1.maven.org"}, follow: followMaven}, nil
+	case "apt":
+		return preset{ask: askApt, follow: followApt, asksForService: true, strays: true}, nil
+	case "github":
+		return preset{hosts: []string{
+			"github.com", "api.github.com", "codeload.github.com",
+			"raw.githubusercontent.com", "objects.githubusercontent.com", "release-assets.githubusercontent.com",
+		}}, nil
 	}
-	return preset{}, fmt.Errorf("there is no preset %q: use preset:go, preset:npm, preset:pip or preset:cargo", name)
+	return preset{}, fmt.Errorf("there is no preset %q: use preset: with go, npm, pip, cargo, maven, apt or github", name)
+}
+
+func (p preset) registries(ctx context.Context, cfg Config) (registries, error) {
+	if p.ask == nil {
+		return registries{Main: p.hosts}, nil
+	}
+	return p.ask(ctx, cfg)
 }
 
 // An expansion is the person's lists with presets and services spelt out, and what makes tools inside follow them.
@@ -56,59 +66,95 @@ type expansion struct {
 }
 
 func expand(ctx context.Context, cfg Config) (e expansion, err error) {
-	if e.allow, e.env, err = expandRules(ctx, cfg.Network.Allow, cfg.CacheDir); err != nil {
-		return e, fmt.Errorf("allow under [network]: %w", err)
+	e.files = map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Services)) {
+		if err := e.addService(ctx, cfg, name); err != nil {
+			return e, fmt.Errorf("[service.%s]: %w", name, err)
+		}
 	}
-	if e.deny, _, err = expandRules(ctx, cfg.Network.Deny, cfg.CacheDir); err != nil {
-		return e, fmt.Errorf("deny under [network]: %w", err)
+	var allowed []rule
+	for _, entry := range cfg.Network.Allow {
+		if name, isPreset := presetName(entry); isPreset && isServed(cfg, name) {
+			continue
+		}
+		rules, found, err := expandEntry(ctx, cfg, entry)
+		if err != nil {
+			return e, fmt.Errorf("allow under [network]: %w", err)
+		}
+		allowed = append(allowed, rules...)
+		e.show(found)
+	}
+	e.allow = append(e.allow, allowed...)
+	for _, entry := range cfg.Network.Deny {
+		rules, _, err := expandEntry(ctx, cfg, entry)
+		if err != nil {
+			return e, fmt.Errorf("deny under [network]: %w", err)
+		}
+		e.deny = append(e.deny, rules...)
 	}
 	return e, nil
 }
 
-// expandRules parses entries, and returns with their rules the variables that point tools at the presets' registries.
-func expandRules(ctx context.Context, entries []string, cacheDir string) (rules []rule, env []string, err error) {
-	for _, entry := range entries {
-		name, isPreset := presetName(entry)
-		if !isPreset {
-			r, err := parseRule(entry)
-			if err != nil {
-				return nil, nil, err
-			}
-			rules = append(rules, r)
-			continue
-		}
-		p, err := findPreset(name)
-		if err != nil {
-			return nil, nil, err
-		}
-		found := registries{Rules: p.hosts}
-		if p.tool != nil {
-			if found, err = p.tool.registries(ctx, cacheDir); err != nil {
-				return nil, nil, fmt.Errorf("preset:%s: %w; or list the registry's host in place of the preset", name, err)
-			}
-		}
-		for _, text := range found.Rules {
-			r, err := parseRule(text)
-			if err != nil {
-				return nil, nil, fmt.Errorf("preset:%s: %w", name, err)
-			}
-			r.text, r.mirror = "preset:"+name, p.tool != nil
-			rules = append(rules, r)
-		}
-		env = append(env, found.Env...)
+// show passes a tool's settings inside.
+func (e *expansion) show(found registries) {
+	for _, name := range slices.Sorted(maps.Keys(found.Env)) {
+		e.env = append(e.env, name+"="+found.Env[name])
 	}
-	return rules, env, nil
+	maps.Copy(e.files, found.files)
+	maps.Copy(e.files, aptFiles(found.sources))
+}
+
+func expandEntry(ctx context.Context, cfg Config, entry string) ([]rule, registries, error) {
+	name, isPreset := presetName(entry)
+	if !isPreset {
+		r, err := parseRule(entry)
+		return []rule{r}, registries{}, err
+	}
+	p, err := findPreset(name)
+	if err != nil {
+		return nil, registries{}, err
+	}
+	found, err := p.registries(ctx, cfg)
+	if err != nil {
+		return nil, found, fmt.Errorf("preset:%s: %w; or list the registry's host in place of the preset", name, err)
+	}
+	rules, err := rulesOf("preset:"+name, p.ask != nil, slices.Concat(found.Main, found.Others))
+	return rules, found, err
+}
+
+// rulesOf parses the rules that a preset or a service stands for.
+func rulesOf(owner string, mirror bool, texts []string) (rules []rule, err error) {
+	for _, text := range texts {
+		r, err := parseRule(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", owner, err)
+		}
+		r.text, r.mirror = owner, mirror
+		rules = append(rules, r)
+	}
+	return rules, nil
 }
 
 // registries are what a tool's settings say, with no credentials.
 type registries struct {
-	Rules []string `json:"rules"`
-	Env   []string `json:"env"`
-	Files []string `json:"files"` // where the tool reads those settings
+	Main   []string          `json:"main"`   // the rules that a service replaces
+	Others []string          `json:"others"` // such as a checksum database
+	Env    map[string]string `json:"env"`
+	Read   []string          `json:"read"` // the files in which the tool finds those settings
+
+	files   map[string]string // by path inside
+	sources []aptSource
 }
 
-// grant allows reading under a registry's URL, and returns the URL without credentials.
-func (r *registries) grant(rawURL string) (string, error) {
+func (r *registries) set(name, value string) {
+	if r.Env == nil {
+		r.Env = map[string]string{}
+	}
+	r.Env[name] = value
+}
+
+// grant adds a rule for reading under a registry's URL, and returns the URL without credentials.
+func grant(rules *[]string, rawURL string) (string, error) {
 	u, err := url.Parse(rawURL)
 	if err != nil {
 		return "", errors.New("a registry in its settings is not a URL") // err would quote the password
@@ -117,74 +163,8 @@ func (r *registries) grant(rawURL string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("a registry in its settings: %w", err)
 	}
-	r.Rules = append(r.Rules, to.String()+strings.TrimRight(u.EscapedPath(), "/")+"/**")
+	if text := to.String() + strings.TrimRight(u.EscapedPath(), "/") + "/**"; !slices.Contains(*rules, text) {
+		*rules = append(*rules, text)
+	}
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String(), nil
-}
-
-func readGoSettings(output []byte) (found registries, err error) {
-	var settings map[string]string
-	if err := json.Unmarshal(output, &settings); err != nil {
-		return found, err
-	}
-	found.Files = []string{settings["GOENV"], filepath.Join(settings["GOROOT"], "go.env")}
-	grant := func(location string) (string, error) {
-		if location == "" || location == "direct" || location == "off" || strings.HasPrefix(location, "file:") {
-			return location, nil
-		}
-		if !strings.Contains(location, "://") {
-			location = "https://" + location
-		}
-		return found.grant(location)
-	}
-
-	// A comma and a bar fall back on different errors, so each is kept.
-	var proxies []string
-	for group := range strings.SplitSeq(settings["GOPROXY"], ",") {
-		choices := strings.Split(group, "|")
-		for i, choice := range choices {
-			if choices[i], err = grant(strings.TrimSpace(choice)); err != nil {
-				return found, err
-			}
-		}
-		proxies = append(proxies, strings.Join(choices, "|"))
-	}
-	settings["GOPROXY"] = strings.Join(proxies, ",")
-
-	// GOSUMDB is NAME[+KEY] [URL].
-	if database, location, hasURL := strings.Cut(settings["GOSUMDB"], " "); hasURL {
-		location, err = grant(strings.TrimSpace(location))
-		settings["GOSUMDB"] = database + " " + location
-	} else {
-		name, _, _ := strings.Cut(database, "+")
-		_, err = grant(name)
-	}
-	for _, name := range []string{"GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY"} {
-		if settings[name] != "" {
-			found.Env = append(found.Env, name+"="+settings[name])
-		}
-	}
-	return found, err
-}
-
-func readNpmSettings(output []byte) (found registries, err error) {
-	var settings map[string]any
-	if err := json.Unmarshal(output, &settings); err != nil {
-		return found, err
-	}
-	if settings["registry"] == nil {
-		return found, errors.New("npm does not show a registry whose URL holds a password or a token: take that out of the URL")
-	}
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		value, _ := settings[key].(string)
-		switch {
-		case key == "userconfig" || key == "globalconfig":
-			found.Files = append(found.Files, value)
-		case key == "registry" || strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry"):
-			if value, err = found.grant(value); err != nil {
-				return found, err
-			}
-			found.Env = append(found.Env, "npm_config_"+key+"="+value)
-		}
-	}
-	return found, nil
 }

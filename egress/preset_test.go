@@ -50,7 +50,7 @@ func TestPresetGoInstallsFromThePersonsMirror(t *testing.T) {
 func TestPresetGoFindsTheChecksumDatabase(t *testing.T) {
 	for setting, want := range map[string]string{"sum.test": "sum.test:443/**", "sum.test+key https://u:p@b.test/sum": "b.test:443/sum/**"} {
 		found, err := readGoSettings(fmt.Appendf(nil, `{"GOPROXY":"direct","GOSUMDB":%q}`, setting))
-		if err != nil || !slices.Equal(found.Rules, []string{want}) || strings.Contains(fmt.Sprint(found.Env), "u:p") {
+		if err != nil || !slices.Equal(found.Others, []string{want}) || strings.Contains(fmt.Sprint(found.Env), "u:p") {
 			t.Errorf("%s gave %+v, %v", setting, found, err)
 		}
 	}

@@ -83,6 +83,7 @@ type Network struct {
 	Named    []string      // the hosts that a path of the class Named may reach
 	CA       string        // absolute path of certificates that are also trusted upstream
 	KeepSent time.Duration // how long what a remote model was sent can be read back
+	Project  string        // the project's folder, from which no preset takes a setting
 }
 
 // A Secret is a value that the proxy puts into requests to its hosts.

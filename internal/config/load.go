@@ -52,7 +52,7 @@ func Load(sources Sources) (Loaded, error) {
 	loaded := Loaded{Config: Config{
 		Mode:           Mixed,
 		CommandTimeout: 10 * time.Minute,
-		Network:        Network{KeepSent: 7 * 24 * time.Hour},
+		Network:        Network{KeepSent: 7 * 24 * time.Hour, Project: sources.Project},
 		Budget:         Budget{Steps: 500, Time: 8 * time.Hour},
 	}}
 	config := &loaded.Config

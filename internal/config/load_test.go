@@ -81,8 +81,8 @@ func (f *fixture) equal(got, want any) {
 	}
 }
 
-func defaults() Config {
-	return Config{Mode: Mixed, Network: Network{KeepSent: 7 * 24 * time.Hour}, CommandTimeout: 10 * time.Minute, Budget: Budget{Steps: 500, Time: 8 * time.Hour}}
+func (f *fixture) defaults() Config {
+	return Config{Mode: Mixed, Network: Network{KeepSent: 7 * 24 * time.Hour, Project: f.Project}, CommandTimeout: 10 * time.Minute, Budget: Budget{Steps: 500, Time: 8 * time.Hour}}
 }
 
 const everyKey = `mode = "online"
@@ -141,7 +141,7 @@ processes = 100
 
 func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 	f := newFixture(t)
-	f.equal(f.load(), Loaded{Config: defaults()})
+	f.equal(f.load(), Loaded{Config: f.defaults()})
 	f.write(f.in("skill.md"), "")
 	f.write(f.in("ca.pem"), "")
 	f.approve(everyKey)
@@ -152,7 +152,7 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 		Skill: f.in("skill.md"), ShortSkill: f.in("skill.md"), CommandTimeout: 90 * time.Second,
 		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{3 * money.Dollar, 150_000}, false}},
 		Network: Network{
-			[]string{"a.test"}, []string{"b.test"}, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0,
+			[]string{"a.test"}, []string{"b.test"}, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0, f.Project,
 		},
 		Services:     map[string]Service{"search": {"http://127.0.0.1:7700", "https://search.example.test/v1/", Remote, []string{"POST"}, "SEARCH_URL"}},
 		Confidential: []Class{{"/data/**", OnMachine, nil}, {"src/", ToNamed, []string{"api.example.test"}}},
@@ -172,7 +172,7 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 func TestAnUnapprovedFileOnlyNarrows(t *testing.T) {
 	f := newFixture(t)
 	f.project(everyKey)
-	want := defaults()
+	want := f.defaults()
 	want.Protect, want.Hide, want.Network.Deny = []string{"Makefile"}, []string{"/keys"}, []string{"b.test"}
 	want.Confidential = []Class{{"/data/**", OnMachine, nil}, {"src/", ToNamed, nil}}
 	f.equal(f.load(), Loaded{Config: want, Pending: &Pending{Path: f.in("sbx.toml"), Text: everyKey, Ignored: strings.Fields(
@@ -193,7 +193,7 @@ func TestAnUnapprovedFileOnlyNarrows(t *testing.T) {
 func TestNoEditOfAnApprovedFileWidens(t *testing.T) {
 	f := newFixture(t)
 	f.approve("mode = 'offline'\nhide = ['keys']\nnetwork = { allow = ['a.test'], deny = ['b.test'] }\nbudget.usd = 1")
-	want := defaults()
+	want := f.defaults()
 	want.Mode, want.Hide, want.Network.Deny, want.Budget.USD = Offline, []string{"keys"}, []string{"b.test"}, new(money.Dollar)
 
 	f.project("hide = ['keys']\nbudget.usd = 100")
@@ -205,7 +205,7 @@ func TestNoEditOfAnApprovedFileWidens(t *testing.T) {
 	loaded = f.load()
 	f.equal(loaded.Config, want)
 	f.must(Approve(f.Sources, loaded.Pending))
-	f.equal(f.load(), Loaded{Config: defaults()})
+	f.equal(f.load(), Loaded{Config: f.defaults()})
 }
 
 func TestApprovalIsForTheTextThatWasShown(t *testing.T) {
@@ -240,7 +240,7 @@ network = { allow = ["q.test"], deny = ["never.test"] }
 model = [{ endpoint = "https://m.test/v1", secret = "KEY" }]`)
 	c := f.load().Config
 	f.equal([]any{c.Check, c.Setup, c.Env}, []any{"project", "", map[string]string{"A": "personal", "B": "project"}})
-	f.equal(c.Network, Network{Allow: []string{"p.test", "preset:go", "q.test"}, Deny: []string{"no.test", "never.test"}, KeepSent: 7 * 24 * time.Hour})
+	f.equal(c.Network, Network{Allow: []string{"p.test", "preset:go", "q.test"}, Deny: []string{"no.test", "never.test"}, KeepSent: 7 * 24 * time.Hour, Project: f.Project})
 	f.equal(c.Models, []Model{{Endpoint: "https://m.test/v1", Secret: "KEY"}})
 }
 
@@ -378,7 +378,7 @@ func TestANamedFileNeedsApprovalOnlyInsideTheProject(t *testing.T) {
 	f.must(os.Symlink(f.in("ci.toml"), filepath.Join(f.outside, "link.toml")))
 	f.must(os.Symlink(f.Project, filepath.Join(f.outside, "door")))
 	for _, f.File = range []string{f.in("ci.toml"), filepath.Join(f.outside, "link.toml"), filepath.Join(f.outside, "door/ci.toml")} {
-		f.equal(f.load(), Loaded{Config: defaults(), Pending: &Pending{Path: f.in("ci.toml"), Text: "check = 'inside'", Ignored: []string{"check"}}})
+		f.equal(f.load(), Loaded{Config: f.defaults(), Pending: &Pending{Path: f.in("ci.toml"), Text: "check = 'inside'", Ignored: []string{"check"}}})
 	}
 }
 

@@ -42,6 +42,7 @@ func (c *Config) grant(f *file) error {
 	}
 	c.Network = Network{
 		KeepSent: c.Network.KeepSent,
+		Project:  c.Network.Project,
 		Named:    union(c.Network.Named, f.Network.Named),
 		Allow:    union(c.Network.Allow, f.Network.Allow),
 		Deny:     union(c.Network.Deny, f.Network.Deny),

@@ -9,6 +9,12 @@ import (
 	"strings"
 )
 
+// InProject reports whether an absolute path is the project's folder or leads through it.
+func InProject(project, path string) bool {
+	_, inside := nameInProject(project, path+"/.")
+	return inside
+}
+
 // nameInProject follows the absolute path until it enters the project, and
 // returns the rest. From there on, whoever wrote the project decides where it leads.
 func nameInProject(project, path string) (name string, inside bool) {
