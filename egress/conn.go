@@ -5,11 +5,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // maxConnections bounds the connections from inside. Further ones wait their turn.
@@ -43,13 +44,34 @@ func (c *tiedConn) CloseWrite() error {
 // A clientConn is a connection from inside, and what is settled about where it leads.
 type clientConn struct {
 	*tiedConn
-	reader    io.Reader
-	localPort uint16      // set when it stands for localhost at that port
-	tunnel    *target     // set once it has become a TLS tunnel
-	unjudged  atomic.Bool // bytes came that have not reached the handler as a request
+	early    []byte      // read from the connection, and not yet by its user
+	tunnel   *target     // set once it can lead nowhere else
+	secure   bool        // the tunnel is TLS
+	unjudged atomic.Bool // bytes came that have not reached the handler as a request
 }
 
-func (c *clientConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+func (c *clientConn) Read(p []byte) (int, error) {
+	if len(c.early) == 0 {
+		return c.tiedConn.Read(p)
+	}
+	n := copy(p, c.early)
+	c.early = c.early[n:]
+	return n, nil
+}
+
+// peek returns the first bytes to come, and leaves them to be read.
+func (c *clientConn) peek(patience time.Duration) ([]byte, error) {
+	if len(c.early) > 0 {
+		return c.early, nil
+	}
+	if err := c.SetReadDeadline(time.Now().Add(patience)); err != nil {
+		return nil, err
+	}
+	first := make([]byte, 2048) // room for most ClientHellos
+	n, err := c.tiedConn.Read(first)
+	c.early = first[:n]
+	return c.early, errors.Join(err, c.SetReadDeadline(time.Time{}))
+}
 
 type clientKey struct{}
 
@@ -66,24 +88,28 @@ func withClient(ctx context.Context, conn net.Conn) context.Context {
 
 func clientOf(r *http.Request) *clientConn { return r.Context().Value(clientKey{}).(*clientConn) }
 
-// A door is one listener inside a container.
+// A door is one listener of the proxy's.
 type door struct {
 	net.Listener
-	life      context.Context
-	slots     chan struct{}
-	localPort uint16
+	life  context.Context
+	slots chan struct{}
+	take  func(*clientConn) bool // reports whether it has taken the connection off the server's hands
 }
 
 func (d door) Accept() (net.Conn, error) {
-	conn, err := d.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case d.slots <- struct{}{}:
-		return &clientConn{tiedConn: tieTo(d.life, conn, func() { <-d.slots }), reader: conn, localPort: d.localPort}, nil
-	case <-d.life.Done():
-		return nil, errors.Join(net.ErrClosed, conn.Close())
+	for {
+		conn, err := d.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case d.slots <- struct{}{}:
+		case <-d.life.Done():
+			return nil, errors.Join(net.ErrClosed, conn.Close())
+		}
+		if client := (&clientConn{tiedConn: tieTo(d.life, conn, func() { <-d.slots })}); !d.take(client) {
+			return client, nil
+		}
 	}
 }
 
@@ -111,7 +137,7 @@ func (w keepEarlyBytes) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	client := asClient(conn)
-	early := io.LimitReader(buffered, int64(buffered.Reader.Buffered()))
-	client.reader = io.MultiReader(early, client.reader)
-	return conn, buffered, nil
+	early, err := buffered.Peek(buffered.Reader.Buffered())
+	client.early = slices.Concat(early, client.early)
+	return conn, buffered, err
 }

@@ -14,7 +14,7 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	defer p.open.Done()
 	client := clientOf(r)
 	client.unjudged.Store(false)
-	if r.Method == http.MethodConnect && client.tunnel == nil && client.localPort == 0 {
+	if r.Method == http.MethodConnect && client.tunnel == nil {
 		p.front.ServeHTTP(keepEarlyBytes{w}, r)
 		return
 	}

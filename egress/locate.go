@@ -11,7 +11,7 @@ var overrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Met
 // locate puts the request's destination in normal form.
 func (x *exchange) locate() *refusal {
 	r, client := x.in, clientOf(x.in)
-	x.secure = client.tunnel != nil || r.URL.Scheme == "https"
+	x.secure = client.secure || client.tunnel == nil && r.URL.Scheme == "https"
 	x.to, x.path.escaped = target{host: r.Host}, sentPath(r.URL)
 	to, err := parseTarget(r.Host, schemePort(x.secure))
 	if err != nil {
@@ -20,12 +20,10 @@ func (x *exchange) locate() *refusal {
 	x.to = to
 	switch {
 	case r.URL.IsAbs() && (r.URL.Scheme != scheme(x.secure) || r.URL.Opaque != ""):
-		return refuse(ruleMalformed, "only http and https URLs are carried, and only https inside a tunnel")
-	case client.tunnel != nil && to != *client.tunnel:
-		return refuse(ruleTunnel, "this tunnel leads to %s: open another for that host", client.tunnel)
-	case client.localPort != 0 && (x.secure || !to.is(target{localhost, client.localPort})):
-		return refuse(ruleTunnel, "this port leads to http://localhost:%d and nowhere else", client.localPort)
-	case client.tunnel == nil && client.localPort == 0 && !r.URL.IsAbs():
+		return refuse(ruleMalformed, "only http and https URLs are carried, and inside a tunnel only those of its own kind")
+	case client.tunnel != nil && !to.is(*client.tunnel):
+		return refuse(ruleTunnel, "this connection leads to %s and nowhere else: open another for that host", client.tunnel)
+	case client.tunnel == nil && !r.URL.IsAbs():
 		return refuse(ruleMalformed, "this is the proxy's own port: send it a whole URL, or CONNECT")
 	case !slices.Contains(methods, r.Method):
 		return refuse(ruleMalformed, "only the methods %s are carried", strings.Join(methods, ", "))

@@ -1,12 +1,13 @@
 // Package egress is a run's one way out. Its proxy reads every request, judges it before
 // any look-up, records it before it leaves, swaps secrets in and meters calls to models.
-// It carries only HTTP that it can read, and refuses the rest.
+// What it cannot read, it carries only under a rule that says so.
 package egress
 
 import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -77,20 +78,33 @@ func New(ctx context.Context, cfg Config) (*Proxy, error) {
 	return p, nil
 }
 
-// Serve takes l as one container's proxy port, and returns at once. l is served until
-// it fails or is closed, by the caller or by Close.
-func (p *Proxy) Serve(l net.Listener) { p.ServeLocal(l, 0) }
+// Serve takes l as one container's proxy port, and returns at once. Like every listener,
+// l is served until it fails or is closed, by the caller or by Close.
+func (p *Proxy) Serve(l net.Listener) { p.serve(l, func(*clientConn) bool { return false }) }
 
 // ServeLocal is Serve for a listener that stands for the host's localhost:port.
-// It carries plain HTTP, judged like any other request.
 func (p *Proxy) ServeLocal(l net.Listener, port uint16) {
+	p.serve(l, func(client *clientConn) bool {
+		p.spawn(client, func() { p.openTunnel(client, target{localhost, port}) })
+		return true
+	})
+}
+
+func (p *Proxy) serve(l net.Listener, take func(*clientConn) bool) {
+	p.spawn(l, func() {
+		_ = p.server.Serve(door{l, p.life, p.slots, take}) // a listener may die with its container
+	})
+}
+
+// spawn starts work that Close waits for, or closes its subject when it is too late.
+func (p *Proxy) spawn(subject io.Closer, work func()) {
 	if !p.enter() {
-		_ = l.Close() // there is nobody to tell
+		_ = subject.Close() // there is nobody to tell
 		return
 	}
 	go func() {
 		defer p.open.Done()
-		_ = p.server.Serve(door{l, p.life, p.slots, port}) // a listener may die with its container
+		work()
 	}()
 }
 
@@ -122,8 +136,6 @@ func (p *Proxy) watchConn(conn net.Conn, state http.ConnState) {
 		var r record.Request
 		if client.tunnel != nil {
 			r.Host, r.Port = client.tunnel.host, client.tunnel.port
-		} else if client.localPort != 0 {
-			r.Host, r.Port = localhost, client.localPort
 		}
 		p.journal.refused(r, refuse(ruleMalformed, "only well-formed HTTP is carried, with at most %d KiB of headers", maxHeader>>10))
 	}

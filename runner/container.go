@@ -62,6 +62,9 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 	if err == nil {
 		err = s.connect(container)
 	}
+	if err == nil && r == agent {
+		err = s.showPorts(container)
+	}
 	if err != nil {
 		return nil, errors.Join(err, container.Kill())
 	}

@@ -24,6 +24,7 @@ type Flags struct {
 	AllowRemote    bool          `json:"allow_remote,omitempty"`
 	ContextTokens  int           `json:"context_tokens,omitempty"`
 	ReplyTokens    int           `json:"reply_tokens,omitempty"`
+	Ports          Ports         `json:"ports,omitempty"`
 	ModelFlags
 }
 
@@ -53,6 +54,7 @@ func (f Flags) over(kept Flags) Flags {
 		AllowRemote:    f.AllowRemote || kept.AllowRemote,
 		ContextTokens:  cmp.Or(f.ContextTokens, kept.ContextTokens),
 		ReplyTokens:    cmp.Or(f.ReplyTokens, kept.ReplyTokens),
+		Ports:          cmp.Or(f.Ports, kept.Ports),
 		ModelFlags:     cmp.Or(f.ModelFlags, kept.ModelFlags),
 	}
 }

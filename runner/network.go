@@ -43,7 +43,18 @@ func (s *supervisor) connect(container *sandbox.Container) error {
 	if err != nil {
 		return err
 	}
-	s.proxy.Serve(listener)
+	if container.Redirects() != nil {
+		s.proxy.Serve(listener)
+		return s.mirrorLocalPorts(container)
+	}
+	queries, err := container.Queries(s.ctx)
+	if err != nil {
+		return err
+	}
+	s.proxy.ServeCapture(egress.Capture{
+		Conns: listener, Destination: sandbox.Destination,
+		Queries: queries, NameServer: sandbox.NameServer, Addresses: sandbox.NamedAddresses,
+	})
 	return s.mirrorLocalPorts(container)
 }
 

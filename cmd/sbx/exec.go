@@ -29,6 +29,7 @@ func (a *app) execCommand() *cobra.Command {
 	}
 	cmd.Flags().SetInterspersed(false)
 	a.addName(cmd)
+	addPortFlag(cmd.Flags(), &flags)
 	addPolicyFlags(cmd.Flags(), &flags)
 	return cmd
 }

@@ -61,6 +61,11 @@ func addPolicyFlags(set *pflag.FlagSet, f *runner.Flags) {
 	set.BoolVar(&f.WaiveLimits, "waive-limits", false, "start even if a [resources] limit cannot be enforced")
 }
 
+func addPortFlag(set *pflag.FlagSet, f *runner.Flags) {
+	parsed(set, &f.Ports, "port", func(text string) (runner.Ports, error) { return f.Ports.With(text) },
+		"show a server's `PORT` on this machine's loopback, or HOST:INSIDE; repeatable")
+}
+
 // addLoopFlags adds the flags that `up` and `harness` share.
 func addLoopFlags(set *pflag.FlagSet, f *runner.Flags) {
 	set.StringVar(&f.Model, "model", "", "use the configured or running model of that `NAME`")

@@ -58,6 +58,7 @@ func (a *app) upCommand() *cobra.Command {
 	addLoopFlags(set, &o.job.Flags)
 	parsed(set, &o.job.Flags.Replay, "replay", parsePath, "take the model's replies from the recording in `FILE`")
 	parsed(set, &o.job.Flags.MaxTime, "max-time", config.ParseDuration, "end the run after `TIME` in all, such as 2h")
+	addPortFlag(set, &o.job.Flags)
 	addPolicyFlags(set, &o.job.Flags)
 	return cmd
 }

@@ -19,12 +19,12 @@ import (
 // redirect makes the kernel bring to sandbox.ProxyPort whatever a program sends elsewhere
 // than to the container itself. The seal does not depend on it: there is only loopback.
 func redirect() error {
-	// Closing this socket would wait for an RCU grace period.
+	// The socket is left to its finalizer: closing it right after a commit waits for an RCU
+	// grace period. It is not inherited, and is of no use once privileges are dropped.
 	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
 		return fmt.Errorf("open nftables: %w", err)
 	}
-	keep = conn
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "sbx"})
 	chain := conn.AddChain(&nftables.Chain{
 		Table: table, Name: "output", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookOutput, Priority: nftables.ChainPriorityNATDest,
@@ -50,8 +50,6 @@ func redirect() error {
 	}
 	return routeAllToLoopback()
 }
-
-var keep any
 
 var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
