@@ -27,7 +27,11 @@ func (r *Run) lock() (*os.File, error) {
 	if err := os.MkdirAll(r.path(), 0o700); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(r.path(lockFile), os.O_RDWR|os.O_CREATE, 0o600)
+	return tryLock(r.path(lockFile))
+}
+
+func tryLock(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +43,7 @@ func (r *Run) lock() (*os.File, error) {
 	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
 		return nil, errBusy
 	}
-	return nil, fmt.Errorf("lock run %s: %w", r.Name, err)
+	return nil, fmt.Errorf("lock %s: %w", path, err)
 }
 
 // Supervised asks the kernel whether the lock is held, without taking it.

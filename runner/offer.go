@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,7 +18,7 @@ type Offer struct {
 	Check     string
 	Suggested config.Answer
 	Pending   *config.Pending // the project's file, when it awaits approval
-	sources   config.Sources
+	project   *Project
 }
 
 // Offer works out the question for job. It returns nil when there is nothing to ask.
@@ -32,7 +33,7 @@ func (p *Project) Offer(ctx context.Context, job Job, withFile bool) (*Offer, er
 		return nil, err
 	}
 	c := loaded.Config
-	offer := &Offer{Check: c.Check, sources: p.Sources(flags.Config)}
+	offer := &Offer{Check: c.Check, project: p}
 	if withFile {
 		offer.Pending = loaded.Pending
 	}
@@ -79,12 +80,21 @@ func describeModel(model config.Model, flags Flags) string {
 	return model.Name + " at " + model.Endpoint
 }
 
-// Accept saves the yes.
-func (o *Offer) Accept() error {
-	if o.Pending != nil {
-		if err := config.Approve(o.sources, o.Pending); err != nil {
+// Accept records and saves the yes.
+func (o *Offer) Accept(ctx context.Context) error {
+	answer, err := json.Marshal(o.Suggested)
+	if err != nil {
+		return err
+	}
+	return o.project.withClerk(ctx, func(c clerk) error {
+		if o.Pending != nil {
+			if err := c.approve(o.Pending); err != nil {
+				return err
+			}
+		}
+		if err := c.keepApproval("the answer to the first question, "+string(answer), answer); err != nil {
 			return err
 		}
-	}
-	return config.SaveAnswer(o.sources, o.Suggested)
+		return config.SaveAnswer(c.sources, o.Suggested)
+	})
 }

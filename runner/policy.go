@@ -1,11 +1,13 @@
 package runner
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"sbx/egress"
+	"sbx/internal/config"
 	"sbx/internal/money"
 	"sbx/internal/record"
 	"sbx/limits"
@@ -16,11 +18,11 @@ func (s *supervisor) openProxy(models []egress.Model) error {
 	if err := s.account.ForfeitOpen(); err != nil {
 		return err
 	}
-	proxy, err := egress.New(s.ctx, egress.Config{
-		Mode: s.settings.Mode, Network: s.settings.Network, Services: s.settings.Services, Secrets: s.settings.Secrets, Models: models,
-		Account: s.account, Record: s.record, CacheDir: filepath.Join(s.Project.Cache, "presets"), SentDir: s.path(sentFolder),
-		OnRefusal: s.onRefusal, OnFault: s.halt,
-	})
+	if err := s.checkCurrent(); err != nil {
+		return err
+	}
+	s.steering.models = models
+	proxy, err := egress.New(s.ctx, s.policyOf(s.settings))
 	if err != nil {
 		return err
 	}
@@ -28,10 +30,53 @@ func (s *supervisor) openProxy(models []egress.Model) error {
 	return nil
 }
 
-// refusals keeps the person from being told of one host twice, or of hosts without end.
+// policyOf returns what egress needs to describe c.
+func (p *Project) policyOf(c config.Config, models []egress.Model) egress.Config {
+	return egress.Config{
+		Mode: c.Mode, Network: c.Network, Services: c.Services, Secrets: c.Secrets, Models: models,
+		CacheDir: filepath.Join(p.Cache, "presets"),
+	}
+}
+
+// likelyPolicy returns the policy that the run would start with under c, as far as that can be told without asking a server.
+func (r *Run) likelyPolicy(c config.Config) egress.Config {
+	c.Models = r.Flags.withEndpoint(c.Models)
+	models := usableModels(&c, r.Flags)
+	policy := r.Project.policyOf(c, models)
+	policy.RunName = r.Name
+	return policy
+}
+
+// usableModels returns the models that the mode and the budget permit, and leaves in c only what those need.
+func usableModels(c *config.Config, f Flags) (usable []egress.Model) {
+	for _, model := range c.Models {
+		if model = f.permit(c.Mode, model); isAffordable(model, c.Budget) && egress.Permitted(c.Mode, model) == nil {
+			usable = append(usable, egress.Model{Model: model})
+		}
+	}
+	keepOnly(c, usable)
+	return usable
+}
+
+// policyOf returns the proxy's settings under c's mode, network and services. The rest is as the run started.
+func (s *supervisor) policyOf(c config.Config) egress.Config {
+	policy := s.Project.policyOf(c, s.steering.models)
+	policy.RunName, policy.Secrets, policy.SentDir = s.Name, s.settings.Secrets, s.path(sentFolder)
+	policy.Account, policy.Record, policy.OnRefusal, policy.OnFault = s.account, s.record, s.onRefusal, s.halt
+	return policy
+}
+
+// refusals keeps the person from being told of one thing twice, or of things without end.
 type refusals struct {
-	mu    sync.Mutex
-	hosts []string
+	mu   sync.Mutex
+	told []string
+}
+
+// forget is for when the policy changes, after which the same refusal is news again.
+func (r *refusals) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.told = nil
 }
 
 func (s *supervisor) onRefusal(request record.Request) {
@@ -41,12 +86,20 @@ func (s *supervisor) onRefusal(request record.Request) {
 			return
 		}
 	}
-	const mostHosts = 20
+	s.steering.saving.Lock()
+	if command := s.takeBack(request.Rule); command != "" {
+		request.Reason = "`sbx deny` forbade it. To take that back: " + command
+	}
+	s.steering.saving.Unlock()
+	const most = 20
 	s.refusals.mu.Lock()
 	defer s.refusals.mu.Unlock()
-	if len(s.refusals.hosts) < mostHosts && !slices.Contains(s.refusals.hosts, request.Host) {
-		s.refusals.hosts = append(s.refusals.hosts, request.Host)
-		s.say("refused %s %s: %s", request.Method, request.Host, request.Reason)
+	what := request.Method + " " + request.Host
+	if key := fmt.Sprint(what, " ", request.Port); len(s.refusals.told) < most && !slices.Contains(s.refusals.told, key) {
+		s.say("refused %s (rule: %s): %s", what, request.Rule, request.Reason)
+		if s.refusals.told = append(s.refusals.told, key); len(s.refusals.told) == most {
+			s.say("further refusals are only recorded: `sbx log --name %s` lists them", s.Name)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -54,6 +55,7 @@ type supervisor struct {
 	guests     guests
 	overBudget atomic.Pointer[string] // why a cap last refused a request
 	refusals   refusals
+	steering   steering
 
 	stepMu sync.Mutex
 	step   int
@@ -92,6 +94,7 @@ func (r *Run) supervise(ctx context.Context, console Console) (*supervisor, erro
 
 func (s *supervisor) takeOver() (err error) {
 	// What was read before the lock was held may be out of date.
+	s.Allowed, s.Denied = nil, nil // which load would keep if the file has none
 	if err := s.load(); errors.Is(err, fs.ErrNotExist) {
 		s.fresh = true
 	} else if err != nil {
@@ -105,6 +108,7 @@ func (s *supervisor) takeOver() (err error) {
 	if s.record, err = record.Open(s.RecordPath()); err != nil {
 		return err
 	}
+	s.record.SetOwner(s.Project.Path, s.Name)
 	// The last supervisor's containers are dead or dying, and must not write behind this one's back.
 	old := s.Run.presence()
 	if err := old.killContainers(); err != nil {
@@ -131,7 +135,9 @@ func (s *supervisor) takeOver() (err error) {
 
 // configure puts loaded in force, and names what of the project's file is not.
 func (s *supervisor) configure(loaded config.Loaded, flags Flags) {
-	s.settings, s.flags = loaded.Config, flags
+	s.settings, s.flags = withGrants(loaded.Config, s.grants()), flags
+	s.steering.approved = loaded.Config
+	s.steering.keepDisputed = loaded.Pending != nil && slices.Contains(loaded.Pending.Ignored, "network.keep_sent")
 	if pending := loaded.Pending; pending != nil && len(pending.Ignored) > 0 {
 		s.say("%s is not approved, so these settings are ignored: %s. To use them, run `sbx approve`.",
 			pending.Path, strings.Join(pending.Ignored, ", "))
@@ -162,6 +168,8 @@ func (s *supervisor) boot(purpose string, models []egress.Model) error {
 		return err
 	}
 	s.fresh = false
+	s.steering.setOpen(true)
+	go s.pruneSent()
 	return nil
 }
 
@@ -255,6 +263,7 @@ func (s *supervisor) leave(cause error) (Result, error) {
 	}
 	s.halt(cause)
 	err := s.unseal()
+	s.steering.setOpen(false)
 	s.guests.dismiss()
 	if s.workspace != nil && !s.fresh {
 		err = errors.Join(err, s.saveRest())

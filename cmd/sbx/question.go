@@ -47,7 +47,7 @@ func (a *app) askFirst(ctx context.Context, project *runner.Project, job runner.
 		a.status = exitError
 		return false, nil
 	}
-	err = offer.Accept()
+	err = offer.Accept(ctx)
 	return err == nil, err
 }
 
@@ -83,22 +83,21 @@ func (a *app) approveCommand() *cobra.Command {
 	var file string
 	cmd := &cobra.Command{
 		Use:     "approve",
-		Short:   "Show the project's sbx.toml and approve that exact content",
+		Short:   "Show the project's sbx.toml and approve that exact content, for running runs too",
 		Example: "  sbx approve",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			project, err := runner.OpenProject(a.dir)
 			if err != nil {
 				return err
 			}
-			sources := project.Sources(file)
-			loaded, err := config.Load(sources)
+			loaded, err := config.Load(project.Sources(file))
 			if err != nil {
 				return err
 			}
 			if loaded.Pending == nil {
 				a.say("nothing awaits approval")
-				return nil
+				return a.reload(cmd.Context(), project, file)
 			}
 			a.showPending(loaded.Pending)
 			if !yes && !terminal.Interactive() {
@@ -111,11 +110,11 @@ func (a *app) approveCommand() *cobra.Command {
 				a.status = exitError
 				return nil
 			}
-			if err := config.Approve(sources, loaded.Pending); err != nil {
+			if err := project.Approve(cmd.Context(), loaded.Pending); err != nil {
 				return err
 			}
 			a.say("approved; any edit will need approval again")
-			return nil
+			return a.reload(cmd.Context(), project, file)
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve without asking")

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"sbx/internal/render"
+	"sbx/runner"
+)
+
+func (a *app) whyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "why [METHOD] HOST[:PORT][/PATH]",
+		Short:   "Explain what the policy says of a request, and what it has said",
+		Example: "  sbx why docs.example.test\n  sbx why POST https://api.example.test/search",
+		Args:    needsWords("a host or a URL"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			project, err := runner.OpenProject(a.dir)
+			if err != nil {
+				return err
+			}
+			e, err := project.Why(cmd.Context(), a.name, strings.Join(args, " "))
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(e)
+			}
+			return printExplanation(e)
+		},
+	}
+	a.addName(cmd)
+	a.addJSON(cmd)
+	return cmd
+}
+
+func requestLine(method, host string, port uint16, path string) string {
+	if port != 0 {
+		host = net.JoinHostPort(host, strconv.Itoa(int(port)))
+	}
+	return method + " " + host + path
+}
+
+func printExplanation(e runner.Explanation) error {
+	policy, pending := "that of a run started now", ""
+	if e.Running {
+		policy = "that in force in run " + e.Run
+	} else if e.Run != "" {
+		policy = "that of the next start of run " + e.Run
+	}
+	if e.Pending != "" {
+		pending = e.Pending + " is not approved, so what it adds does not count: run `sbx approve`"
+	}
+	for _, row := range [][2]string{
+		{"request", requestLine(e.Method, e.Host, e.Port, e.Path)}, {"verdict", e.Verdict}, {"rule", e.Rule}, {"from", e.Source},
+		{"why", e.Reason}, {"fix", e.Fix}, {"policy", policy + ", in mode " + e.Mode}, {"note", pending},
+	} {
+		if row[1] != "" {
+			fmt.Printf("%-8s %s\n", row[0], render.Line(row[1], 2000))
+		}
+	}
+	if len(e.Past) == 0 {
+		return nil
+	}
+	fmt.Println()
+	rows := [][]any{{"TIMES", "VERDICT", "RULE", "LAST AT", "LAST REQUEST", "WHY"}}
+	for _, past := range e.Past {
+		rows = append(rows, []any{past.Count, past.Verdict, past.Rule, localTime(past.Last), requestLine(past.Method, past.Host, past.Port, past.Path), past.Reason})
+	}
+	if e.More > 0 {
+		rows = append(rows, []any{e.More, "others, which `sbx log` lists"})
+	}
+	return printTable(rows)
+}

@@ -1,0 +1,39 @@
+package runner
+
+import (
+	"os"
+	"path/filepath"
+	"time"
+
+	"sbx/egress"
+)
+
+// pruneSent removes expired copies of what remote models were sent, now and then hourly, from each run of
+// the project that follows the same settings file. Nothing waits for it: what it leaves, the next start removes.
+func (s *supervisor) pruneSent() {
+	for {
+		s.steering.mu.Lock()
+		keep, disputed := s.steering.approved.Network.KeepSent, s.steering.keepDisputed
+		s.steering.mu.Unlock()
+		folders, _ := subfolders(s.Project.stateDir("runs")) // commands that list runs report that
+		for _, folder := range folders {
+			if sent := filepath.Join(folder, sentFolder); !disputed && s.keepsSent(sent) {
+				if err := egress.PruneSent(sent, keep); err != nil {
+					s.say("old copies of what remote models were sent could not be removed: %v", err)
+				}
+			}
+		}
+		if pause(s.ctx, time.Hour) != nil {
+			return
+		}
+	}
+}
+
+// keepsSent reports whether there is a folder at sent, and this run's keep_sent is that of its run too.
+func (s *supervisor) keepsSent(sent string) bool {
+	if _, err := os.Stat(sent); err != nil {
+		return false
+	}
+	owner, err := s.Project.Run(filepath.Base(filepath.Dir(sent)))
+	return err == nil && owner.Flags.Config == s.flags.Config
+}

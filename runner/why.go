@@ -1,0 +1,160 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"sbx/egress"
+	"sbx/internal/config"
+	"sbx/internal/record"
+)
+
+// mostGroups bounds the past verdicts in an Explanation.
+const mostGroups = 50
+
+// An Explanation is what the policy in force says of one request, and what it has said before.
+type Explanation struct {
+	Run     string        `json:"run,omitempty"`
+	Running bool          `json:"running"`
+	Mode    string        `json:"mode"`
+	Method  string        `json:"method"`
+	Host    string        `json:"host"`
+	Port    uint16        `json:"port"`
+	Path    string        `json:"path"`
+	Verdict string        `json:"verdict"`
+	Rule    string        `json:"rule"`
+	Source  string        `json:"source"` // where Rule comes from
+	Reason  string        `json:"reason,omitempty"`
+	Fix     string        `json:"fix,omitempty"`
+	Pending string        `json:"pending,omitempty"` // a settings file that awaits approval
+	Past    []PastVerdict `json:"past"`              // in order of first appearance
+	More    int           `json:"more,omitempty"`    // requests that fit in none of those groups
+}
+
+// A PastVerdict is the requests of one method to one destination that one rule decided the same way.
+type PastVerdict struct {
+	pastKey
+	Count  int       `json:"count"`
+	Last   time.Time `json:"last"`
+	Path   string    `json:"path"` // these two are the last one's
+	Reason string    `json:"reason,omitempty"`
+}
+
+type pastKey struct {
+	Verdict string `json:"verdict"`
+	Rule    string `json:"rule"`
+	Method  string `json:"method"`
+	Host    string `json:"host"`
+	Port    uint16 `json:"port"`
+}
+
+// Why explains the verdict on question for the run of that name, or for the latest, or else
+// for a run that started now. It looks nothing up, reads no secret and asks no supervisor.
+func (p *Project) Why(ctx context.Context, name, question string) (Explanation, error) {
+	r, err := p.Run(name)
+	if errors.Is(err, ErrNoRun) {
+		r, err = &Run{Project: p}, nil
+	}
+	if err != nil {
+		return Explanation{}, err
+	}
+	e := Explanation{Run: r.Name, Past: []PastVerdict{}}
+	policy, err := r.readVerdicts(ctx, question, &e)
+	if err != nil {
+		return e, err
+	}
+	loaded, broken := p.settings(r.Flags)
+	if e.Running = policy != nil; !e.Running {
+		if broken != nil {
+			return e, broken
+		}
+		described, err := egress.Describe(ctx, r.likelyPolicy(withGrants(loaded.Config, r.grants())))
+		if err != nil {
+			return e, err
+		}
+		policy = &described
+	}
+	judge, err := egress.NewJudge(*policy)
+	if err != nil {
+		return e, err
+	}
+	request, verdict, err := judge.Ask(question)
+	if err != nil {
+		return e, err
+	}
+	e.Mode, e.Method, e.Host, e.Port, e.Path = policy.Mode, request.Method, request.Host, request.Port, request.Path
+	e.Verdict, e.Rule, e.Reason, e.Fix = record.Refused, verdict.Rule, verdict.Reason, verdict.Fix
+	if verdict.Allowed {
+		e.Verdict = record.Allowed
+	} else if e.Fix == "" {
+		e.Fix = r.takeBack(verdict.Rule)
+	}
+	if e.Source = r.sourceOf(verdict, *policy); loaded.Pending != nil {
+		e.Pending = loaded.Pending.Path
+	}
+	return e, nil
+}
+
+// readVerdicts groups the run's verdicts on question into e, and returns the policy that its proxy has, if it has one.
+func (r *Run) readVerdicts(ctx context.Context, question string, e *Explanation) (inForce *record.Policy, err error) {
+	matches, err := egress.Matches(question)
+	if err != nil || r.Name == "" {
+		return nil, err
+	}
+	err = r.ReadRecord(ctx, false, func(entry record.Entry) error {
+		switch {
+		case entry.Kind == record.KindPolicy:
+			inForce = entry.Policy
+		case entry.Kind == record.KindStart || entry.Kind == record.KindEnd:
+			inForce = nil
+		case entry.Request != nil && matches(*entry.Request):
+			e.count(*entry.Request, entry.Time)
+		}
+		return nil
+	})
+	if held, unknown := r.Supervised(); !held {
+		return nil, errors.Join(err, unknown)
+	}
+	return inForce, err
+}
+
+func (e *Explanation) count(request record.Request, at time.Time) {
+	key := pastKey{request.Verdict, request.Rule, request.Method, request.Host, request.Port}
+	i := slices.IndexFunc(e.Past, func(group PastVerdict) bool { return group.pastKey == key })
+	if i < 0 && len(e.Past) == mostGroups {
+		e.More++
+		return
+	} else if i < 0 {
+		i, e.Past = len(e.Past), append(e.Past, PastVerdict{pastKey: key})
+	}
+	group := &e.Past[i]
+	if group.Count++; !at.Before(group.Last) { // requests come out of the record as they end
+		group.Last, group.Path, group.Reason = at, request.Path, request.Reason
+	}
+}
+
+// sourceOf says where the rule that decided comes from.
+func (r *Run) sourceOf(verdict egress.Verdict, policy record.Policy) string {
+	list, rules := config.DenyList, policy.Deny
+	if verdict.Allowed {
+		list, rules = config.AllowList, policy.Allow
+	}
+	same, own := sameAs(verdict.Rule), r.grants()
+	if !slices.ContainsFunc(rules, func(rule record.Rule) bool { return cmp.Or(rule.From, rule.Rule) == verdict.Rule }) {
+		return "built into sbx"
+	}
+	if where := config.Origin(r.Project.Sources(r.Flags.Config), list, same); where != "" {
+		return where
+	}
+	if slices.ContainsFunc(*own.Rules(list), same) {
+		return "`sbx " + string(list) + "`, for this run"
+	}
+	if strings.HasPrefix(verdict.Rule, "service.") {
+		return "[" + verdict.Rule + "] in the settings"
+	}
+	return "the settings that the run was started with"
+}
