@@ -27,7 +27,7 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports point one way: cmd to runner to the rest, egress to limits, images to sandbox.
+    # Imports point one way: cmd to runner to the rest, audit to egress to limits, images to sandbox.
     depguard:
       rules:
         runner:
@@ -58,6 +58,12 @@ linters:
           allow: [sbx/egress, sbx/limits, sbx/internal]
           deny:
             - { pkg: sbx/, desc: egress builds on limits alone }
+        audit:
+          files: ["**/audit/**"]
+          list-mode: lax
+          allow: [sbx/audit, sbx/egress, sbx/internal]
+          deny:
+            - { pkg: sbx/, desc: "an audit needs records and the proxy's judge, and no run" }
         limits:
           files: ["**/limits/**"]
           list-mode: lax

@@ -30,6 +30,14 @@ const (
 	KindEnd      Kind = "end"      // the supervisor let go of the run
 )
 
+// Kinds lists the kinds of entry.
+func Kinds() []Kind {
+	return []Kind{
+		KindStart, KindRequest, KindResponse, KindStep, KindSnapshot, KindGate,
+		KindPolicy, KindGrant, KindApproval, KindOverride, KindNote, KindEnd,
+	}
+}
+
 // An Entry is one line. The Writer fills in all that comes before Kind.
 type Entry struct {
 	Format int       `json:"format,omitempty"`
@@ -37,6 +45,10 @@ type Entry struct {
 	Prev   string    `json:"prev"` // SHA-256 of the line before, without its newline
 	Time   time.Time `json:"time"`
 	Step   int       `json:"step"`
+
+	// Whose record this is. Only the lines that state the format say so.
+	Project string `json:"project,omitempty"`
+	Run     string `json:"run,omitempty"`
 
 	Kind   Kind    `json:"kind"`
 	Text   string  `json:"text,omitempty"`

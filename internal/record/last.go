@@ -56,10 +56,10 @@ func readEnd(file *os.File) (end ending, err error) {
 			return end, nil
 		}
 		line := tail[before+1 : last]
-		if end.last, err = decode(line); err != nil {
+		if err := end.last.decode(line); err != nil {
 			return end, fmt.Errorf("its last line: %w", err)
 		}
-		end.head = hash(line)
+		end.head = Sum(line).String()
 		return end, nil
 	}
 	return end, errors.New("its last line is too long")

@@ -1,9 +1,6 @@
 package record
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -23,6 +20,9 @@ type Writer struct {
 	head   string
 	step   int
 	broken error
+	line   []byte
+
+	project, run string
 }
 
 // Open continues the record at path, or begins it.
@@ -50,9 +50,11 @@ func (w *Writer) findHead() error {
 	return nil
 }
 
-func hash(line []byte) string {
-	sum := sha256.Sum256(line)
-	return hex.EncodeToString(sum[:])
+// SetOwner has the record say whose it is, for when nothing else is left of the run.
+func (w *Writer) SetOwner(project, run string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.project, w.run = project, run
 }
 
 // SetStep sets the step that later entries belong to, unless they name their own.
@@ -75,20 +77,24 @@ func (w *Writer) Append(e Entry) (int64, error) {
 		e.Step = w.step
 	}
 	if e.Seq == 1 || e.Kind == KindStart {
-		e.Format = Format
+		e.Format, e.Project, e.Run = Format, w.project, w.run
 	}
-	line, err := json.Marshal(e)
+	line, err := e.appendJSON(w.line[:0])
 	if err != nil {
 		return 0, fmt.Errorf("write the record: %w", err)
 	}
 	if len(line) >= MaxLine {
 		return 0, fmt.Errorf("write the record: a %s entry of %d bytes is over the limit of %d", e.Kind, len(line), MaxLine)
 	}
-	if _, err := w.file.Write(append(line, '\n')); err != nil {
+	w.line = append(line, '\n') //nolint:gocritic // line is w.line, grown
+	if _, err := w.file.Write(w.line); err != nil {
 		w.broken = fmt.Errorf("write the record: %w", err)
 		return 0, w.broken
 	}
-	w.seq, w.head = e.Seq, hash(line)
+	w.seq, w.head = e.Seq, Sum(line).String()
+	if e.Kind == KindEnd || e.Kind == KindApproval || e.Kind == KindGrant { // no line may follow to vouch for it
+		return e.Seq, keepHead(w.file.Name(), keptHead{Format, e.Seq, w.head, e.Prev})
+	}
 	return e.Seq, nil
 }
 
