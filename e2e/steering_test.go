@@ -198,6 +198,19 @@ func TestA6AReloadKeepsFlagsAndOldSecretsInTheirPlace(t *testing.T) {
 	w.Run("allow", "203.0.113.7").Exits(0).Says("still refused", "offline")
 }
 
+func TestA6ARunDoesNotStartOnSettingsThatWereJustNarrowed(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	model := w.UseModel(steeredPolicy("a.test"), rig.Done())
+	// The model's server is asked about itself after the settings are read, and before the run can be found.
+	slow := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+		w.Configure(steeredPolicy())
+		model.ServeHTTP(reply, r)
+	}))
+	defer slow.Close()
+	w.Run("up", "--endpoint", slow.URL+"/v1", "work").Exits(1).Says("changed while the run was starting")
+}
+
 func TestAllowChangesARunningSandboxAndLastsForTheRun(t *testing.T) {
 	t.Parallel()
 	w, site := rig.New(t, nil), newSteeredSite(t)
@@ -347,9 +360,10 @@ func TestApprovalsKeepOneChainAndWaitForNobodyForEver(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, nil)
 	w.UseModel("", rig.Done())
-	w.Write(rig.Files{"Makefile": "test:\n\ttrue\n"})
-	w.Run("up", "--yes", "work").Exits(0)
-	w.Holds(w.Read(projectRecordPath(w)), `"kind":"approval"`, "first question", "make test")
+	w.Write(rig.Files{"requirements.txt": ""})
+	w.Run("up", "--yes", "--check", "", "work").Exits(0)
+	w.Run("why", "pypi.org").Says("preset:pip", "your saved answer")
+	w.Holds(w.Read(projectRecordPath(w)), `"kind":"approval"`, "first question", "preset:pip")
 
 	var saving []*rig.Process
 	for i := range 8 {

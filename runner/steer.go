@@ -117,7 +117,7 @@ func (r *Run) send(o order) (answer outcome, err error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return answer, fmt.Errorf("the policy of run %s is unchanged, because its supervisor does not answer: "+advice, r.Name)
 	} else if err != nil {
-		return outcome{NotNow: true}, nil //nolint:nilerr // it has not opened its socket yet, or has closed it
+		return outcome{NotNow: true}, nil // it has not opened its socket yet, or has closed it
 	}
 	defer conn.Close()
 	defer time.AfterFunc(time.Minute, func() { _ = conn.Close() }).Stop()
