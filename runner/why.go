@@ -153,8 +153,8 @@ func (r *Run) sourceOf(verdict egress.Verdict, policy record.Policy) string {
 	if slices.ContainsFunc(*own.Rules(list), same) {
 		return "`sbx " + string(list) + "`, for this run"
 	}
-	if strings.HasPrefix(verdict.Rule, "service.") {
-		return "[" + verdict.Rule + "] in the settings"
+	if name, isService := strings.CutPrefix(verdict.Rule, "service:"); isService {
+		return "[service." + name + "] in the settings"
 	}
 	return "the settings that the run was started with"
 }
