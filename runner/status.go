@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
+	"sbx/audit"
 	"sbx/checkpoint"
 	"sbx/internal/record"
 	"sbx/limits"
@@ -62,23 +62,7 @@ func (r *Run) Status() (Status, error) {
 // ReadRecord calls visit for each entry of the run's record, with each request joined to
 // its response. With follow, it goes on for as long as the run has a supervisor.
 func (r *Run) ReadRecord(ctx context.Context, follow bool, visit func(record.Entry) error) error {
-	file, err := os.Open(r.RecordPath())
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	for reader := record.NewReader(file); ; {
-		growing, err := r.Supervised() // before the read, so that no last line is missed
-		if err := errors.Join(err, reader.Read(visit)); err != nil {
-			return err
-		}
-		if !follow || !growing {
-			return reader.Flush(visit)
-		}
-		if err := pause(ctx, 100*time.Millisecond); err != nil {
-			return err
-		}
-	}
+	return audit.Log{Follow: follow, Show: visit}.Read(ctx, []audit.Source{r.Project.runRecord(r.Name)})
 }
 
 // A RunningError means that the run already has a supervisor.

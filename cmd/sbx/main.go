@@ -74,7 +74,7 @@ func (a *app) commands() *cobra.Command {
 	}{
 		{"Begin", []*cobra.Command{a.doctorCommand(), a.approveCommand()}},
 		{"Run", []*cobra.Command{a.upCommand(), a.execCommand(), a.stopCommand()}},
-		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand(), a.whyCommand()}},
+		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand(), a.auditCommand(), a.whyCommand()}},
 		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand()}},
 		{"Take back, take in", []*cobra.Command{a.snapshotsCommand(), a.diffCommand(), a.restoreCommand(), a.applyCommand()}},
 		{"Prove", []*cobra.Command{a.harnessCommand()}},

@@ -1,0 +1,117 @@
+// Package audit reads records: it picks entries from them, and checks that they are whole
+// and that each request kept to the policy of its moment. docs/record.md is its manual.
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"sbx/internal/record"
+)
+
+// An Owner says whose record it is. Run is empty for a project's own.
+type Owner struct {
+	Project string `json:"project"`
+	Run     string `json:"run"`
+}
+
+func (o Owner) String() string {
+	if o.Run == "" {
+		return "project " + o.Project
+	}
+	return fmt.Sprintf("run %s of %s", o.Run, o.Project)
+}
+
+// A Source is a record on this machine, which may be gone.
+type Source struct {
+	Owner
+	Path    string
+	SentDir string
+	Begun   bool                                         // something other than a head shows that it had lines
+	Heads   func(context.Context) ([]record.Head, error) // those kept in commits
+	Growing func() (bool, error)
+}
+
+// evidence is a record as it stood at one moment, with the heads that were kept by then.
+type evidence struct {
+	Owner
+	text  *io.SectionReader
+	heads []record.Head
+}
+
+// examine calls use unless the record was never begun.
+func (s Source) examine(ctx context.Context, use func(evidence) error) error {
+	// Heads come first, so that none is of a line written after the record was measured.
+	kept, err := record.KeptHeads(s.Path)
+	committed, unread := s.Heads(ctx)
+	if err := errors.Join(err, unread); err != nil {
+		return err
+	}
+	e := evidence{s.Owner, io.NewSectionReader(bytes.NewReader(nil), 0, 0), slices.Concat(committed, kept)}
+	if file, err := os.Open(s.Path); err == nil {
+		defer file.Close()
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		e.text = io.NewSectionReader(file, 0, info.Size())
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if e.text.Size() == 0 && len(e.heads) == 0 && !s.Begun {
+		return nil
+	}
+	return use(e)
+}
+
+// Check audits records. One that cannot be read is a finding, and hides none of the others.
+func Check(ctx context.Context, sources []Source) *Report {
+	t := newTally()
+	for _, s := range sources {
+		if err := s.examine(ctx, t.check); err != nil {
+			t.find(Finding{s.Owner, 0, Unreadable, err.Error()})
+		}
+	}
+	return t.report()
+}
+
+// check adds one record to the tally.
+func (t *tally) check(e evidence) error {
+	slices.SortStableFunc(e.heads, func(a, b record.Head) int { return cmp.Compare(a.Seq, b.Seq) })
+	scanner := &record.Scanner{Source: e.text}
+	links := chain{heads: e.heads}
+	p := pass{tally: t, owner: e.Owner, scanner: scanner, chain: &links, policies: policies{scanner: scanner}}
+	p.joiner.Visit = p.count
+	err := scanner.Scan(e.text.Size(), func(l *record.Line) error {
+		if _, newer := errors.AsType[*record.NewerError](l.Err); newer {
+			return fmt.Errorf("line %d: %w", l.Number, l.Err)
+		}
+		if links.add(l); l.Err != nil {
+			return nil
+		}
+		return p.joiner.Add(l)
+	})
+	if errors.Is(err, record.ErrLongLine) {
+		links.add(&record.Line{Number: links.lines + 1, Err: fmt.Errorf("%w, and no line after it was read", record.ErrLongLine)})
+	} else if err != nil {
+		return err
+	}
+	if err := p.joiner.Flush(); err != nil {
+		return err
+	}
+	if fault := links.finish(); fault != nil {
+		fault.Owner = e.Owner
+		t.find(*fault)
+	}
+	t.Records = append(t.Records, Record{
+		Owner: e.Owner, Lines: links.lines, Head: record.Head{Seq: links.lines, Hash: links.last}.String(), Heads: len(e.heads), Vouched: links.vouched,
+	})
+	return nil
+}

@@ -1,0 +1,65 @@
+package audit
+
+import (
+	"fmt"
+	"slices"
+
+	"sbx/egress"
+	"sbx/internal/record"
+)
+
+// policies are those of one supervisor. A request is judged when its response names the address
+// that was dialled, by which time a later policy may hold. Few are kept: the rest are read again.
+type policies struct {
+	scanner *record.Scanner
+	offsets []int64
+	judges  map[int64]judge // by offset
+}
+
+type judge struct {
+	*egress.Judge
+	seq int64
+	err error
+}
+
+const mostJudges = 8
+
+// breach says how a request that was let through goes against the policy of its moment, or "".
+func (p *policies) breach(l *record.Line, dialled string) (string, error) {
+	after, _ := slices.BinarySearch(p.offsets, l.Offset)
+	if after == 0 {
+		return "no policy comes before it", nil
+	}
+	j, err := p.at(p.offsets[after-1])
+	switch {
+	case err != nil:
+		return "", err
+	case j.err != nil:
+		return fmt.Sprintf("the policy in line %d cannot be read: %v", j.seq, j.err), nil
+	}
+	if verdict := j.Check(*l.Request, dialled); !verdict.Allowed {
+		return fmt.Sprintf("the policy in line %d refuses it (%s): %s", j.seq, verdict.Rule, verdict.Reason), nil
+	}
+	return "", nil
+}
+
+func (p *policies) at(offset int64) (judge, error) {
+	j, known := p.judges[offset]
+	if known {
+		return j, nil
+	}
+	e, err := p.scanner.EntryAt(offset)
+	if err != nil {
+		return j, err
+	}
+	if e.Policy == nil {
+		return j, errChangedMeanwhile
+	}
+	if len(p.judges) == mostJudges || p.judges == nil {
+		p.judges = map[int64]judge{}
+	}
+	j.seq = e.Seq
+	j.Judge, j.err = egress.NewJudge(*e.Policy)
+	p.judges[offset] = j
+	return j, nil
+}
