@@ -36,7 +36,7 @@ func (p *Proxy) readForm(w http.ResponseWriter, x *exchange) *refusal {
 	mediaType, parameters, err := mime.ParseMediaType(strings.Join(r.Header["Content-Type"], ","))
 	if charset := parameters["charset"]; err != nil || charset != "" && !strings.EqualFold(charset, "utf-8") ||
 		r.URL.RawQuery != "" || r.Header["Content-Encoding"] != nil {
-		return nil //nolint:nilerr // it is judged as a write
+		return nil // it is judged as a write
 	}
 	body, whole, err := p.readBody(w, x, maxReadBody)
 	if err != nil {

@@ -38,9 +38,11 @@ func (u *upstream) proxyFor(to target, secure bool) (*url.URL, error) {
 	return u.choose(&url.URL{Scheme: scheme(secure), Host: to.String()})
 }
 
+func (r route) hasLogin() bool { return r.proxy != nil && r.proxy.User != nil }
+
 // proxyLogin returns the password of the person's proxy, and the Basic credentials that hold it.
 func (r route) proxyLogin() (password, token string) {
-	if r.proxy == nil || r.proxy.User == nil {
+	if !r.hasLogin() {
 		return "", ""
 	}
 	password, _ = r.proxy.User.Password()

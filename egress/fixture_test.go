@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -169,8 +170,12 @@ func tryRig(t *testing.T, cfg Config) (r *rig, err error) {
 	if r.Proxy, err = New(t.Context(), cfg); err != nil {
 		return r, err
 	}
-	t.Cleanup(func() { must(t, r.Close()) })
+	t.Cleanup(func() {
+		must(t, r.Close())
+		r.checkRecord()
+	})
 	r.lookups.dns = r.nameServer()
+	r.lookups.offlineDNS = r.lookups.dns
 	listener := listen(t)
 	r.Serve(listener)
 	r.address = listener.Addr().String()
@@ -336,18 +341,51 @@ func (r *rig) recordText() string {
 	return string(data)
 }
 
+func (r *rig) lines() (all []record.Entry) {
+	for line := range strings.Lines(r.recordText()) {
+		var e record.Entry
+		must(r.t, json.Unmarshal([]byte(line), &e))
+		all = append(all, e)
+	}
+	return all
+}
+
 // entries closes the proxy, and returns the record without its policies, each request joined to its response.
 func (r *rig) entries() (all []record.Entry) {
 	must(r.t, r.Close())
-	reader := record.NewReader(strings.NewReader(r.recordText()))
-	must(r.t, reader.Read(func(e record.Entry) error {
-		if e.Kind != record.KindPolicy {
+	for _, e := range r.lines() {
+		if e.Kind == record.KindResponse {
+			request := &all[slices.IndexFunc(all, func(earlier record.Entry) bool { return earlier.Seq == e.Of })]
+			request.Response, request.Cost = e.Response, e.Cost
+		} else if e.Kind != record.KindPolicy {
 			all = append(all, e)
 		}
-		return nil
-	}))
-	must(r.t, reader.Flush(func(e record.Entry) error { return fmt.Errorf("request %d has no response", e.Seq) }))
+	}
 	return all
+}
+
+// checkRecord holds every test to the promise that the record alone gives the proxy's verdicts.
+func (r *rig) checkRecord() {
+	lines, dialled := r.lines(), map[int64]string{}
+	for _, e := range lines {
+		if e.Response != nil {
+			dialled[e.Of] = e.Address
+		}
+	}
+	var j *Judge
+	for _, e := range lines {
+		var err error
+		if e.Policy != nil {
+			j, err = NewJudge(*e.Policy)
+			must(r.t, err)
+		} else if e.Request != nil {
+			address, ended := dialled[e.Seq]
+			got := j.Check(*e.Request, address)
+			if got.Allowed != (e.Verdict == record.Allowed) || got.Allowed != ended || got.Rule != e.Rule || !strings.HasSuffix(e.Reason, got.Fix) {
+				r.t.Errorf("line %d is %+v, with a response: %v; but its policy says %+v", e.Seq, *e.Request, ended, got)
+			}
+		}
+	}
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {

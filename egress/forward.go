@@ -105,7 +105,7 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 
 // readsReply reports whether the reply is metered or masked, and so must not be compressed.
 func (x *exchange) readsReply() bool {
-	return x.call != nil || len(x.secrets) > 0 || x.route.proxy != nil && !x.secure && x.status >= http.StatusBadRequest
+	return x.call != nil || len(x.secrets) > 0 || x.route.hasLogin() && !x.secure && x.status >= http.StatusBadRequest
 }
 
 // RoundTrip sends the rewritten request.
@@ -113,7 +113,7 @@ func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 	if x.permit.isBuiltIn() {
 		return x.model.Transport.RoundTrip(r)
 	}
-	if len(x.secrets) > 0 || x.route.proxy != nil {
+	if len(x.secrets) > 0 || x.route.hasLogin() {
 		// This runs before ReverseProxy's own hook passes the header on.
 		r = r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
 			Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {

@@ -14,13 +14,13 @@ import (
 // maxGraphQLTokens also bounds the parser's depth.
 const maxGraphQLTokens = 15_000
 
-// graphQLParameters are all that a request for a query needs. Others can name a stored operation.
-var graphQLParameters = []string{"query", "variables", "operationName", "extensions"}
+// graphQLNames are the last segments of GraphQL endpoints.
+var graphQLNames = []string{"graphql", "graphql.json", "gql"}
 
 // isGraphQLEndpoint goes by the path, since any other handler would ignore a query and act on the POST.
 func isGraphQLEndpoint(path urlPath) bool {
 	trimmed := strings.TrimSuffix(path.escaped, "/")
-	return strings.HasSuffix(trimmed, "/graphql") || strings.HasSuffix(trimmed, "/graphql.json") || strings.HasSuffix(trimmed, "/gql")
+	return slices.Contains(graphQLNames, trimmed[strings.LastIndexByte(trimmed, '/')+1:])
 }
 
 func bodyOnlyQueries(mediaType string, body []byte) bool {
@@ -42,7 +42,7 @@ func bodyOnlyQueries(mediaType string, body []byte) bool {
 		batch = []json.RawMessage{body}
 	}
 	return len(batch) > 0 && !slices.ContainsFunc(batch, func(request json.RawMessage) bool {
-		fields, ok := readFields(request, graphQLParameters...)
+		fields, ok := readFields(request, "query", "variables", "operationName", "extensions") // another could name a stored operation
 		var document string
 		return !ok || json.Unmarshal(fields["query"], &document) != nil || !onlyQueries(document) || !harmlessExtensions(fields["extensions"])
 	})
@@ -57,20 +57,31 @@ func harmlessExtensions(extensions []byte) bool {
 // urlMayMutate reports whether a GET's parameters ask GraphQL for more than queries.
 // Away from a GraphQL endpoint, that takes a document which plainly does.
 func urlMayMutate(path urlPath, rawQuery string) bool {
-	if !isGraphQLEndpoint(urlPath{escaped: "/" + strings.Join(path.loose, "/")}) {
-		if !strings.Contains(rawQuery, "{") && !strings.Contains(rawQuery, "%7B") && !strings.Contains(rawQuery, "%7b") {
-			return false
-		}
-		values, _ := url.ParseQuery(rawQuery) // the pairs that can be read
-		return slices.ContainsFunc(values["query"], func(document string) bool { return slices.ContainsFunc(operationsOf(document), isNoQuery) })
+	atEndpoint := len(path.loose) > 0 && slices.Contains(graphQLNames, path.loose[len(path.loose)-1])
+	if !atEndpoint && !strings.Contains(rawQuery, "{") && !strings.Contains(rawQuery, "%7B") && !strings.Contains(rawQuery, "%7b") {
+		return false
 	}
 	values, err := url.ParseQuery(rawQuery)
+	if !atEndpoint {
+		return slices.ContainsFunc(values["query"], func(document string) bool { return slices.ContainsFunc(operationsOf(document), isNoQuery) })
+	}
 	for name, all := range values {
-		if len(all) != 1 || !slices.Contains(graphQLParameters, name) || name == "extensions" && !harmlessExtensions([]byte(all[0])) {
+		if slices.ContainsFunc(all, func(value string) bool { return parameterMayMutate(name, value) }) {
 			return true
 		}
 	}
-	return err != nil || !onlyQueries(values.Get("query"))
+	return err != nil
+}
+
+// parameterMayMutate lets by those of a page or a package that happens to be called graphql.
+func parameterMayMutate(name, value string) bool {
+	switch name = strings.ToLower(name); name {
+	case "query":
+		return !onlyQueries(value)
+	case "extensions":
+		return !harmlessExtensions([]byte(value))
+	}
+	return slices.ContainsFunc([]string{"query", "extensions", "doc", "hash", "id"}, func(part string) bool { return strings.Contains(name, part) })
 }
 
 // onlyQueries looks at every operation, whichever of them operationName picks.

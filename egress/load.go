@@ -3,7 +3,6 @@ package egress
 import (
 	"context"
 	"fmt"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -46,7 +45,7 @@ type judging struct {
 func (p *Proxy) load(ctx context.Context, cfg Config) error {
 	cfg.Secrets, cfg.Models = slices.Clone(cfg.Secrets), slices.Clone(cfg.Models)
 	p.started, p.account, p.journal.policy = cfg, cfg.Account, &p.policy
-	p.lookups = &lookups{dns: net.DefaultResolver, recent: map[string]lookup{}}
+	p.lookups = newLookups()
 	p.upstream = newUpstream(p.life)
 	first, err := p.prepare(ctx, cfg)
 	if err != nil {

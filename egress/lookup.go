@@ -3,6 +3,7 @@ package egress
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -19,7 +20,7 @@ const (
 
 // lookups asks this machine's name servers about judged names, and remembers for a while.
 type lookups struct {
-	dns *net.Resolver
+	dns, offlineDNS *net.Resolver
 
 	mu     sync.Mutex
 	recent map[string]lookup
@@ -30,8 +31,22 @@ type lookup struct {
 	at    time.Time
 }
 
+func newLookups() *lookups {
+	return &lookups{dns: net.DefaultResolver, offlineDNS: &net.Resolver{PreferGo: true, Dial: dialNearbyNameServer}, recent: map[string]lookup{}}
+}
+
+var errRemoteNameServer = errors.New("the mode is offline, and the name server is not local")
+
+// dialNearbyNameServer keeps even the question for a local name from leaving the network.
+func dialNearbyNameServer(ctx context.Context, network, address string) (net.Conn, error) {
+	if server, err := netip.ParseAddrPort(address); err != nil || scopeOf(server.Addr()) == public {
+		return nil, errRemoteNameServer
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
+}
+
 // addresses returns IPv4 addresses first. The caller must not change them.
-func (l *lookups) addresses(ctx context.Context, host string) ([]netip.Addr, error) {
+func (l *lookups) addresses(ctx context.Context, host string, offline bool) ([]netip.Addr, error) {
 	l.mu.Lock()
 	last := l.recent[host]
 	l.mu.Unlock()
@@ -45,7 +60,11 @@ func (l *lookups) addresses(ctx context.Context, host string) ([]netip.Addr, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	addrs, err := l.dns.LookupNetIP(ctx, "ip", name)
+	dns := l.dns
+	if offline {
+		dns = l.offlineDNS
+	}
+	addrs, err := dns.LookupNetIP(ctx, "ip", name)
 	if err != nil {
 		return nil, err
 	}

@@ -34,13 +34,16 @@ func parsePath(raw string) (urlPath, error) {
 	if !rooted {
 		return p, errors.New("the path does not begin with a slash")
 	}
+	n := strings.Count(rest, "/") + 1
+	room := make([]string, 3*n) // one allocation serves the usual path
+	p.segments, p.decoded, p.loose = room[:0:n], room[n:n:2*n], room[2*n:2*n]
 	for segment := range strings.SplitSeq(rest, "/") {
 		plain, err := url.PathUnescape(segment)
 		if err != nil || strings.ContainsFunc(plain, unicode.IsControl) {
 			return p, errors.New("the path has a bad escape or a control character")
 		}
 		p.segments = append(p.segments, plain)
-		p.decoded = append(p.decoded, strings.Split(plain, "/")...)
+		p.decoded = slices.AppendSeq(p.decoded, strings.SplitSeq(plain, "/"))
 		if twice, err := url.PathUnescape(plain); err == nil {
 			plain = twice
 		}
@@ -59,9 +62,15 @@ func parsePath(raw string) (urlPath, error) {
 // escapeStray escapes the bytes that would make net/url encode the whole path afresh,
 // which turns %2F into a slash.
 func escapeStray(raw string) string {
+	stray := func(c rune) bool {
+		return c <= ' ' || c >= unicode.MaxASCII || strings.ContainsRune("\"#<>?\\^`{|}", c)
+	}
+	if !strings.ContainsFunc(raw, stray) {
+		return raw
+	}
 	var out strings.Builder
 	for _, c := range []byte(raw) {
-		if c <= ' ' || c >= unicode.MaxASCII || strings.IndexByte("\"#<>?\\^`{|}", c) >= 0 {
+		if stray(rune(c)) {
 			fmt.Fprintf(&out, "%%%02X", c)
 		} else {
 			out.WriteByte(c)

@@ -136,7 +136,10 @@ func (j *Judge) screen(q question, may permit, addrs []netip.Addr, around surrou
 		if len(j.deny) > 0 {
 			barred = j.denies(q.at(addr))
 		}
-		if barred = cmp.Or(barred, j.checkGuards(q, may, addr, around)); barred != nil {
+		if barred == nil {
+			barred = j.checkGuards(q, may, addr, around)
+		}
+		if barred != nil {
 			barred.address = addr
 			return nil, barred
 		}

@@ -38,7 +38,8 @@ func TestA1AnEmptyListRefusesAll(t *testing.T) {
 func TestAnAllowedRequestIsRecordedBeforeItLeaves(t *testing.T) {
 	var recorded syncLog[string]
 	rigs := make(chan *rig, 1)
-	o := newOrigin(t, true, func(w http.ResponseWriter, _ *http.Request) {
+	o := newOrigin(t, true, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
 		recorded.add((<-rigs).recordText())
 		http.Error(w, "made", http.StatusCreated)
 	})
@@ -151,7 +152,7 @@ func TestB3ConnectSNIAndHostAgree(t *testing.T) {
 	raw(conn, "GET https://"+o.at("api.test")+"/ HTTP/1.1\r\nHost: "+o.at("a.test")).want(t, 421)
 	raw(conn, "GET http://"+o.at("a.test")+"/ HTTP/1.1\r\nHost: "+o.at("a.test")).want(t, 400)
 	raw(conn, "CONNECT "+o.at("a.test")+" HTTP/1.1\r\nHost: "+o.at("a.test")).want(t, 400)
-	raw(r.connect(o.at("a.test")), "GET / HTTP/1.1\r\nHost: "+o.at("a.test")).want(t, 400, "only HTTPS")
+	raw(r.connect(o.at("a.test")), "GET / HTTP/1.1\r\nHost: "+o.at("api.test")).want(t, 421)
 	o.wantRequests(t, 1)
 }
 

@@ -46,10 +46,12 @@ func (p *Proxy) route(ctx context.Context, x *exchange) (route, *refusal) {
 	addrs := x.policy.known(x.to)
 	if addrs == nil {
 		var err error
-		if addrs, err = p.lookups.addresses(ctx, x.to.host); err != nil {
+		if addrs, err = p.lookups.addresses(ctx, x.to.host, x.policy.offline); err != nil {
 			why := "no answer"
 			if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {
 				why = "no such host"
+			} else if x.policy.offline {
+				why += "; offline, only a local name server is asked"
 			}
 			return route{}, refuse(ruleLookup, "the name could not be looked up (%s): check the name and this machine's network", why)
 		}
@@ -78,7 +80,7 @@ func (x *exchange) connected(conn net.Conn) {
 type thisMachine Proxy
 
 func (m *thisMachine) mayBeAt(host string, addr netip.Addr) bool {
-	theirs, err := m.lookups.addresses(m.life, host)
+	theirs, err := m.lookups.addresses(m.life, host, m.policy.Load().offline)
 	if err != nil {
 		return scopeOf(addr) != public
 	}

@@ -32,7 +32,7 @@ func TestCheckRuleNamesWhatIsWrong(t *testing.T) {
 		"TLS a.test/x":       "no path",
 		"--save":             "not a host",
 		"tls *.a.test":       "",
-		"preset:other":       "preset:go",
+		"preset:other":       "go, npm",
 		"preset:go":          "",
 		" post  A.test./x ":  "",
 		"* [::1]:8080/**":    "",

@@ -54,7 +54,9 @@ func (p *Proxy) carry(conn net.Conn, to target, method string) {
 	}
 	defer x.finish()
 	err := p.relay(ctx, x, conn, hello)
-	x.failure = cmp.Or(context.Cause(ctx), err)
+	if x.failure = cmp.Or(context.Cause(ctx), err); errors.Is(x.failure, context.Canceled) {
+		x.failure = errClientLeft
+	}
 }
 
 func (p *Proxy) relay(ctx context.Context, x *exchange, client net.Conn, early []byte) error {

@@ -105,10 +105,13 @@ func (t target) String() string { return net.JoinHostPort(t.host, strconv.Itoa(i
 
 // authority is String without the port when that is the default.
 func (t target) authority(secure bool) string {
-	if t.port == schemePort(secure) {
-		return t.String()[:strings.LastIndexByte(t.String(), ':')]
+	switch {
+	case t.port != schemePort(secure):
+		return t.String()
+	case strings.Contains(t.host, ":"):
+		return "[" + t.host + "]"
 	}
-	return t.String()
+	return t.host
 }
 
 // address returns the host as an address, when it is one.
