@@ -266,6 +266,18 @@ func TestAllowAndDenyActOnAStoppedRunOrMakeOne(t *testing.T) {
 	w.Holds(model.Prompts()[1], "allowed "+site.b)
 }
 
+func TestAllowTellsTheLoop(t *testing.T) {
+	t.Parallel()
+	w, held := rig.New(t, nil), rig.Hold(t)
+	model := w.UseModel("", held.Then(rig.Sh("true")), rig.Done())
+	run := w.Start("up", "work")
+	held.Await()
+	w.Run("allow", "a.test").Exits(0)
+	held.Release()
+	run.Wait().Exits(0)
+	w.Holds(model.Prompts()[1], "allowed a.test")
+}
+
 func TestAllowKeepsWhatACrashLeft(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, nil)

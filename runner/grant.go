@@ -250,3 +250,13 @@ func (s *supervisor) saveGrants(own config.Network) error {
 	s.Allowed, s.Denied = own.Allow, own.Deny
 	return stored.save()
 }
+
+// hearGrants has the next prompt say what the person has allowed or denied since the last one.
+func (t *task) hearGrants() {
+	t.steering.mu.Lock()
+	defer t.steering.mu.Unlock()
+	for _, g := range t.steering.news {
+		t.progress.remember(g.notice())
+	}
+	t.steering.news = nil
+}

@@ -53,6 +53,7 @@ type steering struct {
 	approved config.Config // the settings whose policy is in force, without the run's grants
 	started  config.Config // the settings as the files and flags had them at the start
 	models   []egress.Model
+	news     []Grant // that the loop has not been told of
 	// keepDisputed is set while a keep_sent awaits approval. Erring towards keeping can be undone.
 	keepDisputed bool
 	saving       sync.Mutex // held while the manifest is written, or its grants are read beside that
@@ -142,7 +143,9 @@ func (s *supervisor) obey(o order) (answer outcome) {
 	}
 	var err error
 	if o.Grant != nil {
-		answer.Steered, err = s.take(*o.Grant, o.Saved)
+		if answer.Steered, err = s.take(*o.Grant, o.Saved); err == nil && s.looping {
+			s.steering.news = append(s.steering.news, *o.Grant)
+		}
 	} else {
 		answer.Steered, err = s.reload(o.File)
 	}

@@ -174,6 +174,7 @@ func (t *task) tryCheckOnce() error {
 
 // takeStep returns nil when the run goes on.
 func (t *task) takeStep() error {
+	t.hearGrants()
 	number := t.nextStep()
 	proposal, err := t.propose(number)
 	if err != nil {
