@@ -204,7 +204,7 @@ func TestPromiseOneWayOutRecordsWhatLeavesWithOrWithoutProxyVariables(t *testing
 	for _, request := range w.Log("request") {
 		verdicts = append(verdicts, strings.TrimSuffix(request.Host, ":"+port)+" "+request.Verdict)
 	}
-	if got := strings.Join(verdicts, ", "); got != "a.test allowed, localhost allowed, b.test refused" || served.Load() != 2 {
+	if got := strings.Join(verdicts, ", "); got != "a.test allowed, localhost allowed, b.test refused, b.test refused" || served.Load() != 2 {
 		t.Errorf("the server answered %d requests, and the record has: %s", served.Load(), got)
 	}
 }

@@ -29,8 +29,9 @@ var etcShown = []string{
 	"R", "services", "shells", "terminfo", "texmf", "timezone", "vim", "xml",
 }
 
-// aptFolders lets apt keep its lists and downloads where the agent can write.
-const aptFolders = `Dir::State "` + sandbox.AgentHome + `/.cache";
+// aptSettings keep apt's lists and downloads where the agent can write, and spare the record
+// its look-ups of SRV records, which the name service does not have.
+const aptSettings = `Dir::State "` + sandbox.AgentHome + `/.cache";
 Dir::State::lists "apt-lists/";
 Dir::State::status "/dev/null";
 Dir::Cache "` + sandbox.AgentHome + `/.cache";
@@ -38,6 +39,7 @@ Dir::Cache::archives "apt-archives/";
 Dir::Cache::pkgcache "apt-lists.bin";
 Dir::Cache::srcpkgcache "";
 Dir::Etc::preferencesparts "/dev/null";
+Acquire::EnableSrvRecords "false";
 `
 
 // Host returns the machine's own programs, read-only: the system's folders, a made-up
@@ -47,13 +49,13 @@ func Host(machine Machine) *Image {
 	h.Files = map[string]string{
 		"/etc/passwd": fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%[2]d::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
 			sandbox.AgentName, sandbox.AgentID, sandbox.AgentHome),
-		"/etc/group":                        fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", sandbox.AgentName, sandbox.AgentID),
-		"/etc/hostname":                     sandbox.Hostname + "\n",
-		"/etc/hosts":                        "127.0.0.1 localhost " + sandbox.Hostname + "\n::1 localhost\n",
-		"/etc/nsswitch.conf":                "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
-		"/etc/resolv.conf":                  "nameserver " + sandbox.NameServer.String() + "\n",
-		"/etc/apt/apt.conf.d/10sbx-folders": aptFolders,
-		"/etc/gitconfig":                    "[user]\n\tname = sbx agent\n\temail = agent@sbx.invalid\n",
+		"/etc/group":                     fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", sandbox.AgentName, sandbox.AgentID),
+		"/etc/hostname":                  sandbox.Hostname + "\n",
+		"/etc/hosts":                     "127.0.0.1 localhost " + sandbox.Hostname + "\n::1 localhost\n",
+		"/etc/nsswitch.conf":             "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
+		"/etc/resolv.conf":               "nameserver " + sandbox.NameServer.String() + "\n",
+		"/etc/apt/apt.conf.d/10sbx-host": aptSettings,
+		"/etc/gitconfig":                 "[user]\n\tname = sbx agent\n\temail = agent@sbx.invalid\n",
 	}
 	h.Links = map[string]string{"/etc/mtab": "/proc/self/mounts"}
 	for _, bundle := range []string{"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt"} {

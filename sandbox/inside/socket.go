@@ -19,11 +19,11 @@ type Socket struct {
 // A SocketKind says what to do with a Socket's port.
 type SocketKind int
 
-// The first two are open to IPv4 and IPv6.
+// The kinds of Socket.
 const (
-	Listener SocketKind = iota
-	Datagrams
-	Connection
+	Listener   SocketKind = iota // on every address
+	Datagrams                    // on 127.0.0.1 alone, since a redirected query must be answered from there
+	Connection                   // to either loopback address
 )
 
 // dialTimeout is spent only on a server that has stopped accepting.
@@ -46,7 +46,7 @@ func (s Socket) open() (io.Closer, error) {
 	case Listener:
 		return plain.Listen(context.Background(), "tcp", port)
 	case Datagrams:
-		return plain.ListenPacket(context.Background(), "udp", port)
+		return plain.ListenPacket(context.Background(), "udp", "127.0.0.1"+port)
 	case Connection:
 		for _, host := range []string{"127.0.0.1", "[::1]"} {
 			if conn, err := net.DialTimeout("tcp", host+port, dialTimeout); err == nil {

@@ -77,7 +77,7 @@ func routeAllToLoopback() error {
 		return err
 	}
 	defer conn.Close()
-	if err := routeFamily(conn, unix.AF_INET, loopback4, sandbox.NameServer); err != nil {
+	if err := routeFamily(conn, unix.AF_INET, loopback4, sandbox.NamedAddresses.Addr().Prev()); err != nil {
 		return fmt.Errorf("add a route: %w", err)
 	}
 	_ = routeFamily(conn, unix.AF_INET6, netip.IPv6Loopback(), netip.MustParseAddr("fe80::1")) // IPv6 may be turned off

@@ -1,0 +1,33 @@
+package rig
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+const aloneVariable = "SBX_TEST_ALONE"
+
+// Alone runs the calling top-level test again, in network and mount namespaces of its own where
+// any port may be bound, once script has changed them. It reports whether this is that second run.
+func Alone(t *testing.T, script string) bool {
+	t.Helper()
+	if os.Getenv(aloneVariable) != "" {
+		return true
+	}
+	t.Parallel()
+	cmd := exec.CommandContext(t.Context(), Need(t, "unshare"), "--map-current-user", "--keep-caps", "--net", "--mount", "sh", "-ec",
+		"ip link set lo up; echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start\n"+script+"\n"+`exec setpriv --inh-caps=-all --ambient-caps=-all "$@"`,
+		"-", os.Args[0], "-test.v", "-test.run=^"+regexp.QuoteMeta(t.Name())+"$")
+	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), aloneVariable+"=1")
+	output, err := cmd.CombinedOutput()
+	switch {
+	case err != nil || !strings.Contains(string(output), "=== RUN"):
+		t.Fatalf("%v\n%s", err, output)
+	case strings.Contains(string(output), "--- SKIP"):
+		t.Skipf("%s", output)
+	}
+	return false
+}
