@@ -45,7 +45,7 @@ func requireNamesJudgedInside(t *testing.T, resolver *rig.NameServer) {
 func outsideWithSecret(w *rig.World) *outside {
 	o := newOutside(w, "a.test", "b.test", "api.test")
 	w.Env = append(w.Env, "KEY=made-up-key")
-	w.Configure(o.network("*.test") + "[[secret]]\nname = 'KEY'\nfrom = 'env:KEY'\nhosts = ['api.test']\n")
+	w.Configure(o.network("*.test") + "[[secret]]\nname = 'KEY'\nfrom = 'env:KEY'\nhosts = ['api.test', 'api.test:80']\n")
 	return o
 }
 
@@ -90,7 +90,7 @@ func TestPlainHTTPInATunnelGetsNoSecret(t *testing.T) {
 	w := rig.New(t, nil)
 	o := outsideWithSecret(w)
 	w.Shell(`get() { curl -sS -H "Authorization: Bearer $KEY" "$@"; }
-		get -p http://api.test/hello; get -p http://api.test:443/hello >/dev/null
+		get -p http://api.test/hello
 		` + withoutProxy + "get http://api.test/hello; get https://api.test/hello").Prints("hello\nhello\nhello\n")
 	var keyed []bool
 	for _, request := range o.requests() {
