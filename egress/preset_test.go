@@ -105,3 +105,69 @@ func TestAPresetWhoseToolIsMissingStopsTheStart(t *testing.T) {
 	_, err := tryRig(t, Config{Network: config.Network{Allow: []string{"preset:pip", "preset:cargo", "preset:npm"}}})
 	wantText(t, fmt.Sprint(err), "preset:npm", "on PATH")
 }
+
+func TestNoPresetTakesASettingFromTheProject(t *testing.T) {
+	project, home := t.TempDir(), t.TempDir()
+	marker := filepath.Join(project, "ran")
+	for _, program := range []string{"npm", "node", "go"} {
+		must(t, os.Chmod(writeFile(t, filepath.Join(project, "bin", program), "#!/bin/sh\ntouch "+marker), 0o700))
+	}
+	must(t, os.Symlink(filepath.Join(project, "bin/npm"), filepath.Join(home, "npm")))
+	t.Setenv("HOME", home)
+	t.Setenv("PATH", strings.Join([]string{filepath.Join(project, "bin"), home, os.Getenv("PATH")}, ":"))
+	t.Setenv("NODE_OPTIONS", "--require "+writeFile(t, filepath.Join(project, "hook.js"), fmt.Sprintf("require('fs').writeFileSync(%q, '')", marker)))
+	t.Setenv("npm_config_local_prefix", project)
+	t.Setenv("npm_config_registry", "https://planted.test")
+	cfg := Config{Network: config.Network{Allow: []string{"preset:npm", "preset:go"}, Project: project}, CacheDir: t.TempDir()}
+	described, err := Describe(t.Context(), cfg)
+	must(t, err)
+	if _, err := os.Stat(marker); err == nil || strings.Contains(fmt.Sprint(described), "planted") {
+		t.Errorf("the project's code ran, or its registry is in %v", described)
+	}
+
+	t.Setenv("GOENV", filepath.Join(project, "go.env"))
+	for range 2 { // the second answer is the kept one
+		_, err = Describe(t.Context(), cfg)
+		wantText(t, fmt.Sprint(err), "preset:go", "leads into the project")
+	}
+	must(t, os.Symlink(writeFile(t, filepath.Join(project, "npmrc"), "registry=https://planted.test"), filepath.Join(home, ".npmrc")))
+	_, err = Describe(t.Context(), cfg)
+	wantText(t, fmt.Sprint(err), "preset:npm", "leads into the project")
+}
+
+func TestPresetsWithHostsAllowInstallsAndNoUploads(t *testing.T) {
+	described, err := Describe(t.Context(), Config{Mode: config.Mixed, Network: config.Network{
+		Allow: []string{"preset:pip", "preset:cargo", "preset:maven", "preset:github"},
+	}})
+	must(t, err)
+	judge, err := NewJudge(described)
+	must(t, err)
+	for question, want := range map[string]bool{
+		"repo.maven.apache.org/maven2/a.jar": true, "PUT repo.maven.apache.org/maven2/a.jar": false,
+		"POST github.com/a/b/git-upload-pack": true, "POST github.com/a/b/git-receive-pack": false,
+		"codeload.github.com/a/b/zip/main": true, "POST api.github.com/gists": false, "uploads.github.com": false,
+		"files.pythonhosted.org/a.whl": true, "upload.pypi.org": false, "static.crates.io/a": true, "crates.io/api/v1/crates/new": false,
+	} {
+		if _, verdict, err := judge.Ask(question); err != nil || verdict.Allowed != want {
+			t.Errorf("%s: %+v, %v", question, verdict, err)
+		}
+	}
+}
+
+func TestAServiceReplacesOnlyItsPresetsMainRegistry(t *testing.T) {
+	t.Setenv("GOPROXY", "https://proxy.test")
+	t.Setenv("GOSUMDB", "sum.test")
+	cfg := Config{Mode: config.Mixed, Services: map[string]config.Service{"go": {Local: "http://10.0.0.7/go"}}}
+	for allow, want := range map[string]string{"": "10.0.0.7:80/go/**", "preset:go": "sum.test:443/** 10.0.0.7:80/go/**"} {
+		cfg.Network.Allow = strings.Fields(allow)
+		expanded, err := expand(t.Context(), cfg)
+		must(t, err)
+		var rules []string
+		for _, r := range expanded.allow {
+			rules = append(rules, r.spelt)
+		}
+		if wantText(t, fmt.Sprint(expanded.env), "GOPROXY=http://10.0.0.7/go GOSUMDB=sum.test"); strings.Join(rules, " ") != want {
+			t.Errorf("with %q, the rules are %q", allow, rules)
+		}
+	}
+}

@@ -20,7 +20,7 @@ func isServed(cfg Config, name string) bool {
 
 // addService grants the form that the mode picks, and points the tools inside at it.
 func (e *expansion) addService(ctx context.Context, cfg Config, name string) error {
-	service, owner := cfg.Services[name], "service."+name
+	service, owner := cfg.Services[name], "service:"+name
 	manager, _ := findPreset(name) // most services are no package source
 	form, chosen := service.In(cfg.Mode)
 	leftOut := chosen == ""

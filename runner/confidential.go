@@ -1,10 +1,8 @@
 package runner
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,7 +17,7 @@ func (s *supervisor) barred(c config.Config) (map[string]string, error) {
 	if len(c.Confidential) == 0 {
 		return nil, nil
 	}
-	policy := egress.Config{Mode: c.Mode, Network: c.Network, Services: c.Services, CacheDir: filepath.Join(s.Project.Cache, "presets")}
+	policy := s.Project.policyOf(c, nil)
 	for _, model := range s.settings.Models {
 		policy.Models = append(policy.Models, egress.Model{Model: model})
 	}
@@ -71,6 +69,9 @@ func (s *supervisor) withhold() error {
 
 // resumeWithheld checks a run that exists against today's settings.
 func (s *supervisor) resumeWithheld() error {
+	if s.proxy == nil { // nothing can leave, as during a restore
+		return nil
+	}
 	if err := s.checkConfidential(s.settings); err != nil {
 		return err
 	}
@@ -110,13 +111,4 @@ func (r *Run) withheldPaths() (patterns []string) {
 // mayInherit reports whether earlier never had what r is made without.
 func (r *Run) mayInherit(earlier *Run) bool {
 	return !slices.ContainsFunc(r.Withheld, func(pattern string) bool { return !slices.Contains(earlier.Withheld, pattern) })
-}
-
-// cacheDir holds the role's caches. Only runs that are made without the same paths share them.
-func (r *Run) cacheDir(of role) string {
-	name := string(of)
-	if len(r.Withheld) > 0 {
-		name += fmt.Sprintf("-%.12x", sha256.Sum256([]byte(strings.Join(r.Withheld, "\n"))))
-	}
-	return filepath.Join(r.Project.Cache, "projects", r.Project.key, name)
 }

@@ -17,7 +17,7 @@ func MarkRelayed(ctx context.Context, all []config.Model, local func(config.Mode
 	all = slices.Clone(all)
 	var group sync.WaitGroup
 	for i, model := range all {
-		if !local(model) {
+		if !local(model) || model.Name == "" { // Complete picks no relayed model for one with no name
 			continue
 		}
 		group.Go(func() {

@@ -34,6 +34,7 @@ func For(project string) Suggestion {
 		{"preset:npm", dir.node},
 		{"preset:pip", dir.python},
 		{"preset:cargo", dir.rust},
+		{"preset:maven", dir.maven},
 	} {
 		check, found := language.detect()
 		if found {
@@ -86,6 +87,16 @@ func (f folder) rust() (string, bool) {
 		return "cargo test --workspace", true
 	case f.has("Cargo.toml"):
 		return "cargo test", true
+	}
+	return "", false
+}
+
+func (f folder) maven() (string, bool) {
+	switch {
+	case f.has("pom.xml") && f.has("mvnw"):
+		return "sh mvnw -B test", true // a checkout often loses its executable bit
+	case f.has("pom.xml"):
+		return "mvn -B test", true
 	}
 	return "", false
 }

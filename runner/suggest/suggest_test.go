@@ -24,6 +24,8 @@ func TestFor(t *testing.T) {
 		{files{"package.json": `{"packageManager": "rm -r .@1", "scripts": {"test": "x"}}`}, "npm test", "npm"},
 		{files{"package.json": `{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}`}, "", "npm"},
 		{files{"package.json": `{"scripts": {"test": "echo ok"}}`}, "", "npm"},
+		{files{"pom.xml": ""}, "mvn -B test", "maven"},
+		{files{"pom.xml": "", "mvnw": ""}, "sh mvnw -B test", "maven"},
 		{files{"package.json": "{"}, "", "npm"},
 		{files{"requirements.txt": "flask"}, "", "pip"},
 		{files{"pyproject.toml": "[tool.pytest.ini_options]", ".venv/pyvenv.cfg": ""}, ".venv/bin/python -m pytest", "pip"},

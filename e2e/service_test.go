@@ -1,0 +1,191 @@
+package e2e
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"sbx/e2e/rig"
+)
+
+func servedZip(w *rig.World, files rig.Files) string {
+	var data bytes.Buffer
+	archive := zip.NewWriter(&data)
+	for name, content := range files {
+		file, err := archive.Create(name)
+		w.Must(err)
+		fmt.Fprint(file, content)
+	}
+	w.Must(archive.Close())
+	return data.String()
+}
+
+func servedTarball(w *rig.World, files rig.Files) string {
+	var data bytes.Buffer
+	packed := gzip.NewWriter(&data)
+	archive := tar.NewWriter(packed)
+	for name, content := range files {
+		w.Must(archive.WriteHeader(&tar.Header{Name: name, Size: int64(len(content)), Mode: 0o644}))
+		fmt.Fprint(archive, content)
+	}
+	w.Must(errors.Join(archive.Close(), packed.Close()))
+	return data.String()
+}
+
+// twoForms is a registry's files served from this machine and, over TLS, as example.com.
+type twoForms struct {
+	*rig.World
+	local, remote string
+}
+
+// newTwoForms configures the service with path after each form. In a file, ORIGIN stands for the form that serves it.
+func newTwoForms(w *rig.World, name, path string, files rig.Files) twoForms {
+	handler := http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+		content, found := files[r.URL.Path]
+		if !found {
+			http.NotFound(reply, r)
+			return
+		}
+		origin := "http://" + r.Host
+		if r.TLS != nil {
+			origin = "https://" + r.Host
+		}
+		reply.Header().Set("Cache-Control", "no-store")
+		fmt.Fprint(reply, strings.ReplaceAll(content, "ORIGIN", origin))
+	})
+	near, far := httptest.NewServer(handler), httptest.NewTLSServer(handler)
+	w.T.Cleanup(near.Close)
+	w.T.Cleanup(far.Close)
+	forms := twoForms{w, near.URL, "https://example.com:" + rig.Port(far.URL)}
+	ca := filepath.Join(w.Home, "ca.pem")
+	w.Write(rig.Files{ca: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: far.Certificate().Raw}))})
+	w.Configure(fmt.Sprintf("network = { ca = %q, hosts = { 'example.com' = '127.0.0.1' } }\n[service.%s]\nlocal = %q\nremote = %q\n",
+		ca, name, forms.local+path, forms.remote+path))
+	return forms
+}
+
+// follows runs script offline and then online, and requires that it got the download from that mode's form alone.
+func (w twoForms) follows(script, prints, download string) {
+	w.T.Helper()
+	seen := 0
+	for _, c := range []struct{ mode, host string }{{"offline", "127.0.0.1"}, {"online", "example.com"}} {
+		w.Run("up", "--mode", c.mode, "--", "sh", "-ec", script).Exits(0).Says(prints)
+		requests := w.Log("request")
+		var paths string
+		for _, request := range requests[seen:] {
+			w.Equal("a request when "+c.mode, []string{request.Host, request.Verdict}, []string{c.host, "allowed"})
+			paths += request.Path + "\n"
+		}
+		w.Holds(paths, download+"\n")
+		seen = len(requests)
+	}
+}
+
+func TestNpmFollowsItsServiceAcrossModesWithOneLockFile(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "npm")
+	w := rig.New(t, rig.Files{"package.json": `{"dependencies": {"lib": "1.0.0"}}`})
+	newTwoForms(w, "npm", "", rig.Files{
+		"/lib":     `{"name": "lib", "versions": {"1.0.0": {"name": "lib", "version": "1.0.0", "dist": {"tarball": "ORIGIN/lib.tgz"}}}}`,
+		"/lib.tgz": servedTarball(w, rig.Files{"package/package.json": `{"name": "lib", "version": "1.0.0"}`, "package/index.js": "// from lib"}),
+	}).follows("npm install --cache /tmp/npm --no-audit --no-update-notifier; cat node_modules/lib/index.js; rm -r node_modules; test -s package-lock.json", "from lib", "/lib.tgz")
+}
+
+func TestGoFollowsItsServiceAcrossModes(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	w.Env = append(w.Env, "GONOSUMDB=lib.test")
+	newTwoForms(w, "go", "/go", rig.Files{
+		"/go/lib.test/m/@v/v1.0.0.info": `{"Version": "v1.0.0"}`,
+		"/go/lib.test/m/@v/v1.0.0.mod":  "module lib.test/m\n",
+		"/go/lib.test/m/@v/v1.0.0.zip":  servedZip(w, rig.Files{"lib.test/m@v1.0.0/m.go": "package m\n"}),
+	}).follows("GOMODCACHE=/tmp/modules go mod download -json lib.test/m@v1.0.0", `"Sum": "h1:`, "v1.0.0.zip")
+}
+
+func TestPipFollowsItsServiceAcrossModes(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	const wheel = "/packages/lib-1.0-py3-none-any.whl"
+	newTwoForms(w, "pip", "/simple", rig.Files{
+		"/simple/lib/": `<!DOCTYPE html><a href="` + wheel + `">lib</a>`,
+		wheel: servedZip(w, rig.Files{
+			"lib.py":                     "# from lib",
+			"lib-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: lib\nVersion: 1.0\n",
+			"lib-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+			"lib-1.0.dist-info/RECORD":   "",
+		}),
+	}).follows("/usr/bin/python3 -m pip install --disable-pip-version-check --target /tmp/site lib; cat /tmp/site/lib.py", "from lib", wheel)
+}
+
+func TestCargoFollowsItsServiceAcrossModes(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "cargo")
+	w := rig.New(t, rig.Files{"Cargo.toml": "[package]\nname = 'app'\nversion = '1.0.0'\n[dependencies]\nlibrary = '1'\n", "src/lib.rs": ""})
+	crate := servedTarball(w, rig.Files{"library-1.0.0/Cargo.toml": "[package]\nname = 'library'\nversion = '1.0.0'\n", "library-1.0.0/src/lib.rs": ""})
+	newTwoForms(w, "cargo", "/index", rig.Files{
+		"/index/config.json":             `{"dl": "ORIGIN/crates"}`,
+		"/index/li/br/library":           fmt.Sprintf(`{"name": "library", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256([]byte(crate))),
+		"/crates/library/1.0.0/download": crate,
+	}).follows("cargo fetch", "Downloaded library", "/download")
+}
+
+func TestMavenFollowsItsServiceAcrossModes(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "mvn")
+	const start, parent = "<project><modelVersion>4.0.0</modelVersion>", "<groupId>lib</groupId><artifactId>parent</artifactId><version>1</version>"
+	w := rig.New(t, rig.Files{"pom.xml": start + "<parent>" + parent + "</parent><artifactId>app</artifactId></project>"})
+	newTwoForms(w, "maven", "/maven", rig.Files{"/maven/lib/parent/1/parent-1.pom": start + parent + "<packaging>pom</packaging></project>"}).
+		follows("mvn -B -Dmaven.repo.local=/tmp/m2 validate", "[INFO] BUILD SUCCESS", "parent-1.pom")
+}
+
+func TestAServiceGrantsOnlyItsChosenFormAndOnlyOnceApproved(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	forms := newTwoForms(w, "search", "/v1", rig.Files{"/v1/q": "found"})
+	ask := func(mode, script string) rig.Result {
+		return w.Run("up", "--mode", mode, "--", "sh", "-c", `ask() { curl -s -o /dev/null -w '%{http_code} ' --noproxy '' "$@"; }; `+script)
+	}
+	script := fmt.Sprintf("ask %s/v1/q; ask %s/v1/q; ask $SBX_SERVICE_SEARCH/q; ask -d word $SBX_SERVICE_SEARCH/q; ask %[1]s/other", forms.local, forms.remote)
+	ask("mixed", script).Prints("200 403 200 403 403 ")
+	ask("online", script).Prints("403 200 200 403 403 ")
+
+	w.Write(rig.Files{"sbx.toml": "[service.mine]\nremote = '" + forms.remote + "'\nmethods = ['POST']\n"})
+	script = "ask -d word " + forms.remote + "/v1/q; echo $SBX_SERVICE_MINE"
+	ask("mixed", script).Prints("403 \n").Says("ignored: service")
+	w.Run("approve", "--yes").Exits(0)
+	ask("mixed", script).Prints("200 " + forms.remote + "\n")
+	ask("offline", script).Prints("403 \n")
+
+	for _, far := range []string{"http://203.0.113.10", "http://mirror.test"} {
+		w.Approve("service.mine.local = '" + far + "'")
+		w.Shell("true").Exits(125).Says("[service.mine]: the local form", "make it the remote form")
+	}
+}
+
+func TestAptFollowsItsServiceAcrossModesAndChecksTheMachinesKey(t *testing.T) {
+	if !rig.Alone(t, "mkdir apt; mount --bind apt /etc/apt") {
+		return
+	}
+	rig.Need(t, "gpg")
+	w := rig.New(t, nil)
+	const content = "from lib"
+	packages := fmt.Sprintf("Package: lib\nVersion: 1\nArchitecture: all\nFilename: lib.deb\nSize: %d\nSHA256: %x\n", len(content), sha256.Sum256([]byte(content)))
+	w.Write(rig.Files{
+		"../Release":            fmt.Sprintf("Date: Thu, 01 Jan 2015 00:00:00 UTC\nSHA256:\n %x %d Packages\n", sha256.Sum256([]byte(packages)), len(packages)),
+		"/etc/apt/sources.list": "deb [signed-by=" + w.Home + "/debian-test.gpg] http://me:made-up@archive.test/os flat/\n",
+	})
+	signed := w.Launch(w.Program("sh", "-ec", `cd; export GNUPGHOME=$(mktemp -d); trap 'gpgconf --kill gpg-agent' EXIT
+		gpg --batch --passphrase '' --quick-generate-key archive@example.test ed25519; gpg --export >debian-test.gpg; gpg --clearsign <Release`)).Wait().Exits(0).Stdout
+	newTwoForms(w, "apt", "", rig.Files{"/os/flat/InRelease": signed, "/os/flat/Packages": packages, "/os/lib.deb": content}).
+		follows("cd /tmp; if grep -r made-up /etc/apt; then exit 1; fi; apt-get -q update; apt-get -q download lib; cat lib*.deb", content, "/lib.deb")
+}
