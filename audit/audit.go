@@ -54,7 +54,7 @@ func (s Source) examine(ctx context.Context, use func(evidence) error) error {
 	if err := errors.Join(err, unread); err != nil {
 		return err
 	}
-	e := evidence{s.Owner, io.NewSectionReader(bytes.NewReader(nil), 0, 0), slices.Concat(committed, kept)}
+	e := evidence{s.Owner, io.NewSectionReader(bytes.NewReader(nil), 0, 0), append(kept, committed...)}
 	if file, err := os.Open(s.Path); err == nil {
 		defer file.Close()
 		info, err := file.Stat()
@@ -93,10 +93,10 @@ func (t *tally) check(e evidence) error {
 		if _, newer := errors.AsType[*record.NewerError](l.Err); newer {
 			return fmt.Errorf("line %d: %w", l.Number, l.Err)
 		}
-		if links.add(l); l.Err != nil {
-			return nil
+		if links.add(l); l.Err == nil {
+			return p.joiner.Add(l)
 		}
-		return p.joiner.Add(l)
+		return nil
 	})
 	if errors.Is(err, record.ErrLongLine) {
 		links.add(&record.Line{Number: links.lines + 1, Err: fmt.Errorf("%w, and no line after it was read", record.ErrLongLine)})

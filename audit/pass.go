@@ -34,7 +34,7 @@ func (p *pass) count(l *record.Line) error {
 	case l.Response != nil:
 		return p.lateResponse(l)
 	case l.Policy != nil:
-		p.policies.offsets = append(p.policies.offsets, l.Offset)
+		p.policies.add(l)
 	case l.Kind == record.KindStart || l.Kind == record.KindEnd: // no policy or request outlives its supervisor
 		p.policies.offsets, p.open = p.policies.offsets[:0], p.open[:0]
 	case l.Kind == record.KindApproval || l.Kind == record.KindGrant || l.Kind == record.KindOverride:

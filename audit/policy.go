@@ -13,16 +13,19 @@ import (
 type policies struct {
 	scanner *record.Scanner
 	offsets []int64
+	latest  record.Entry
 	judges  map[int64]judge // by offset
 }
 
 type judge struct {
 	*egress.Judge
-	seq int64
-	err error
+	seq  int64
+	flaw error // why there is no Judge
 }
 
 const mostJudges = 8
+
+func (p *policies) add(l *record.Line) { p.offsets, p.latest = append(p.offsets, l.Offset), l.Entry }
 
 // breach says how a request that was let through goes against the policy of its moment, or "".
 func (p *policies) breach(l *record.Line, dialled string) (string, error) {
@@ -34,8 +37,8 @@ func (p *policies) breach(l *record.Line, dialled string) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case j.err != nil:
-		return fmt.Sprintf("the policy in line %d cannot be read: %v", j.seq, j.err), nil
+	case j.Judge == nil:
+		return fmt.Sprintf("the policy in line %d cannot be read: %v", j.seq, j.flaw), nil
 	}
 	if verdict := j.Check(*l.Request, dialled); !verdict.Allowed {
 		return fmt.Sprintf("the policy in line %d refuses it (%s): %s", j.seq, verdict.Rule, verdict.Reason), nil
@@ -43,14 +46,16 @@ func (p *policies) breach(l *record.Line, dialled string) (string, error) {
 	return "", nil
 }
 
-func (p *policies) at(offset int64) (judge, error) {
+func (p *policies) at(offset int64) (_ judge, err error) {
 	j, known := p.judges[offset]
 	if known {
 		return j, nil
 	}
-	e, err := p.scanner.EntryAt(offset)
-	if err != nil {
-		return j, err
+	e := p.latest
+	if offset != p.offsets[len(p.offsets)-1] {
+		if e, err = p.scanner.EntryAt(offset); err != nil {
+			return j, err
+		}
 	}
 	if e.Policy == nil {
 		return j, errChangedMeanwhile
@@ -59,7 +64,7 @@ func (p *policies) at(offset int64) (judge, error) {
 		p.judges = map[int64]judge{}
 	}
 	j.seq = e.Seq
-	j.Judge, j.err = egress.NewJudge(*e.Policy)
+	j.Judge, j.flaw = egress.NewJudge(*e.Policy)
 	p.judges[offset] = j
 	return j, nil
 }

@@ -83,7 +83,7 @@ func printReport(r *audit.Report) error {
 	fmt.Printf("\nFindings: %d\n", r.Total.Findings)
 	for _, f := range shown(r.Findings) {
 		if f.Owner != (audit.Owner{}) {
-			f.Text = f.Owner.String() + ": " + f.Text
+			f.Text = f.String() + ": " + f.Text
 		}
 		fmt.Printf("  %s\n", render.Line(f.Text, 2000))
 	}

@@ -1,7 +1,7 @@
 package record
 
 import (
-	"bytes"
+	"bufio"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -81,21 +81,26 @@ func keepHead(record string, head keptHead) error {
 // KeptHeads returns the heads that Writers have kept beside the record at path.
 func KeptHeads(path string) (heads []Head, err error) {
 	path = headsPath(path)
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	for line := range bytes.Lines(data) {
+	defer file.Close()
+	lines := bufio.NewScanner(file)
+	for lines.Scan() {
 		var kept keptHead
-		_ = json.Unmarshal(line, &kept) // a line that a crash tore yields no head
+		_ = json.Unmarshal(lines.Bytes(), &kept) // a line that a crash tore yields no head
 		if kept.Format > Format {
 			return nil, fmt.Errorf("%s: %w", path, &NewerError{kept.Format})
 		}
-		for back, hash := range []string{kept.Hash, kept.Prev} {
-			if head, ok := ParseHead(fmt.Sprintf("%d:%s", kept.Seq-int64(back), hash), filepath.Base(path)); ok {
+		for i, hash := range []string{kept.Prev, kept.Hash} {
+			head, ok := ParseHead(fmt.Sprintf("%d:%s", kept.Seq-1+int64(i), hash), filepath.Base(path))
+			if ok && (len(heads) == 0 || heads[len(heads)-1] != head) {
 				heads = append(heads, head)
 			}
 		}
 	}
-	return heads, err
+	return heads, lines.Err()
 }
