@@ -15,6 +15,7 @@ type chain struct {
 	vouched int64 // the lines up to here match a head
 	fault   *Finding
 	broken  *brokenLink
+	unmet   record.Head // the one that a line did not match
 }
 
 // A brokenLink is a line that does not name the hash of the one before. Either of the two
@@ -28,6 +29,8 @@ func (c *chain) intact() bool { return c.fault == nil && c.broken == nil }
 
 func (c *chain) add(l *record.Line) {
 	switch {
+	case c.unmet.Seq > 0 && c.unmet.Seq == c.lines && c.unmet.Hash.Is(l.Prev): // so the chain was not written anew
+		c.failLine(c.lines)
 	case c.fault != nil:
 	case c.broken != nil:
 		c.blame(l.Prev)
@@ -68,7 +71,7 @@ func (c *chain) compareHeads(l *record.Line) {
 	from := c.vouched + 1
 	for ; len(c.heads) > 0 && c.heads[0].Seq == l.Number; c.heads = c.heads[1:] {
 		if head := c.heads[0]; head.Hash != l.Hash {
-			c.vouched = from - 1
+			c.vouched, c.unmet = from-1, head
 			if from == l.Number {
 				c.fail(from, Changed, "line %d was changed: it does not match the head in %s", from, head.Where)
 			} else {

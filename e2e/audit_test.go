@@ -175,8 +175,8 @@ func TestPromiseOnTheRecordAuditNamesTheFirstBadLine(t *testing.T) {
 		change(at, edit[0], edit[1])
 		requireFinding(w, "changed", at, fmt.Sprint("line ", at, " was changed"))
 	}
-	for _, line := range []int{last - 1, last} {
-		change(line, `"step":3`, `"step":4`)
+	for line := 1; line <= last; line++ {
+		change(line, `"time":"2`, `"time":"1`)
 		requireFinding(w, "changed", line, fmt.Sprint("line ", line, " was changed"))
 	}
 	w.Run("audit").Exits(1).Says("run job of "+w.Project, fmt.Sprint("line ", last, " was changed")).Omits("No findings")
