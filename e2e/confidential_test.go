@@ -10,11 +10,11 @@ import (
 const listMarkedWords = `{ grep -rhs . . .agent "$HOME" --exclude-dir=.git; git cat-file --batch-all-objects --batch; } | grep -ao '[a-z]\+-marked' | sort -u | xargs`
 
 func classifiedWorld(t *testing.T) *rig.World {
-	w := rig.NewRepo(t, rig.Files{"data/rows.csv": "old-marked", "team.txt": "team-marked", "src/plan.txt": "plan-marked", "open.txt": "open-marked"})
+	w := rig.NewRepo(t, rig.Files{"data/rows.csv": "old-marked", "team.txt": "team-marked", "src/plan.txt": "plan-marked", "open.txt": "open-marked", "cafe\u0301": "team-marked"})
 	w.Write(rig.Files{"data/rows.csv": "rows-marked"})
 	w.Git("commit", "-qam", "Change the rows")
 	// The file is never approved.
-	w.Write(rig.Files{"sbx.toml": "[confidential]\n'*' = 'public'\n'data/**' = 'machine'\n'*.csv' = 'public'\n'team.txt' = 'network'\n"})
+	w.Write(rig.Files{"sbx.toml": "[confidential]\n'*' = 'public'\n'data/**' = 'machine'\n'*.csv' = 'public'\n'team.txt' = 'network'\n'café' = 'network'\n"})
 	return w
 }
 
@@ -61,7 +61,7 @@ func TestConfidentialPathsSurviveTheWorkOfARunWithoutThem(t *testing.T) {
 
 	// A stricter mode resumes the run as it was made, and the person's edits stay out.
 	w.Write(rig.Files{"data/more.csv": "more-marked"})
-	w.Run("up", "--mode", "offline", "--", "sh", "-c", listMarkedWords).Prints("open-marked plan-marked\n").Says("since this run began: data/**, team.txt")
+	w.Run("up", "--mode", "offline", "--", "sh", "-c", listMarkedWords).Prints("open-marked plan-marked\n").Says("since this run began: café, data/**, team.txt")
 }
 
 func TestConfidentialPathsThatAreInsideKeepThePolicyFromWidening(t *testing.T) {

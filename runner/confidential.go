@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"sbx/checkpoint/rules"
 	"sbx/egress"
 	"sbx/internal/config"
@@ -88,7 +90,7 @@ func (s *supervisor) checkSkills(reasons map[string]string) error {
 			if skill == "" || !s.looping {
 				continue
 			}
-			if name, inside := strings.CutPrefix(withoutLinks(skill), s.Project.Path+"/"); inside && rules.NewPatterns(pattern).Covers(name, false) {
+			if name, inside := strings.CutPrefix(withoutLinks(skill), s.Project.Path+"/"); inside && rules.NewPatterns(asHidden(pattern)...).Covers(name, false) {
 				return fmt.Errorf("the skill %s goes into every prompt, but it is confidential: %s. Use another skill, or do without that", name, reason)
 			}
 		}
@@ -96,14 +98,17 @@ func (s *supervisor) checkSkills(reasons map[string]string) error {
 	return nil
 }
 
-// withheldPaths returns Withheld as patterns to hide. All that is in a folder is hidden as
+// asHidden returns confidential patterns as patterns to hide. All that is in a folder is hidden as
 // the folder, which in place also covers the files that the person adds to it later.
-func (r *Run) withheldPaths() (patterns []string) {
-	for _, pattern := range r.Withheld {
-		if folder, whole := strings.CutSuffix(pattern, "/**"); whole && folder != "" {
-			patterns = append(patterns, "/"+strings.TrimPrefix(folder, "/")+"/")
+func asHidden(confidential ...string) (patterns []string) {
+	for _, typed := range confidential {
+		// An accent looks the same in each, and the file's name may have either.
+		for _, pattern := range slices.Compact([]string{typed, norm.NFC.String(typed), norm.NFD.String(typed)}) {
+			if folder, whole := strings.CutSuffix(pattern, "/**"); whole && folder != "" {
+				patterns = append(patterns, "/"+strings.TrimPrefix(folder, "/")+"/")
+			}
+			patterns = append(patterns, pattern)
 		}
-		patterns = append(patterns, pattern)
 	}
 	return patterns
 }

@@ -81,7 +81,7 @@ func (r *Run) checkpoints() checkpoint.Options {
 
 func (r *Run) checkpointsUnder(settings config.Config) checkpoint.Options {
 	options := r.checkpoints()
-	options.Include, options.Hide = settings.Include, slices.Concat(settings.Hide, r.withheldPaths()) // last, where no ! undoes them
+	options.Include, options.Hide = settings.Include, slices.Concat(settings.Hide, asHidden(r.Withheld...)) // last, where no ! undoes them
 	return options
 }
 
