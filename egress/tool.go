@@ -63,7 +63,7 @@ func (t *tool) registries(ctx context.Context, cfg Config) (registries, error) {
 	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
 	defer cancel()
 	cmd := hostCommand(ctx, program, t.args...)
-	cmd.Env = append(env, t.env...)
+	cmd.Env = slices.Concat(env, t.env)
 	output, err := cmd.Output()
 	if err != nil {
 		return registries{}, fmt.Errorf("`%s %s` failed (%w): run it to see why", t.name, strings.Join(t.args, " "), err)

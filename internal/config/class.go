@@ -69,5 +69,5 @@ func (v value) classes() (classes []Class) {
 
 // hasWindowsSeparator finds a backslash that is not there to escape the character after it.
 func hasWindowsSeparator(pattern string) bool {
-	return slices.ContainsFunc(strings.Split(pattern, `\`)[1:], func(rest string) bool { return rest == "" || !strings.Contains("#![]? ", rest[:1]) })
+	return slices.ContainsFunc(strings.Split(pattern, `\`)[1:], func(rest string) bool { return rest == "" || !strings.ContainsAny(rest[:1], "#![]? ") })
 }
