@@ -13,7 +13,7 @@ demo: build
 test:
 	go build -o bin/isolate ./e2e/isolate
 	scripts/with-tools test go test -count=1 -exec '$(CURDIR)/bin/isolate' $$(go list ./... | grep -v '^sbx/e2e$$')
-	scripts/with-tools test go test -count=1 -timeout 15m ./e2e
+	scripts/with-tools test go test -count=1 -parallel 4 -timeout 15m ./e2e
 
 lint:
 	scripts/with-tools lint golangci-lint run ./...

@@ -301,4 +301,5 @@ func TestWithoutNftablesARunStartsSealedWithProxyVariables(t *testing.T) {
 	w.Configure(newOutside(w, "a.test").network("a.test", "10.9.0.1"))
 	w.Wrapper = withoutNftables(t)
 	w.Shell("curl -sS https://a.test/hello\n" + withoutProxy + "curl -s a.test/hello; echo $?; curl -s 10.9.0.1/hello; echo $?").Prints("hello\n6\n7\n")
+	w.Run("doctor").Says("nftables", "proxy variables")
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"sbx/internal/batch"
 )
 
 // maxConnections bounds the connections from inside. Further ones wait their turn.
@@ -44,6 +46,7 @@ func (c *tiedConn) CloseWrite() error {
 // A clientConn is a connection from inside, and what is settled about where it leads.
 type clientConn struct {
 	*tiedConn
+	batched  *batch.Conn // the same connection
 	early    []byte      // read from the connection, and not yet by its user
 	tunnel   *target     // set once it can lead nowhere else
 	secure   bool        // the tunnel is TLS
@@ -52,12 +55,14 @@ type clientConn struct {
 
 func (c *clientConn) Read(p []byte) (int, error) {
 	if len(c.early) == 0 {
-		return c.tiedConn.Read(p)
+		return c.batched.Read(p)
 	}
 	n := copy(p, c.early)
 	c.early = c.early[n:]
 	return n, nil
 }
+
+func (c *clientConn) Write(p []byte) (int, error) { return c.batched.Write(p) }
 
 // peek returns the first bytes to come, and leaves them to be read.
 func (c *clientConn) peek(patience time.Duration) ([]byte, error) {
@@ -68,7 +73,7 @@ func (c *clientConn) peek(patience time.Duration) ([]byte, error) {
 		return nil, err
 	}
 	first := make([]byte, 2048) // room for most ClientHellos
-	n, err := c.tiedConn.Read(first)
+	n, err := c.batched.Read(first)
 	c.early = first[:n]
 	return c.early, errors.Join(err, c.SetReadDeadline(time.Time{}))
 }
@@ -107,7 +112,7 @@ func (d door) Accept() (net.Conn, error) {
 		case <-d.life.Done():
 			return nil, errors.Join(net.ErrClosed, conn.Close())
 		}
-		if client := (&clientConn{tiedConn: tieTo(d.life, conn, func() { <-d.slots })}); !d.take(client) {
+		if client := (&clientConn{tiedConn: tieTo(d.life, conn, func() { <-d.slots }), batched: batch.New(conn)}); !d.take(client) {
 			return client, nil
 		}
 	}

@@ -40,6 +40,11 @@ var errClientLeft = errors.New("the client left, or the run ended, before the re
 
 // forward carries a judged and announced request.
 func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange) {
+	if !isWebSocket(x.in) { // which closes its connection before this returns
+		conn := clientOf(x.in).batched
+		conn.Gather()
+		defer conn.Release()
+	}
 	// ReverseProxy panics to abort a reply that was cut, so that it does not look whole.
 	defer func() {
 		// A client may leave a stream as soon as it says that it is over.

@@ -91,12 +91,12 @@ func (j *journal) appendUnder(by *policy, r *record.Request, cost *record.Cost, 
 	return err
 }
 
-// allowed writes the line without which x does not leave. That is on disk when x costs.
+// allowed writes the line without which x does not leave. That is on disk when x costs or writes.
 func (j *journal) allowed(x *exchange) error {
 	r := x.request()
 	r.Verdict, r.Rule, r.Place, r.Proxied, r.Copy = record.Allowed, x.permit.rule, x.route.place, x.route.proxy != nil, x.copy
 	err := j.appendUnder(x.policy, &r, &x.cost, x)
-	if err == nil && x.cost.Estimate {
+	if err == nil && (x.cost.Estimate || r.Writes) {
 		if err = j.record.Sync(); err != nil {
 			j.fault(err)
 			x.failure = err

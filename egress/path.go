@@ -30,6 +30,9 @@ func parsePath(raw string) (urlPath, error) {
 	if len(p.escaped) > maxPath {
 		return p, fmt.Errorf("the path is longer than %d bytes", maxPath)
 	}
+	for strings.Contains(p.escaped, "/./") { // as apt sends for a flat repository
+		p.escaped = strings.ReplaceAll(p.escaped, "/./", "/")
+	}
 	rest, rooted := strings.CutPrefix(p.escaped, "/")
 	if !rooted {
 		return p, errors.New("the path does not begin with a slash")

@@ -105,8 +105,9 @@ func (p *Proxy) endTLS(client *clientConn, to target) {
 	defer cancel()
 	if err := secured.HandshakeContext(ctx); err != nil {
 		defer client.Close()
-		p.refuseTunnel(to, refuse(ruleTunnel, "the TLS handshake failed (%v). It must name this host, and the client must trust $SSL_CERT_FILE: "+
-			"one that pins its server's certificate needs the rule \"TLS %s\"", err, to.authority(true)))
+		pinned := access{target: to, method: methodTLS}
+		no := refuse(ruleTunnel, "the TLS handshake failed (%v). It must name this host, and a client that does not trust $SSL_CERT_FILE needs a TLS rule", err)
+		p.refuseTunnel(to, p.policy.Load().advise(question{accesses: []access{pinned}, secure: true}, no.wanting(pinned.narrowRule())))
 		return
 	}
 	client.secure = true

@@ -48,10 +48,15 @@ func (p *Project) Examine(ctx context.Context) (findings []Finding) {
 	}
 	if try("state", p.State, p.prepare()) {
 		began := time.Now()
-		inForce, fix, err := p.tryContainer(ctx, loaded.Config.Resources)
+		tried, err := p.tryContainer(ctx, loaded.Config.Resources)
+		inForce, fix := tried.inForce, tried.fix
 		if try("container", fmt.Sprintf("started, ran a command and ended in %s, under your own id: no subordinate ids are used", time.Since(began).Round(time.Millisecond)), err) &&
 			try("limits", inForce.String(), checkLimits(loaded.Config.Resources, inForce, fix)) && inForce.Memory == 0 {
 			findings[len(findings)-1] = Finding{"limits", Lacking, inForce.String() + "\n" + fix}
+		}
+		if why := tried.unredirected; why != nil {
+			findings = append(findings, Finding{"capture", Lacking, "only tools that obey the proxy variables get out (" + why.Error() + ")\n" +
+				"For the rest, use a kernel with nftables and NAT, and try `sudo modprobe -a nft_chain_nat nft_redir`."})
 		}
 	}
 	known := loaded.Config.Models
@@ -78,28 +83,36 @@ func (p *Project) checkMachine(ctx context.Context, set config.Resources, waiveL
 	if err := errors.Join(err, p.prepare()); err != nil {
 		return err
 	}
-	inForce, fix, err := p.tryContainer(ctx, set)
+	tried, err := p.tryContainer(ctx, set)
 	if err != nil || waiveLimits {
 		return err
 	}
-	return checkLimits(set, inForce, fix)
+	return checkLimits(set, tried.inForce, tried.fix)
 }
 
-func (p *Project) tryContainer(ctx context.Context, set config.Resources) (inForce sandbox.Limits, fix string, err error) {
+// A trial is what a real container showed of this machine.
+type trial struct {
+	inForce      sandbox.Limits
+	fix          string // for the limits that are not
+	unredirected error
+}
+
+func (p *Project) tryContainer(ctx context.Context, set config.Resources) (tried trial, err error) {
 	dir, err := os.MkdirTemp(p.State, "doctor-")
 	if err != nil {
-		return inForce, "", err
+		return tried, err
 	}
 	defer os.RemoveAll(dir)
 	plan := sandbox.Plan{Dir: "/", Limits: withDefaults(set)}
 	if err := p.addImage(&plan, dir, dir, nil); err != nil {
-		return inForce, "", err
+		return tried, err
 	}
 	container, err := sandbox.Start(ctx, native.Engine{}, plan)
 	if err != nil {
-		return inForce, "", err
+		return tried, err
 	}
-	inForce, fix = container.Limits()
+	tried.inForce, tried.fix = container.Limits()
+	tried.unredirected = container.Redirects()
 	var output strings.Builder
 	exit, err := container.Run(ctx, command.Script("exit 0", 10*time.Second), command.Streams{Out: &output})
 	if err == nil && exit.Status != 0 {
@@ -108,5 +121,5 @@ func (p *Project) tryContainer(ctx context.Context, set config.Resources) (inFor
 	if err == nil {
 		_, err = container.Listen(ctx, sandbox.ProxyPort)
 	}
-	return inForce, fix, errors.Join(err, container.Kill())
+	return tried, errors.Join(err, container.Kill())
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"sbx/audit"
 	"sbx/checkpoint"
 	"sbx/internal/record"
 	"sbx/limits"
@@ -57,12 +56,6 @@ func (r *Run) Status() (Status, error) {
 	}
 	status.Totals, err = r.account(limits.Caps{}).Totals()
 	return status, err
-}
-
-// ReadRecord calls visit for each entry of the run's record, with each request joined to
-// its response. With follow, it goes on for as long as the run has a supervisor.
-func (r *Run) ReadRecord(ctx context.Context, follow bool, visit func(record.Entry) error) error {
-	return audit.Log{Follow: follow, Show: visit}.Read(ctx, []audit.Source{r.Project.runRecord(r.Name)})
 }
 
 // A RunningError means that the run already has a supervisor.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"sbx/audit"
 	"sbx/egress"
 	"sbx/internal/config"
 	"sbx/internal/record"
@@ -105,7 +106,7 @@ func (r *Run) readVerdicts(ctx context.Context, question string, e *Explanation)
 	if err != nil || r.Name == "" {
 		return nil, err
 	}
-	err = r.ReadRecord(ctx, false, func(entry record.Entry) error {
+	err = audit.Log{Show: func(entry record.Entry) error {
 		switch {
 		case entry.Kind == record.KindPolicy:
 			inForce = entry.Policy
@@ -115,7 +116,7 @@ func (r *Run) readVerdicts(ctx context.Context, question string, e *Explanation)
 			e.count(*entry.Request, entry.Time)
 		}
 		return nil
-	})
+	}}.Read(ctx, []audit.Source{r.Project.runRecord(r.Name)})
 	if held, unknown := r.Supervised(); !held {
 		return nil, errors.Join(err, unknown)
 	}

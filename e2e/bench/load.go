@@ -26,7 +26,9 @@ func batched(conn net.Conn, err error) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return batch.New(conn), nil
+	fast := batch.New(conn)
+	fast.Gather()
+	return fast, nil
 }
 
 type batchedListener struct{ net.Listener }

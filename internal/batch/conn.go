@@ -3,7 +3,6 @@
 package batch
 
 import (
-	"errors"
 	"net"
 	"sync"
 	"time"
@@ -23,7 +22,7 @@ func borrow() []byte { return buffers.Get().(*[capacity]byte)[:0] }
 
 func giveBack(buffer []byte) { buffers.Put((*[capacity]byte)(buffer[:capacity])) }
 
-// A Conn reads ahead and gathers writes while they are large. A small write leaves at once.
+// A Conn reads ahead while reads are large, and can gather writes.
 type Conn struct {
 	net.Conn
 
@@ -31,10 +30,11 @@ type Conn struct {
 	ahead   []byte
 	taken   int
 
-	mu      sync.Mutex
-	pending []byte
-	timer   *time.Timer
-	failure error // of a write that was put off
+	mu        sync.Mutex
+	gathering int
+	pending   []byte
+	timer     *time.Timer
+	failure   error // of a write that was put off
 }
 
 // New wraps conn. Only one goroutine may read at a time.
@@ -68,12 +68,12 @@ func (c *Conn) Write(p []byte) (int, error) {
 	switch {
 	case c.failure != nil:
 		return 0, c.failure
-	case c.pending == nil && (len(p) < bulk || len(p) > capacity/4):
+	case c.pending == nil && (c.gathering == 0 || len(p) < bulk || len(p) > capacity/4):
 		return c.Conn.Write(p)
 	case c.pending == nil:
 		c.pending = borrow()
 		if c.timer == nil {
-			c.timer = time.AfterFunc(linger, func() { _ = c.Flush() }) // the next write reports it
+			c.timer = time.AfterFunc(linger, func() { c.adjust(0) })
 		}
 		c.timer.Reset(linger)
 	}
@@ -83,12 +83,22 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return len(p), c.failure
 }
 
-// Flush sends what has been put off.
-func (c *Conn) Flush() error {
+// Gather puts large writes off for a moment, until Release. A small write still leaves at once.
+// Calls may nest. A write that fails later makes the next one fail.
+func (c *Conn) Gather() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.gathering++
+}
+
+// Release ends one Gather, and returns once all that was put off is sent.
+func (c *Conn) Release() { c.adjust(-1) }
+
+func (c *Conn) adjust(gathering int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gathering += gathering
 	c.flush()
-	return c.failure
 }
 
 func (c *Conn) flush() {
@@ -99,16 +109,3 @@ func (c *Conn) flush() {
 		c.pending = nil
 	}
 }
-
-// CloseWrite sends what has been put off, and then the end.
-func (c *Conn) CloseWrite() error {
-	half, ok := c.Conn.(interface{ CloseWrite() error })
-	if !ok {
-		return errors.ErrUnsupported
-	}
-	return errors.Join(c.Flush(), half.CloseWrite())
-}
-
-// Close sends what has been put off, so it waits for a peer that does not read.
-// To cut the connection, close the one that was wrapped.
-func (c *Conn) Close() error { return errors.Join(c.Flush(), c.Conn.Close()) }

@@ -36,6 +36,8 @@ func TestAnyMixOfSizesArrivesWholeAndInOrder(t *testing.T) {
 	go func() {
 		conn, sizes := New(near), []int{1, 100, bulk - 1, bulk, bulk, bulk + 22, capacity / 4, capacity + 1}
 		defer conn.Close()
+		conn.Gather()
+		defer conn.Release()
 		for rest := want; len(rest) > 0; {
 			n, err := conn.Write(rest[:min(len(rest), sizes[random.Uint64()%uint64(len(sizes))])])
 			if err != nil {
@@ -53,6 +55,7 @@ func TestBulkWritesAreGatheredAndTheLastIsNotKept(t *testing.T) {
 	const writes = 1000
 	near, far := pair(t)
 	conn := New(near)
+	conn.Gather()
 	go func() {
 		for range writes {
 			_, _ = conn.Write(make([]byte, bulk))
@@ -61,19 +64,18 @@ func TestBulkWritesAreGatheredAndTheLastIsNotKept(t *testing.T) {
 	if _, err := io.CopyN(io.Discard, far, writes*bulk); err != nil {
 		t.Fatal(err)
 	}
-	if err := conn.Flush(); err != nil || near.writes >= writes {
-		t.Errorf("%d writes, %v", near.writes, err)
+	if conn.Release(); near.writes >= writes {
+		t.Errorf("%d writes", near.writes)
 	}
 }
 
 func TestAWriteThatWasPutOffStillReportsItsFailure(t *testing.T) {
 	near, far := pair(t)
 	conn := New(near)
+	conn.Gather()
 	_ = far.Close()
 	_, _ = conn.Write(make([]byte, bulk))
-	if err := conn.Flush(); err == nil {
-		t.Error("the flush succeeded")
-	}
+	conn.Release()
 	if _, err := conn.Write([]byte("x")); err == nil {
 		t.Error("a later write succeeded")
 	}
