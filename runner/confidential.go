@@ -43,12 +43,16 @@ func (s *supervisor) checkConfidential(next config.Config) error {
 	if err != nil {
 		return err
 	}
+	var inside []string
 	for _, pattern := range slices.Sorted(maps.Keys(reasons)) {
 		if !slices.Contains(s.Withheld, pattern) {
-			return fmt.Errorf("run %s was made with %q inside, which could then travel too far: %s. "+
-				"Do without that, or start a new run, which leaves the path out: `sbx up \"TASK\"` or `sbx up --name NEW -- COMMAND`",
-				s.Name, pattern, reasons[pattern])
+			inside = append(inside, fmt.Sprintf("%s (%s)", pattern, reasons[pattern]))
 		}
+	}
+	if len(inside) > 0 {
+		return fmt.Errorf("run %s was made with paths inside that could then travel too far: %s. "+
+			"Do without that, or start a new run, which leaves them out: `sbx up \"TASK\"` or `sbx up --name NEW -- COMMAND`",
+			s.Name, render.Some(inside))
 	}
 	return s.checkSkills(reasons)
 }
