@@ -104,3 +104,18 @@ func TestConfidentialPathsAreCoveredInPlaceAndNeverASkill(t *testing.T) {
 	w.Lacks(model.Prompts()[1], "rows-marked", "old-marked", "team-marked", "late-marked")
 	w.Equal("the rows in the last commit", w.Git("show", "HEAD:data/rows.csv"), "rows-marked")
 }
+
+func TestConfidentialPathsDoNotReturnThroughCachesOrAnotherRunsOutputs(t *testing.T) {
+	t.Parallel()
+	w := classifiedWorld(t)
+	const spread = `tee "$HOME/.cache/copy" "$HOME/.npm/copy" <data/rows.csv; seq 20000`
+	model := w.UseModel("[service.search]\nlocal = 'http://127.0.0.1:9'\nremote = 'https://search.test'\n", rig.Sh(spread), rig.Done())
+	w.Run("up", "--name", "near", "--check", spread, "Read the rows").Exits(0)
+	w.Shell(`grep -rq '[r]ows-marked' .agent/near && grep -q '[r]ows-marked' "$HOME/.cache/copy"`).Exits(0)
+
+	model.Script(rig.Sh(listMarkedWords+"; ls .agent/*/STATE.md"), rig.Done())
+	w.Run("up", "--name", "far", "--mode", "online", "--check", `! grep -rs '[r]ows-marked' "$HOME"`, "Look around").Exits(0)
+	prompt := model.Prompts()[3]
+	w.Holds(prompt, "open-marked plan-marked\n", ".agent/far/STATE.md")
+	w.Lacks(prompt, "rows-marked")
+}

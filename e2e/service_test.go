@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -164,7 +165,7 @@ func TestAServiceGrantsOnlyItsChosenFormAndOnlyOnceApproved(t *testing.T) {
 	ask("mixed", script).Prints("403 \n").Says("ignored: service")
 	w.Run("approve", "--yes").Exits(0)
 	ask("mixed", script).Prints("200 " + forms.remote + "\n")
-	ask("offline", script).Prints("403 \n")
+	ask("offline", script).Prints("403 \n").Says("the mode is offline, and service:mine has no local form")
 
 	for _, far := range []string{"http://203.0.113.10", "http://mirror.test"} {
 		w.Approve("service.mine.local = '" + far + "'")
@@ -188,4 +189,60 @@ func TestAptFollowsItsServiceAcrossModesAndChecksTheMachinesKey(t *testing.T) {
 		gpg --batch --passphrase '' --quick-generate-key archive@example.test ed25519; gpg --export >debian-test.gpg; gpg --clearsign <Release`)).Wait().Exits(0).Stdout
 	newTwoForms(w, "apt", "", rig.Files{"/os/flat/InRelease": signed, "/os/flat/Packages": packages, "/os/lib.deb": content}).
 		follows("cd /tmp; if grep -r made-up /etc/apt; then exit 1; fi; apt-get -q update; apt-get -q download lib; cat lib*.deb", content, "/lib.deb")
+}
+
+func TestALocalFormIsHeldToLocalAddresses(t *testing.T) {
+	rig.WithNameServer(t, func(names *rig.NameServer) {
+		w := rig.New(t, nil)
+		server := w.Witness(":80", nil, nil)
+		w.Configure("service.search.local = 'http://search.lan'")
+		names.Point("search.lan", "203.0.113.1")
+		w.Shell("curl -s $SBX_SERVICE_SEARCH").Says("the local form of service:search leads to 203.0.113.1")
+		names.Point("search.lan", "127.0.0.1")
+		w.Shell("curl -s $SBX_SERVICE_SEARCH").Prints("served\n")
+		w.Equal("requests", len(server.Seen()), 1)
+	})
+}
+
+func TestPresetGoFollowsAModuleToItsStorageHostAndNoFurther(t *testing.T) {
+	rig.WithNameServer(t, func(names *rig.NameServer) {
+		w := rig.New(t, nil)
+		const stored = "https://storage.test/bucket/1-lib.test:m.zip?signature=a%2Fb"
+		certificate, ca := w.SelfSigned("proxy.test", "storage.test")
+		archive := servedZip(w, rig.Files{"lib.test/m@v1.0.0/m.go": "package m\n"})
+		storage := w.Witness("203.0.113.2:443", certificate, func(reply http.ResponseWriter, _ *http.Request) { fmt.Fprint(reply, archive) })
+		neighbour := w.Witness("127.0.0.1:9000", nil, nil)
+		w.Witness("203.0.113.1:443", certificate, func(reply http.ResponseWriter, r *http.Request) {
+			switch filepath.Base(r.URL.Path) {
+			case "v1.0.0.info":
+				fmt.Fprint(reply, `{"Version": "v1.0.0"}`)
+			case "v1.0.0.mod":
+				fmt.Fprint(reply, "module lib.test/m\n")
+			case "inward.zip":
+				http.Redirect(reply, r, "http://127.0.0.1:9000/", http.StatusFound)
+			default:
+				http.Redirect(reply, r, stored, http.StatusFound)
+			}
+		})
+		names.Point("proxy.test", "203.0.113.1")
+		names.Point("storage.test", "203.0.113.2")
+		w.Env = append(w.Env, "GOPROXY=https://proxy.test", "GOSUMDB=off")
+		w.Configure(fmt.Sprintf("network = { allow = ['preset:go'], ca = %q }", ca))
+		w.Shell("go mod download -json lib.test/m@v1.0.0").Exits(0).Says(`"Sum": "h1:`)
+		w.Shell(`ask() { curl -s -o /dev/null -w '%{http_code} ' --noproxy '' -H 'X-Note: inside' "$@"; }; url='` + stored + `'
+			ask $url; ask -L https://proxy.test/list; ask -L https://proxy.test/inward.zip
+			ask https://proxy.test/m.zip; ask -T /etc/hosts $url; ask $url-more; ask $url; ask $url`).Prints("403 403 403 302 403 403 200 403 ")
+		const fetched = "GET storage.test/bucket/1-lib.test:m.zip[]"
+		w.Equal("requests", append(storage.Told("X-Note"), neighbour.Told("X-Note")...), []string{fetched, fetched})
+		w.Run("audit").Exits(0)
+	})
+}
+
+func TestAllowingAPresetRunsNoProgramOfTheProject(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	w.Write(rig.Files{"bin/go": "#!/bin/sh\ntouch " + w.Path("../ran")})
+	w.Env = append(w.Env, "PATH="+w.Path("bin")+":"+os.Getenv("PATH"))
+	w.Run("allow", "preset:go").Exits(0)
+	w.Equal("the project's program ran", w.Exists("../ran"), false)
 }

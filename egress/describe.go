@@ -25,7 +25,7 @@ func compile(ctx context.Context, cfg Config) (p *policy, err error) {
 	}
 	p.described = record.Policy{
 		Run: cfg.RunName, Mode: string(cfg.Mode), KeepSent: int64(p.keepSent / time.Second),
-		Allow: describeRules(p.expanded.allow), Deny: describeRules(p.expanded.deny),
+		Allow: describeRules(p.expanded.allow), Deny: describeRules(p.expanded.deny), LeftOut: describeRules(p.expanded.leftOut),
 	}
 	names, err := newResolver(cfg.Network.Hosts)
 	if err != nil {
@@ -55,7 +55,7 @@ func compile(ctx context.Context, cfg Config) (p *policy, err error) {
 
 func describeRules(rules []rule) (described []record.Rule) {
 	for _, r := range rules {
-		entry := record.Rule{Rule: r.spelt, Private: r.mirror}
+		entry := record.Rule{Rule: r.spelt, Private: r.mirror, LocalOnly: r.localOnly, Redirects: r.redirects}
 		if r.text != r.spelt {
 			entry.From = r.text
 		}

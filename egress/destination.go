@@ -30,6 +30,9 @@ func Destinations(ctx context.Context, cfg Config) (all []Destination, err error
 	}
 	for _, r := range expanded.allow {
 		d := Destination{Grant: r.text, hosts: r.hosts, needs: config.ToPublic}
+		if r.localOnly {
+			d.needs = config.OnNetwork
+		}
 		if !r.hosts.wild && !slices.Contains(expanded.remote, r.text) {
 			d.needs = names.reachOf(r.hosts.target, d.needs)
 		}

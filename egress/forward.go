@@ -57,12 +57,15 @@ func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange)
 		x.finish()
 	}()
 	proxy := httputil.ReverseProxy{
-		Rewrite:        x.rewrite,
-		Transport:      x,
-		ModifyResponse: x.inspect,
-		FlushInterval:  flushInterval,
-		BufferPool:     &p.buffers,
-		ErrorLog:       p.server.ErrorLog,
+		Rewrite:   x.rewrite,
+		Transport: x,
+		ModifyResponse: func(reply *http.Response) error {
+			p.redirects.note(x, reply)
+			return x.inspect(reply)
+		},
+		FlushInterval: flushInterval,
+		BufferPool:    &p.buffers,
+		ErrorLog:      p.server.ErrorLog,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			x.failure = err
 			x.finish()

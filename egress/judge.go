@@ -50,6 +50,7 @@ func (p *Proxy) read(w http.ResponseWriter, x *exchange) *refusal {
 	if j := p.policy.Load(); j.hostsModel(x.to) {
 		return p.readCall(w, x, j.opening(x.question()))
 	}
+	p.redirects.claim(p.policy.Load().Judge, x)
 	return p.readForm(w, x)
 }
 

@@ -32,14 +32,15 @@ type Config struct {
 
 // judging is the part of a Proxy that its Config decides.
 type judging struct {
-	started  Config // Update changes none of its secrets and models
-	policy   currentPolicy
-	updating sync.Mutex
-	secrets  []*secret
-	models   []*model // in the order of every policy's endpoints
-	account  *limits.Account
-	lookups  *lookups
-	pruned   atomic.Int64 // when SentDir last was, in Unix time
+	started   Config // Update changes none of its secrets and models
+	policy    currentPolicy
+	updating  sync.Mutex
+	secrets   []*secret
+	models    []*model // in the order of every policy's endpoints
+	account   *limits.Account
+	lookups   *lookups
+	redirects redirects
+	pruned    atomic.Int64 // when SentDir last was, in Unix time
 }
 
 func (p *Proxy) load(ctx context.Context, cfg Config) error {

@@ -17,9 +17,12 @@ type Judge struct {
 	run         string
 	offline     bool
 	allow, deny []rule
+	leftOut     []rule
 	endpoints   []*endpoint
 	guards      []guard
 	readsPaths  bool // some rule has a path
+
+	followsRedirects bool
 }
 
 // NewJudge refuses a policy that could not be kept.
@@ -31,6 +34,10 @@ func NewJudge(from record.Policy) (j *Judge, err error) {
 	if j.deny, err = readRules(from.Deny); err != nil {
 		return nil, err
 	}
+	if j.leftOut, err = readRules(from.LeftOut); err != nil {
+		return nil, err
+	}
+	j.followsRedirects = slices.ContainsFunc(j.allow, func(r rule) bool { return r.redirects })
 	j.readsPaths = slices.ContainsFunc(slices.Concat(j.allow, j.deny), func(r rule) bool { return r.path != nil })
 	for _, m := range from.Models {
 		e, err := newEndpoint(m)
@@ -57,6 +64,7 @@ func readRules(recorded []record.Rule) (rules []rule, err error) {
 			return nil, err
 		}
 		r.text, r.mirror = cmp.Or(from.From, r.text), from.Private
+		r.localOnly, r.redirects = from.LocalOnly, from.Redirects
 		rules = append(rules, r)
 	}
 	return rules, nil
@@ -68,6 +76,7 @@ type permit struct {
 	endpoint *endpoint // set on a model's host
 	// What the name may lead to, beyond addresses that the person named.
 	local, public bool
+	redirects     bool
 }
 
 // decide judges all that can be judged before a look-up.
@@ -98,17 +107,20 @@ func (j *Judge) denies(accesses []access) *refusal {
 
 // grants names the rule that allows the last of the accesses, provided that each is allowed.
 func (j *Judge) grants(q question) (may permit, no *refusal) {
+	if may, granted := j.grantsRedirected(q.first()); granted {
+		return may, nil
+	}
 	var missing []string
 	for _, a := range slices.Backward(q.accesses) {
 		if i := slices.IndexFunc(j.allow, func(r rule) bool { return r.grants(a) }); i < 0 {
 			missing = append(missing, a.narrowRule())
 		} else if may.rule == "" {
-			may = permit{rule: j.allow[i].text, local: j.allow[i].mirror, public: true}
+			may = permit{rule: j.allow[i].text, local: j.allow[i].mirror, public: !j.allow[i].localOnly, redirects: j.allow[i].redirects}
 		}
 	}
 	a := q.first()
 	if missing != nil {
-		return permit{}, refuse(ruleDefault, "no rule allows it%s", a.hint()).wanting(missing...)
+		return permit{}, cmp.Or(j.refuseLeftOut(a.target), refuse(ruleDefault, "no rule allows it%s", a.hint()).wanting(missing...))
 	}
 	if a.form == record.WebSocket && mayCarrySecret(a.target, q.secure) {
 		for _, g := range j.guards {
@@ -160,6 +172,8 @@ func (j *Judge) checkAddress(to target, may permit, addr netip.Addr) *refusal {
 	switch scope := scopeOf(addr); {
 	case scope != local && j.offline:
 		return refuse(ruleOffline, "the mode is offline, and %s is not a local address. To reach it, set mode to mixed", addr)
+	case scope != local && !may.public && may.endpoint == nil:
+		return refuse(ruleAddress, "the local form of %s leads to %s, which is not a local address. To allow that, make it the remote form", may.rule, addr)
 	case scope != local && !may.public:
 		return refuse(ruleAddress, "the model's name leads to %s, which is not a local address. To allow that, set remote = true for the model", addr)
 	case pinned && pin != addr:
@@ -209,7 +223,7 @@ func (j *Judge) decideName(host string) (may permit, no *refusal) {
 		return permit{rule: cmp.Or(may.rule, "hosts")}, nil
 	}
 	if may.rule == "" {
-		return permit{}, refuse(ruleDefault, "no rule allows it").wanting(target{host, httpPort}.authority(false))
+		return permit{}, cmp.Or(j.refuseLeftOut(target{host: host}), refuse(ruleDefault, "no rule allows it").wanting(target{host, httpPort}.authority(false)))
 	}
 	return may, j.checkLookup(target{host: host}, may)
 }

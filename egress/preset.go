@@ -21,6 +21,8 @@ type preset struct {
 	asksForService bool
 	// strays is set when a registry's downloads lie outside its URL's path.
 	strays bool
+	// redirects is set when the main registry may send a download on to a storage host.
+	redirects bool
 }
 
 func presetName(text string) (string, bool) {
@@ -30,7 +32,7 @@ func presetName(text string) (string, bool) {
 func findPreset(name string) (preset, error) {
 	switch name {
 	case "go":
-		return preset{ask: goTool().registries, follow: followGo, asksForService: true}, nil
+		return preset{ask: goTool().registries, follow: followGo, asksForService: true, redirects: true}, nil
 	case "npm":
 		return preset{ask: npmTool().registries, follow: followNpm}, nil
 	case "pip":
@@ -60,6 +62,7 @@ func (p preset) registries(ctx context.Context, cfg Config) (registries, error) 
 // An expansion is the person's lists with presets and services spelt out, and what makes tools inside follow them.
 type expansion struct {
 	allow, deny []rule
+	leftOut     []rule   // the remote forms of services that the mode leaves with none
 	remote      []string // the text of rules that count as remote at any address
 	env         []string
 	files       map[string]string // by path inside
@@ -119,6 +122,9 @@ func expandEntry(ctx context.Context, cfg Config, entry string) ([]rule, registr
 		return nil, found, fmt.Errorf("preset:%s: %w; or list the registry's host in place of the preset", name, err)
 	}
 	rules, err := rulesOf("preset:"+name, p.ask != nil, slices.Concat(found.Main, found.Others))
+	for i := range rules {
+		rules[i].redirects = p.redirects && i < len(found.Main)
+	}
 	return rules, found, err
 }
 

@@ -41,7 +41,9 @@ func (e *expansion) addService(ctx context.Context, cfg Config, name string) err
 		}
 	}
 	if leftOut {
-		return nil
+		rules, err := rulesOf(owner, false, []string{to.String()})
+		e.leftOut = append(e.leftOut, rules...)
+		return err
 	}
 	if form == config.Remote {
 		e.remote = append(e.remote, owner)
@@ -61,6 +63,9 @@ func (e *expansion) addService(ctx context.Context, cfg Config, name string) err
 		texts = append(texts, method+" "+place)
 	}
 	rules, err := rulesOf(owner, true, texts)
+	for i := range rules {
+		rules[i].localOnly, rules[i].redirects = form == config.Local, form == config.Remote && manager.redirects
+	}
 	e.allow, e.env = append(e.allow, rules...), append(e.env, service.VariableFor(name)+"="+chosen)
 	return err
 }
@@ -85,7 +90,17 @@ func (e *expansion) addManager(ctx context.Context, cfg Config, name string, man
 	return err
 }
 
-// checkLocal looks nothing up.
+// refuseLeftOut explains a refusal of to, which has no port in a look-up, when a service would have granted it.
+func (j *Judge) refuseLeftOut(to target) *refusal {
+	for _, r := range j.leftOut {
+		if r.hosts.matches(to) || to.port == 0 && r.hosts.covers(to.host) {
+			return refuse(ruleOffline, "the mode is offline, and %s has no local form, so it is left out. To use it, give it one in sbx.toml, or set mode to mixed", r.text)
+		}
+	}
+	return nil
+}
+
+// checkLocal looks nothing up. The proxy holds a name to local addresses when it dials.
 func checkLocal(cfg Config, to target) error {
 	names, err := newResolver(cfg.Network.Hosts)
 	if err != nil {

@@ -1,8 +1,10 @@
 package runner
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -120,4 +122,13 @@ func asHidden(confidential ...string) (patterns []string) {
 // mayInherit reports whether earlier never had what r is made without.
 func (r *Run) mayInherit(earlier *Run) bool {
 	return !slices.ContainsFunc(r.Withheld, func(pattern string) bool { return !slices.Contains(earlier.Withheld, pattern) })
+}
+
+// cacheDir holds the role's caches. Only runs that are made without the same paths share them.
+func (r *Run) cacheDir(of role) string {
+	name := string(of)
+	if len(r.Withheld) > 0 {
+		name += fmt.Sprintf("-%.12x", sha256.Sum256([]byte(strings.Join(r.Withheld, "\n"))))
+	}
+	return filepath.Join(r.Project.Cache, "projects", r.Project.key, name)
 }

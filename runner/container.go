@@ -101,7 +101,7 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 	if r == gate {
 		work, home = s.gateFolder, "" // so that nothing an earlier check left there bears on this one
 	}
-	cache := filepath.Join(s.Project.Cache, "projects", s.Project.key, string(r))
+	cache := s.cacheDir(r)
 	plan := sandbox.Plan{Dir: project, Limits: withDefaults(s.settings.Resources), Mounts: []sandbox.Mount{
 		{Source: home, Target: sandbox.AgentHome, Writable: true},
 		{Source: cache + "/cache", Target: sandbox.AgentHome + "/.cache", Writable: true},
@@ -144,13 +144,19 @@ func (s *supervisor) coverPersonsFiles(plan *sandbox.Plan) error {
 	if err != nil {
 		return err
 	}
-	if shown == "" {
+	if shown == "" || len(s.Withheld) > 0 { // other runs' outputs may quote what is withheld
 		shown = s.path("empty")
 		if err := os.MkdirAll(shown, 0o700); err != nil {
 			return err
 		}
 	}
 	plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: shown, Target: inside(window.Folder)})
+	if len(s.Withheld) > 0 && s.window != nil {
+		if err := errors.Join(s.window.Ensure(), os.MkdirAll(filepath.Join(shown, s.Name), 0o700)); err != nil {
+			return err
+		}
+		plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: inside(s.window.Path), Target: inside(s.window.Path)})
+	}
 	for _, mask := range s.workspace.Masks() {
 		if mask.Source == "" {
 			plan.Masked = append(plan.Masked, inside(mask.Path))

@@ -27,6 +27,9 @@ const (
 	GitPush         Form = "git-push"         // the GET that begins one
 	WebSocket       Form = "websocket"
 	WithBody        Form = "with-body" // a GET, HEAD or OPTIONS that has one
+
+	Redirected        Form = "redirected"         // a download that a remote module proxy sent on to there
+	RedirectedLocally Form = "redirected-locally" // the same, by a local one
 )
 
 // A Request is the proxy's judgement of one request, with all that the policy looked at.
@@ -65,7 +68,8 @@ type Policy struct {
 	Mode     string                `json:"mode"`
 	Allow    []Rule                `json:"allow,omitempty"`
 	Deny     []Rule                `json:"deny,omitempty"`
-	Hosts    map[string]netip.Addr `json:"hosts,omitempty"` // the pins
+	LeftOut  []Rule                `json:"left_out,omitempty"` // services that have no form in this mode
+	Hosts    map[string]netip.Addr `json:"hosts,omitempty"`    // the pins
 	Models   []Model               `json:"models,omitempty"`
 	Secrets  []Secret              `json:"secrets,omitempty"`
 	KeepSent int64                 `json:"keep_sent_seconds,omitempty"`
@@ -73,9 +77,11 @@ type Policy struct {
 
 // A Rule is one entry of a Policy.
 type Rule struct {
-	Rule    string `json:"rule"`
-	From    string `json:"from,omitempty"`    // the preset or service that it comes from
-	Private bool   `json:"private,omitempty"` // its name may lead to a private address
+	Rule      string `json:"rule"`
+	From      string `json:"from,omitempty"`       // the preset or service that it comes from
+	Private   bool   `json:"private,omitempty"`    // its name may lead to a private address
+	LocalOnly bool   `json:"local_only,omitempty"` // and to no other kind
+	Redirects bool   `json:"redirects,omitempty"`  // it is a module proxy, whose downloads may be sent on
 }
 
 // A Model is one that a Policy lets the agent call.
