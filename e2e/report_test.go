@@ -137,6 +137,8 @@ func TestMistakesGetACauseAndANextStep(t *testing.T) {
 		"-C absent status":                "is not a folder",
 		"stats":                           "status",
 		"status work":                     "--name work",
+		"stop work":                       "--name work",
+		"--json status":                   "no run yet",
 	} {
 		w.Run(strings.Fields(line)...).Exits(1).Says(advice)
 	}

@@ -68,6 +68,9 @@ func (a *app) commands() *cobra.Command {
 		return fmt.Errorf("%w\nSee `%s --help`.", err, cmd.CommandPath()) //nolint:revive,staticcheck // whole sentences for the person
 	})
 	root.PersistentFlags().StringVarP(&a.dir, "directory", "C", ".", "the project's folder")
+	// Unless it knows that --json takes no value, cobra reads `sbx --json status` as --json=status.
+	a.addJSON(root)
+	root.Flags().Lookup("json").Hidden = true
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
@@ -95,15 +98,17 @@ func (a *app) addJSON(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
 }
 
+func noRunArgument(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("`%s` takes no argument: to pick a run, write --name %s", cmd.CommandPath(), render.Shell(args[0]))
+	}
+	return nil
+}
+
 // onRun completes a command that reports on one run.
 func (a *app) onRun(cmd *cobra.Command, do func(ctx context.Context, r *runner.Run, args []string) error) *cobra.Command {
 	if cmd.Args == nil {
-		cmd.Args = func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return fmt.Errorf("`%s` takes no argument: to pick a run, write --name %s", cmd.CommandPath(), render.Shell(args[0]))
-			}
-			return nil
-		}
+		cmd.Args = noRunArgument
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		project, err := runner.OpenProject(a.dir)

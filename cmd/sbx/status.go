@@ -38,7 +38,9 @@ func (a *app) statusCommand() *cobra.Command {
 			{"workspace", status.Workspace}, {"record", status.Record},
 		} {
 			if row[1] != "" {
-				fmt.Printf("%-10s %s\n", row[0], strings.ReplaceAll(render.Text(row[1]), "\n", "\n           "))
+				if _, err := fmt.Printf("%-10s %s\n", row[0], strings.ReplaceAll(render.Text(row[1]), "\n", "\n           ")); err != nil {
+					return err
+				}
 			}
 		}
 		return err
@@ -53,13 +55,9 @@ func (a *app) lsCommand() *cobra.Command {
 		Example: "  sbx ls --all",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			project, err := runner.OpenProject(a.dir)
+			list, err := a.runLister(all)
 			if err != nil {
 				return err
-			}
-			list := project.Runs
-			if all {
-				list = project.AllRuns
 			}
 			runs, unread := list()
 			statuses := []runner.Status{}
@@ -78,6 +76,16 @@ func (a *app) lsCommand() *cobra.Command {
 	a.addJSON(cmd)
 	cmd.Flags().BoolVar(&all, "all", false, "list the runs of every project")
 	return cmd
+}
+
+// runLister needs no project for all runs, so that works from a folder that has been deleted.
+func (a *app) runLister(all bool) (func() ([]*runner.Run, error), error) {
+	if all {
+		folders, err := runner.FindFolders()
+		return folders.AllRuns, err
+	}
+	project, err := runner.OpenProject(a.dir)
+	return project.Runs, err
 }
 
 func printRuns(statuses []runner.Status, withProject bool) error {

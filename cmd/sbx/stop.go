@@ -18,15 +18,19 @@ func (a *app) stopCommand() *cobra.Command {
 		Use:     "stop",
 		Short:   "End a run from outside, even when its supervisor hangs",
 		Example: "  sbx stop\n  sbx stop --all",
-		Args:    cobra.NoArgs,
+		Args:    noRunArgument,
 		RunE: func(*cobra.Command, []string) error {
+			if all {
+				folders, err := runner.FindFolders()
+				if err != nil {
+					return err
+				}
+				runs, unread := folders.AllRunsToStop()
+				return errors.Join(a.stop(runs), unread)
+			}
 			project, err := runner.OpenProject(a.dir)
 			if err != nil {
 				return err
-			}
-			if all {
-				runs, unread := project.AllRunsToStop()
-				return errors.Join(a.stop(runs), unread)
 			}
 			runs, err := project.RunsToStop(a.name)
 			if err != nil {
