@@ -56,6 +56,9 @@ func (p *Project) Command(ctx context.Context, job CommandJob, console Console) 
 	if window.StopRequested(p.Path) {
 		return done, errStopFile
 	}
+	if r.Harness {
+		console.Say("run " + r.Name + " works in place, so this acts on your own files; --name with a new name makes a private copy")
+	}
 	for {
 		s, err := r.supervise(ctx, console)
 		if err == nil {
@@ -66,7 +69,7 @@ func (p *Project) Command(ctx context.Context, job CommandJob, console Console) 
 		} else if !errors.Is(err, errBusy) {
 			return done, err
 		}
-		conn, err := r.ask(command.Service, 10*time.Second)
+		conn, err := r.ask(ctx, command.Service, 10*time.Second)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			return done, fmt.Errorf("the supervisor of run %s does not answer: end it with `sbx stop --name %[1]s`", r.Name)
 		} else if err == nil {
@@ -113,10 +116,10 @@ func (s *supervisor) hostCommand(job CommandJob, done *CommandResult) error {
 	done.Exit, done.Interrupted = exit, err != nil
 	// With no guest, the container ends first, so that one snapshot holds everything.
 	alone := s.guests.dismissIfNone()
-	if alone {
-		s.saved = s.endContainer(agent) == nil
-	}
-	if err := cmp.Or(s.finishCommand(step, job.Command, exit, err), err); err != nil {
+	ended := alone && s.endContainer(agent) == nil
+	unsaved := s.finishCommand(step, job.Command, exit, err)
+	s.saved = ended && unsaved == nil
+	if err := cmp.Or(unsaved, err); err != nil {
 		return err
 	}
 	if !alone {
@@ -130,7 +133,7 @@ func (s *supervisor) hostCommand(job CommandJob, done *CommandResult) error {
 	if done.Judged = judged && exit.Status == 0; done.Judged {
 		return s.judgeCommand()
 	}
-	if s.Task != "" && (s.previous.State != Done || !s.changed) {
+	if s.Task != "" && (s.previous.State != Done || !s.hasNewWork()) {
 		return &s.previous // it still says why the task ended
 	}
 	return &Ending{State: Idle, Reason: "the last command ended (" + exit.String() + "); nothing has verified its work"}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -60,7 +61,7 @@ func (s *supervisor) listen() error {
 }
 
 // ask returns once the supervisor has heard. On a timeout the error is os.ErrDeadlineExceeded.
-func (r *Run) ask(service string, patience time.Duration) (*frame.Conn, error) {
+func (r *Run) ask(ctx context.Context, service string, patience time.Duration) (*frame.Conn, error) {
 	var socket *net.UnixConn
 	err := r.withSocketPath(func(address *net.UnixAddr) (err error) {
 		socket, err = net.DialUnix("unix", nil, address)
@@ -69,6 +70,7 @@ func (r *Run) ask(service string, patience time.Duration) (*frame.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	conn, err := frame.Open(socket, service)
 	if err != nil {
 		return nil, err

@@ -42,6 +42,9 @@ func endingOf(err error) Ending {
 	return Ending{State: Failed, Reason: err.Error()}
 }
 
+// unverifiedSince is said of a run that is done, and whose workspace has changed since.
+const unverifiedSince = "nothing has verified what changed after that, which `sbx diff` and `sbx apply` include"
+
 // Stop is the cause with which a caller cancels a run's context to stop it cleanly.
 func Stop(reason string) error { return &Ending{State: Stopped, Reason: reason} }
 

@@ -169,6 +169,7 @@ func (s *supervisor) conclude(step int, summary string) (verdict, error) {
 		handover.Trailers = append(handover.Trailers, "Unverified: "+render.Line("the changes to "+render.Some(v.reverted), 500))
 		s.note("the check ran without the changes to these protected files, so look at them yourself: %s", render.Some(v.reverted))
 	}
+	s.baseline = ""
 	return v, s.handBack(handover)
 }
 

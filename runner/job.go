@@ -96,8 +96,8 @@ func (r *Run) finishedResult(ctx context.Context, console Console) (*Result, err
 	status, err := r.Status()
 	console.Say("run " + r.Name + " has finished its task, so there is nothing to resume")
 	ending := status.Ending
-	if ending.State != Done {
-		ending = Ending{State: Done, Reason: "nothing has verified what commands did after that", Branch: ending.Branch}
+	if ending.State != Done && ending.State != GateFailed {
+		ending = Ending{State: Done, Reason: "its task was finished; " + unverifiedSince}
 	}
 	return &Result{Ending: ending, Name: r.Name, Step: status.Step, Spent: status.Spent, Changed: r.holdsWork(ctx), InPlace: r.Harness}, err
 }

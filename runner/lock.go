@@ -93,7 +93,4 @@ func (r *Run) presence() (last presence) {
 }
 
 // stopRequested reports whether `sbx stop` was called on the present or last supervisor.
-func (r *Run) stopRequested() bool {
-	_, err := os.Lstat(r.path(stopRequestFile))
-	return err == nil
-}
+func (r *Run) stopRequested() bool { return r.has(stopRequestFile) }

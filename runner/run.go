@@ -32,6 +32,7 @@ const (
 	progressFile = "progress.json"
 	recordFile   = "record.jsonl"
 	outputFile   = "output.txt" // what a detached supervisor prints
+	unsavedFile  = "unsaved"    // is there when the last supervisor could not save the work or write its branch
 	spareWindow  = "window"
 )
 
@@ -89,6 +90,15 @@ func (r *Run) load() error {
 	if err := readJSON(r.path(manifestFile), &r.manifest); err != nil {
 		return err
 	}
+	return r.checkFormat()
+}
+
+func (r *Run) has(file string) bool {
+	_, err := os.Lstat(r.path(file))
+	return err == nil
+}
+
+func (r *Run) checkFormat() error {
 	if r.Format > runFormat {
 		return fmt.Errorf("run %s has format %d, which is newer than this sbx reads (%d): upgrade sbx", r.Name, r.Format, runFormat)
 	}

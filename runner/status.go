@@ -33,7 +33,7 @@ type Status struct {
 // Status needs nothing from the supervisor. When the ledger cannot be read, the rest is still filled in.
 func (r *Run) Status() (Status, error) {
 	held, err := r.Supervised() // before the record, which is complete once the lock is free
-	if err != nil {
+	if err := errors.Join(err, r.checkFormat()); err != nil {
 		return Status{}, err
 	}
 	last, err := record.Last(r.RecordPath())

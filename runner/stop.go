@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -92,7 +93,7 @@ func (p presence) killContainers() (err error) {
 
 func (r *Run) answersStop(running presence) bool {
 	const patience = 2 * time.Second
-	conn, err := r.ask(stopService, patience)
+	conn, err := r.ask(context.Background(), stopService, patience)
 	if err == nil {
 		return conn.Close() == nil
 	}

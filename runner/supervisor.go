@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,9 +61,9 @@ type supervisor struct {
 
 	workMu     sync.Mutex // held while the workspace is saved, judged or handed back
 	workspace  *checkpoint.Workspace
-	unhanded   bool // the workspace has changed since the branch was written
-	changed    bool // by this supervisor
-	saved      bool // nothing has been able to write since the last snapshot
+	unhanded   bool   // the workspace has changed since the branch was written
+	baseline   string // the snapshot before the first change since this supervisor began, or last let the work pass
+	saved      bool   // nothing has been able to write since the last snapshot
 	handed     checkpoint.Handed
 	gateFolder string
 
@@ -110,6 +111,7 @@ func (s *supervisor) takeOver() (err error) {
 	if err := old.killContainers(); err != nil {
 		return err
 	}
+	s.unhanded = s.has(unsavedFile)
 	if last.Seq > 0 && last.End == nil {
 		s.unhanded = true
 		if err := s.recordEnding(s.previous); err != nil {
@@ -254,10 +256,11 @@ func (s *supervisor) leave(cause error) (Result, error) {
 	s.halt(cause)
 	err := s.unseal()
 	s.guests.dismiss()
+	finished := cmp.Or(s.handed.Branch, s.previous.Branch)
 	if s.workspace != nil && !s.fresh {
 		err = errors.Join(err, s.saveRest())
 	}
-	result := Result{Ending: endingOf(cause), Name: s.Name, Step: s.currentStep(), Changed: s.changed, InPlace: s.Harness}
+	result := Result{Ending: endingOf(cause), Name: s.Name, Step: s.currentStep(), Changed: s.hasNewWork(), InPlace: s.Harness}
 	if isFault(cause) {
 		err = errors.Join(cause, err)
 	}
@@ -266,6 +269,9 @@ func (s *supervisor) leave(cause error) (Result, error) {
 	}
 	if result.Branch = s.previous.Branch; s.handed.Branch != "" {
 		result.Branch = s.handed.Branch
+	}
+	if result.State == Done && result.Changed { // a command wrote while the check ran
+		result.Reason, result.Verified, result.Branch = result.Reason+"; "+unverifiedSince, "", finished
 	}
 	if s.looping {
 		result.Spent = s.spent()

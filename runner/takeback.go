@@ -33,14 +33,17 @@ func (r *Run) maintain(ctx context.Context, console Console, use func(*superviso
 }
 
 // Settle returns the run's checkpoints once the last snapshot holds all that the run has
-// done, unless it is still running. It waits for a stop to finish, and saves what a crash left.
-// Only that needs the settings, so a run can be looked at while they are broken.
+// done, unless it is still running. It waits for a stop to finish, and saves what a crash or a full
+// disk left. Only that needs the settings, so a run can be looked at while they are broken.
 func (r *Run) Settle(ctx context.Context, console Console) (checkpoint.Options, error) {
 	last, err := record.Last(r.RecordPath())
-	if err == nil && last.End == nil {
+	if err == nil && (last.End == nil || r.has(unsavedFile)) {
 		err = r.maintain(ctx, console, func(s *supervisor) (Ending, error) { return s.previous, nil })
 	}
 	if _, running := errors.AsType[*RunningError](err); running {
+		err = nil
+	} else if err != nil && r.has(unsavedFile) { // what was saved must stay within reach
+		console.Say(fmt.Sprintf("this may lack the run's last changes: %v", err))
 		err = nil
 	}
 	return r.checkpoints(), err

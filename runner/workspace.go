@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,9 +28,7 @@ func (s *supervisor) openWorkspace() (err error) {
 			return err
 		}
 	}
-	if earlier, err := s.Project.latest(); err == nil && earlier.Name != s.Name {
-		options.HomeFrom = earlier.checkpoints().Dir
-	}
+	options.HomeFrom = s.Project.newestCheckpoints()
 	if err := errors.Join(s.save(), s.makeLatest()); err != nil {
 		return err
 	}
@@ -44,6 +43,19 @@ func (s *supervisor) openWorkspace() (err error) {
 		s.say("left out, as ignored or hidden: %s", render.Some(imported.LeftOut))
 	}
 	return s.recordSnapshot(s.workspace.Last())
+}
+
+// newestCheckpoints returns the folder of the newest run that has a snapshot, or "". One
+// that is importing the project, or was killed at it, has none.
+func (p *Project) newestCheckpoints() string {
+	runs, _ := p.Runs() // one that cannot be read must not keep a new one from starting
+	for _, r := range slices.Backward(runs) {
+		dir := r.checkpoints().Dir
+		if _, err := checkpoint.List(dir); !errors.Is(err, fs.ErrNotExist) {
+			return dir
+		}
+	}
+	return ""
 }
 
 // begin fills in the manifest of a new run.
@@ -131,9 +143,22 @@ func (s *supervisor) snapshot(step int, message string) error {
 		return nil
 	}
 	if saved.Commit != before.Commit {
-		s.unhanded, s.changed = true, true
+		s.unhanded, s.baseline = true, cmp.Or(s.baseline, before.ID)
 	}
 	return s.recordSnapshot(saved)
+}
+
+// hasNewWork reports whether a diff from the baseline shows anything. A shell's history
+// in the home, or the index that `git status` refreshes, makes a snapshot and is no work.
+func (s *supervisor) hasNewWork() bool {
+	s.workMu.Lock()
+	defer s.workMu.Unlock()
+	if s.baseline == "" {
+		return false
+	}
+	request := checkpoint.DiffRequest{From: s.baseline, To: s.workspace.Last().ID}
+	changes, err := checkpoint.Changes(context.WithoutCancel(s.ctx), s.checkpoints(), request)
+	return err != nil || len(changes) > 0
 }
 
 func (s *supervisor) recordSnapshot(saved checkpoint.Snapshot) error {
@@ -158,9 +183,17 @@ func (s *supervisor) handBack(handover checkpoint.Handover) error {
 }
 
 // saveRest saves what was written since the last step, and hands back unfinished work.
-func (s *supervisor) saveRest() error {
+// If it fails, it leaves a mark for the next supervisor to try again.
+func (s *supervisor) saveRest() (err error) {
 	s.workMu.Lock()
 	defer s.workMu.Unlock()
+	defer func() {
+		if err != nil {
+			_ = os.WriteFile(s.path(unsavedFile), nil, 0o600) // empty, so that it fits on a full disk
+		} else {
+			_ = os.Remove(s.path(unsavedFile)) // a stale one only costs another try
+		}
+	}()
 	if !s.saved {
 		if err := s.snapshot(s.currentStep(), "Save what was left at the end"); err != nil {
 			return err
