@@ -190,3 +190,20 @@ func TestRunGoesToTheShell(t *testing.T) {
 		t.Errorf("got %+v", outcome)
 	}
 }
+
+func TestWriteKeepsAFilesLineEndings(t *testing.T) {
+	b := newBench(t)
+	for old, want := range map[string]string{"a\r\nb\r\n": "c\r\nd\r\n", "a\r\nb\n": "c\nd\n", "": "c\nd\n"} {
+		b.put("f", old)
+		b.does(step.Action{Tool: step.Write, Path: "f", Content: "c\nd\n"}, "wrote", "")
+		b.holds("f", want)
+	}
+}
+
+func TestSearchReadsABackspaceAsAWordsEdge(t *testing.T) {
+	b := newBench(t)
+	b.put("f", "adder\nadd(1)\n")
+	action, err := parseReply(step.Reply{Text: `{"tool":"search","pattern":"\badd\b"}`})
+	must(t, err)
+	b.does(action, "matching lines: 1", "f:2: add(1)\n")
+}

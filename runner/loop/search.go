@@ -25,7 +25,8 @@ func (p project) search(ctx context.Context, top, pattern string, out *page) (st
 	s := search{project: p, out: out}
 	var notes []string
 	var err error
-	if s.pattern, err = regexp.Compile(pattern); err != nil {
+	// Models write \b for a word's edge, which JSON reads as a backspace.
+	if s.pattern, err = regexp.Compile(strings.ReplaceAll(pattern, "\b", `\b`)); err != nil {
 		notes = append(notes, "the pattern is not a regular expression, so it was taken as plain text")
 		if s.pattern, err = regexp.Compile(regexp.QuoteMeta(pattern)); err != nil {
 			return "", err

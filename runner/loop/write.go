@@ -26,30 +26,47 @@ func (p project) write(name string, action step.Action) (string, error) {
 	if err := p.root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("wrote %d bytes", len(action.Content)), p.replace(name, action.Content)
+	content := action.Content
+	if old, err := p.text(name); err == nil && allCRLF(old) { // replace reports what is wrong with the name
+		content = withCRLF(content)
+	}
+	return fmt.Sprintf("wrote %d bytes", len(content)), p.replace(name, content)
 }
 
-func (p project) edit(name string, action step.Action) (string, error) {
-	if err := p.checkWritable(name); err != nil {
-		return "", err
-	}
+// A model sees no carriage returns, and so writes none.
+func withCRLF(text string) string {
+	return strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n").Replace(text)
+}
+
+func allCRLF(text string) bool {
+	crlf := strings.Count(text, "\r\n")
+	return crlf > 0 && crlf == strings.Count(text, "\n")
+}
+
+func (p project) text(name string) (string, error) {
 	file, _, err := p.open(name)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxEdited+1))
-	if err != nil {
-		return "", err
-	}
 	if len(data) > maxEdited {
 		return "", fmt.Errorf("it is larger than %d MiB\nChange it with a command", maxEdited>>20)
 	}
-	text, before, after := string(data), action.Old, action.New
-	// A model sees no carriage returns, and so writes none.
-	if crlf := strings.Count(text, "\r\n"); crlf > 0 && (crlf == strings.Count(text, "\n") || !strings.Contains(text, before)) {
-		toCRLF := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
-		before, after = toCRLF.Replace(before), toCRLF.Replace(after)
+	return string(data), err
+}
+
+func (p project) edit(name string, action step.Action) (string, error) {
+	if err := p.checkWritable(name); err != nil {
+		return "", err
+	}
+	text, err := p.text(name)
+	if err != nil {
+		return "", err
+	}
+	before, after := action.Old, action.New
+	if allCRLF(text) || strings.Contains(text, "\r\n") && !strings.Contains(text, before) {
+		before, after = withCRLF(before), withCRLF(after)
 	}
 	at := strings.Index(text, before)
 	switch {
