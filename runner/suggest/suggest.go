@@ -3,6 +3,7 @@
 package suggest
 
 import (
+	"cmp"
 	"encoding/json"
 	"io/fs"
 	"os"
@@ -118,10 +119,12 @@ func (f folder) node() (string, bool) {
 
 func (f folder) python() (string, bool) {
 	manifests := append(f.glob("requirements*.txt"), "pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile")
-	tests := slices.Concat(f.glob("test*.py"), f.glob("*_test.py"),
-		f.glob("tests/test*.py"), f.glob("tests/*_test.py"), f.glob("tests/*/test*.py"), f.glob("test/test*.py"))
+	var tests []string
+	for _, dir := range []string{"", "tests/", "tests/*/", "tests/*/*/", "test/", "test/*/"} {
+		tests = slices.Concat(tests, f.glob(dir+"test*.py"), f.glob(dir+"*_test.py"))
+	}
 	usesPytest := f.has("pytest.ini", "conftest.py", "tests/conftest.py") || f.mentions("pytest", manifests...)
-	if len(tests) == 0 && !usesPytest {
+	if len(tests) == 0 && !usesPytest && !f.mentions("django", "manage.py") {
 		return "", f.has(manifests...)
 	}
 	python := "python3"
@@ -132,19 +135,50 @@ func (f folder) python() (string, bool) {
 			break
 		}
 	}
-	// unittest finds only TestCase classes in files named test*.py, and passes over the rest in silence.
-	sample := tests[:min(len(tests), 20)]
-	if usesPytest || f.mentions("pytest", sample...) || !f.mentions("TestCase", sample...) {
-		return python + " -m pytest", true
+	check := ""
+	switch {
+	case usesPytest:
+	case f.mentions("django", "manage.py"): // its tests need the settings and a database
+		check = python + " manage.py test"
+	default:
+		check = f.unittest(python, tests)
 	}
-	check := python + " -m unittest discover"
-	if !strings.HasPrefix(filepath.Base(tests[0]), "test") {
-		check += " -p '*_test.py'"
+	return cmp.Or(check, python+" -m pytest"), true
+}
+
+// unittest returns "" if it would pass over some of the tests. It does that in silence, as it
+// finds only TestCase classes, in files of one pattern, and enters only folders that are packages.
+func (f folder) unittest(python string, tests []string) string {
+	var checks []string
+	for _, test := range tests {
+		text := f.text(test)
+		if strings.Contains(text, "pytest") || strings.Contains("\n"+text, "\ndef test_") {
+			return ""
+		}
+		check := python + " -m unittest discover"
+		if !strings.HasPrefix(filepath.Base(test), "test") {
+			check += " -p '*_test.py'"
+		}
+		top, _, nested := strings.Cut(test, "/")
+		for dir := filepath.Dir(test); nested && dir != top; dir = filepath.Dir(dir) {
+			if !f.isPackage(dir) {
+				return ""
+			}
+		}
+		if nested && !f.isPackage(top) {
+			check += " -s " + top
+		}
+		// A run that finds no test fails, so a helper such as testutil.py must not start one.
+		if !slices.Contains(checks, check) && strings.Contains(text, "TestCase") {
+			checks = append(checks, check)
+		}
 	}
-	if dir, _, nested := strings.Cut(tests[0], "/"); nested && !f.has(dir+"/__init__.py") {
-		check += " -s " + dir
-	}
-	return check, true
+	return strings.Join(checks, " && ")
+}
+
+func (f folder) isPackage(dir string) bool {
+	_, err := os.Stat(filepath.Join(string(f), dir, "__init__.py"))
+	return err == nil
 }
 
 func (f folder) makeTarget() string {

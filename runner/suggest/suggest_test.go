@@ -31,6 +31,12 @@ func TestFor(t *testing.T) {
 		{files{"test_a.py": "from unittest import mock\ndef test_a(): pass"}, "python3 -m pytest", "pip"},
 		{files{"test_a.py": cases + "class A(unittest.TestCase)"}, "python3 -m unittest discover", "pip"},
 		{files{"tests/a_test.py": cases + "class A(unittest.TestCase)"}, "python3 -m unittest discover -p '*_test.py' -s tests", "pip"},
+		{files{"tests/unit/test_a.py": "TestCase"}, "python3 -m pytest", "pip"},
+		{files{"tests/unit/test_a.py": "TestCase", "tests/unit/__init__.py": ""}, "python3 -m unittest discover -s tests", "pip"},
+		{files{"test_a.py": "TestCase", "tests/test_b.py": "TestCase"}, "python3 -m unittest discover && python3 -m unittest discover -s tests", "pip"},
+		{files{"testutil.py": "", "tests/test_b.py": "TestCase"}, "python3 -m unittest discover -s tests", "pip"},
+		{files{"test_a.py": "TestCase", "test_b.py": "def test_b(): pass"}, "python3 -m pytest", "pip"},
+		{files{"manage.py": "import django", "tests/test_a.py": "TestCase"}, "python3 manage.py test", "pip"},
 		{files{"go.mod": "", "Makefile": "check: lint\r\nbuild test: deps\r\n"}, "make test", "go"},
 		{files{"Makefile": ".PHONY: test\ntest := 1\n# test:\ncheck:\n\techo test: x\n"}, "make check", ""},
 	} {
