@@ -49,6 +49,11 @@ func (r *run) apply(ctx context.Context) (Applied, error) {
 	if len(m.changed) == 0 {
 		return Applied{}, nil
 	}
+	if discarded, err := r.wouldDiscard(ctx, fresh, m.changed); err != nil {
+		return Applied{}, err
+	} else if len(discarded) > 0 {
+		return Applied{}, fmt.Errorf("the run threw away changes of yours that no commit holds: %w", &ConflictError{discarded})
+	}
 	notable, err := r.notable(m)
 	if err != nil {
 		return Applied{}, err

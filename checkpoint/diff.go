@@ -21,7 +21,7 @@ func Diff(ctx context.Context, o Options, request DiffRequest, out io.Writer) er
 		style = "--stat"
 	}
 	return withRun(o, func(r *run) error {
-		_, err := r.diff(ctx, request, out, style, "--find-renames")
+		_, err := r.diff(ctx, request, out, style, "--find-renames", "--full-index")
 		return err
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/store"
 	"sbx/checkpoint/tree"
 )
 
@@ -22,6 +23,9 @@ type draft struct {
 	beneath map[string]hostgit.File // the person's edits that the work cannot do without
 	final   map[string]hostgit.File // the work, as it stands on parent
 	leftOff []string                // work that no commit of this repository can hold
+	undone  []string                // the person's uncommitted changes that the work throws away
+
+	arrivals map[store.ID]bool // the contents that the work wrote, which tell a move from a deletion
 }
 
 func (p *publisher) newDraft(w work, parent string, objects *hostgit.Objects) (_ *draft, err error) {
@@ -37,6 +41,10 @@ func (p *publisher) newDraft(w work, parent string, objects *hostgit.Objects) (_
 		if path, inProject := strings.CutPrefix(path, p.repo.Prefix); inProject {
 			d.parent[path] = file
 		}
+	}
+	d.arrivals = map[store.ID]bool{}
+	for _, c := range w.changes {
+		d.arrivals[c.New.ID] = true
 	}
 	for _, c := range w.changes {
 		if err := d.add(c); err != nil {
@@ -60,7 +68,16 @@ func (d *draft) add(c tree.Change) error {
 		return err
 	}
 	placed, clean, err := d.place(c.Path, file)
-	if err == nil && !clean {
+	undoes := false
+	if err == nil && clean {
+		undoes, err = d.undoes(c, file, placed)
+	}
+	// Where taking back one file's edit is all the work, that edit was the fault.
+	isTheFix := len(d.work.changes) == 1 && c.New.Exists()
+	if undoes && !isTheFix {
+		d.undone = append(d.undone, c.Path)
+	}
+	if err == nil && (!clean || undoes && isTheFix) {
 		d.beneath[c.Path], err = d.fileIn(d.work.from, c.Path)
 		d.parent[c.Path], placed = d.beneath[c.Path], file
 	}

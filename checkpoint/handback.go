@@ -19,6 +19,7 @@ type handed struct {
 	Tree      store.ID `json:"tree"`
 	AgentHead string   `json:"agent_head,omitempty"`
 	Done      outcome  `json:"done,omitzero"`
+	Head      string   `json:"head,omitempty"` // the person's commit that Done builds on
 
 	WIP     outcome `json:"wip,omitzero"`      // the unfinished work since then
 	Pending string  `json:"pending,omitempty"` // a commit that a branch was about to be moved to
@@ -142,7 +143,7 @@ func (h *handing) run(task work) error {
 		return nil
 	}
 	if result.Commit != "" {
-		h.next.Done = result
+		h.next.Done, h.next.Head = result, h.w.state.Lineage.Head
 	} else if result.Note != "" {
 		h.next.Done.Note = result.Note
 	}
@@ -162,21 +163,44 @@ func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string
 	if merged, err := h.w.headContains(h.p.ctx, s.Lineage.Head, done.Commit); merged || err != nil {
 		return s.Lineage.Head, task, err
 	}
-	if _, kept := branches[done.Branch]; kept {
-		if id, err := h.p.persons.Resolve(h.p.ctx, done.Commit+"^{commit}"); id != "" || err != nil {
-			return done.Commit, task, err
-		}
+	goesOn, err := h.goesOn(branches)
+	if err != nil || goesOn && s.Handed.Head == s.Lineage.Head {
+		return done.Commit, task, err
 	}
-	// The earlier tasks' branch is gone. Unless HEAD has them in another form, they go on the new one too.
 	earlier, err := h.w.workSince(s.Lineage.Start, trees{workTree: s.Handed.Tree})
 	if err != nil {
 		return "", task, err
 	}
-	if d, err := h.p.newDraft(earlier, s.Lineage.Head, h.objects); err != nil || len(d.final) == 0 {
-		return s.Lineage.Head, task, err
+	d, err := h.p.newDraft(earlier, s.Lineage.Head, h.objects)
+	if err != nil {
+		return "", task, err
 	}
-	all, err := h.w.workSince(s.Lineage.Start, s.Trees)
-	return s.Lineage.Head, all, err
+	// This task was done and checked on the person's newer commits, so the branch needs them.
+	if goesOn {
+		merge := hostgit.Commit{Message: commitMessage("Merge your newer commits with the earlier work", ""), Files: d.final, Merges: done.Commit}
+		parent, err := d.write(s.Lineage.Head, []hostgit.Commit{merge}, Handover{})
+		return parent, task, err
+	}
+	// Unless HEAD has the earlier tasks in another form, they go on the new branch too.
+	if len(d.final) > 0 {
+		task, err = h.w.workSince(s.Lineage.Start, s.Trees)
+	}
+	return s.Lineage.Head, task, err
+}
+
+// goesOn reports whether the earlier tasks' branch is still there, on history that the person still has.
+func (h *handing) goesOn(branches map[string]hostgit.Branch) (bool, error) {
+	s := h.w.state
+	if _, kept := branches[s.Handed.Done.Branch]; !kept {
+		return false, nil
+	}
+	if id, err := h.p.persons.Resolve(h.p.ctx, s.Handed.Done.Commit+"^{commit}"); id == "" {
+		return false, err
+	}
+	if s.Handed.Head == "" || s.Handed.Head == s.Lineage.Head {
+		return true, nil
+	}
+	return h.w.headContains(h.p.ctx, s.Lineage.Head, s.Handed.Head)
 }
 
 func (h *handing) commit(parent string, task work) (result outcome, err error) {
@@ -194,6 +218,16 @@ func (h *handing) commit(parent string, task work) (result outcome, err error) {
 	}
 	if len(d.leftOff) > 0 {
 		result.note("Changes to %s are in a nested repository or need a git filter, so no branch has them; `sbx apply` brings them.", listed(d.leftOff))
+	}
+	if len(d.undone) > 0 {
+		result.note("The run threw away its copy of your uncommitted changes to %s. Yours are untouched, and `sbx apply` will not discard them.", listed(d.undone))
+	}
+	if err != nil || !h.handover.Finished {
+		return result, err
+	}
+	ignored, err := task.ignored()
+	if len(ignored) > 0 {
+		result.note("The run also wrote %s, which git ignores: a check saw that, but neither the branch nor `sbx apply` has it.", listed(ignored))
 	}
 	return result, err
 }

@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"testing"
 
 	"sbx/checkpoint"
@@ -118,4 +119,75 @@ func TestFilesGoOnTheBranchAsGitWouldAddThem(t *testing.T) {
 	f.says(f.person("git diff --name-only main sbx/job; git cat-file -s sbx/job:old.txt; git cat-file -s sbx/job:new.txt"), "big.bin new.txt old.txt 3 2")
 	f.says(f.person("git cat-file blob sbx/job:big.bin; cat .git/lfs/objects/"+id[:2]+"/"+id[2:4]+"/"+id),
 		"version https://git-lfs.github.com/spec/v1 oid sha256:"+id+" size 5 large")
+}
+
+func TestByProductsAreNoWork(t *testing.T) {
+	const products = `put __pycache__/a.pyc $0; put target/CACHEDIR.TAG x; put target/debug/app $0; put node_modules/.package-lock.json x
+		put node_modules/p/i.js $0; put env/pyvenv.cfg x; put env/lib/p.py $0; put p.egg-info/PKG-INFO $0`
+	for _, commit := range []string{"", "git add -A; git commit -qm one"} {
+		f := repo(t, lines+"put kept/CACHEDIR.TAG x")
+		f.create()
+		f.do(strings.ReplaceAll(products, "$0", "work") + "; put kept/new x; put env/mine.py x; put fixture/node_modules/p x;" + commit)
+		f.equal(f.handBack(true).Note, "")
+		const work = "env/mine.py fixture/node_modules/p kept/new"
+		f.says(f.person("git log --format= --name-only main..sbx/job"), work)
+		f.person(strings.ReplaceAll(products, "$0", "mine"))
+		f.equal(words(f.sync().Conflicts), "")
+		f.equal(words(f.apply().Files), work)
+	}
+}
+
+func TestIgnoredWorkIsNamed(t *testing.T) {
+	f := repo(t, `put .gitignore 'data/\n*.cfg\n__pycache__\nvendor\n.venv\n'`)
+	f.create()
+	f.do("put a x; put data/1/a x; put data/b x; put d/x.cfg x; put d/__pycache__/a x; put vendor/a x; put .venv/pyvenv.cfg x")
+	f.contains(f.handBack(true).Note, "wrote d/x.cfg, data/, which git ignores")
+}
+
+func TestApplyKeepsWhatTheAgentThrewAway(t *testing.T) {
+	f := repo(t, lines)
+	f.person("sed -i s/5/mine/ a; put b mine; put .env secret")
+	f.create()
+	f.do("git reset -q --hard; git clean -fq; sed -i s/1/work/ a")
+	f.contains(f.handBack(true).Note, "changes to .env, a, b")
+	f.says(f.person("git log --format= --name-only main..sbx/job"), "a")
+	f.equal(f.applyConflicts(), ".env a b")
+	f.person("git stash -qu")
+	f.equal(words(f.apply().Files), "a")
+}
+
+func TestMovesAndTheRunsOwnWorkAreNotThrownAway(t *testing.T) {
+	f := repo(t, lines)
+	f.person("put draft mine")
+	f.create()
+	f.do("mv draft final; put b work; put c work")
+	f.apply()
+	f.sync()
+	f.do("git checkout -q b; rm c")
+	f.equal(words(f.apply().Files), "b c")
+}
+
+func TestTakingBackOneEditIsWork(t *testing.T) {
+	f := repo(t, lines)
+	f.person("put b bug")
+	f.create()
+	f.do("put b x")
+	f.equal(f.handBack(true).Branch, "sbx/job")
+	f.apply()
+	f.says(f.person("git show sbx/job^:b; echo; cat b"), "bug x")
+}
+
+func TestLaterTaskStandsOnThePersonsNewerCommits(t *testing.T) {
+	for commit, kept := range map[string]string{"-m mine": "1", "--amend -m mine": "0"} {
+		f := repo(t, lines)
+		f.create()
+		f.do("sed -i s/1/one/ a")
+		first := f.handBack(true).Commit
+		f.person("put b mine; sed -i s/3/mine/ a; git commit -qa " + commit)
+		f.sync()
+		f.do("sed -i s/5/two/ a")
+		f.handBack(true)
+		f.says(f.person("git merge-base --is-ancestor main sbx/job; git show sbx/job:a sbx/job:b"), "one 2 mine 4 two mine")
+		f.says(f.person("git rev-list sbx/job | grep -c "+first+" || :"), kept)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,7 +16,8 @@ import (
 )
 
 // Mirror makes the gates' folder equal to a snapshot's workspace, but with the paths that
-// the gitignore patterns in protect select as the person had them at the import or the last Sync.
+// the gitignore patterns in protect select as the person had them at the import or the last Sync,
+// and with what the run built dated long ago.
 func (w *Workspace) Mirror(ctx context.Context, id string, protect []string) (Mirrored, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -25,6 +27,9 @@ func (w *Workspace) Mirror(ctx context.Context, id string, protect []string) (Mi
 	}
 	edits, reverted, err := w.reverts(target.Trees, rules.NewPatterns(protect...))
 	if err != nil {
+		return Mirrored{}, err
+	}
+	if err := w.backdate(target.Trees, edits); err != nil {
 		return Mirrored{}, err
 	}
 	if w.opts.InPlace {
@@ -43,6 +48,27 @@ func (w *Workspace) Mirror(ctx context.Context, id string, protect []string) (Mi
 		return Mirrored{}, fmt.Errorf("fill the gates' folder: %w", err)
 	}
 	return Mirrored{dir, reverted}, nil
+}
+
+// backdate adds edits that make the ignored files which the run wrote older than any source. Otherwise
+// make would test a program built from other text, as after a backup was moved back into place.
+func (w *Workspace) backdate(t trees, edits map[string]tree.Entry) error {
+	all, err := w.workSince(w.state.Lineage.Seen, t)
+	if err != nil {
+		return err
+	}
+	longAgo := time.Date(1990, time.January, 1, 0, 0, 0, 0, time.UTC).UnixNano() // zip holds nothing before 1980
+	for _, c := range all.unfit {
+		part, err := all.to.ignoredPart(c.Path)
+		if err != nil {
+			return err
+		}
+		if _, reverted := edits[c.Path]; part != "" && !reverted {
+			c.New.MTime = longAgo
+			edits[c.Path] = c.New
+		}
+	}
+	return nil
 }
 
 // reverts returns the edits that take back changes to protected paths, and those of the paths that are worth naming.

@@ -25,18 +25,26 @@ type publisher struct {
 }
 
 func (r *run) publish(ctx context.Context, use func(*publisher) error) error {
-	git, err := r.git()
-	if err != nil {
-		return err
-	}
 	return r.withScratch(func(scratch string) error {
-		repo := r.origin.top()
-		own, err := git.Init(filepath.Join(scratch, "own"), repo.Format)
+		p, err := r.newPublisher(ctx, scratch)
 		if err != nil {
 			return err
 		}
-		return use(&publisher{r, ctx, repo, scratch, git.In(repo), own.WritingTo(repo), map[string]gitobj.Content{}})
+		return use(p)
 	})
+}
+
+func (r *run) newPublisher(ctx context.Context, scratch string) (*publisher, error) {
+	git, err := r.git()
+	if err != nil {
+		return nil, err
+	}
+	repo := r.origin.top()
+	own, err := git.Init(filepath.Join(scratch, "own"), repo.Format)
+	if err != nil {
+		return nil, err
+	}
+	return &publisher{r, ctx, repo, scratch, git.In(repo), own.WritingTo(repo), map[string]gitobj.Content{}}, nil
 }
 
 // conversionAt returns what git would do to the file at path. It is Foreign wherever

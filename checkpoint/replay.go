@@ -66,6 +66,11 @@ func (d *draft) replay(ctx context.Context, git hostgit.Git, objects *hostgit.Ob
 			if file.Mode == gitobj.ModeGitlink || d.parent[path].Mode == gitobj.ModeGitlink {
 				continue
 			}
+			if stray, err := d.work.to.stray(path); err != nil {
+				return nil, err
+			} else if stray {
+				continue
+			}
 			if agents[path], err = d.agentFile(objects, path, file); err != nil {
 				return nil, err
 			}

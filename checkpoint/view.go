@@ -18,6 +18,8 @@ type storedFolder struct {
 	entries    []tree.Entry
 	attributes rules.Attributes // without the repository's own file, which beats them all
 	effective  rules.Attributes
+
+	inGenerated bool // it is a by-product, or lies in one; only a view sets this
 }
 
 // topFolder opens the top of a stored tree.
@@ -45,7 +47,7 @@ func openFolder(s scope, attributes rules.Attributes, id store.ID) (*storedFolde
 	}
 	top := s.origin.top()
 	attributes = attributes.With(top.Prefix+s.dir == "", rules.File{Text: string(text), Dir: s.dir})
-	return &storedFolder{s, entries, attributes, attributes.With(true, top.InfoAttributes)}, nil
+	return &storedFolder{s, entries, attributes, attributes.With(true, top.InfoAttributes), false}, nil
 }
 
 // conversion says what git would do to the file name on adding it.
@@ -112,7 +114,9 @@ func (v *view) locate(file string) (folder *storedFolder, name string, err error
 	}
 	parent, dirName, err := v.locate(dir[:len(dir)-1])
 	if parent != nil && parent.counts(dirName, true) {
-		folder, err = parent.open(dirName)
+		if folder, err = parent.open(dirName); err == nil {
+			folder.inGenerated, err = parent.generated(dirName, true)
+		}
 	}
 	if err == nil {
 		v.folders[dir] = folder
@@ -120,16 +124,31 @@ func (v *view) locate(file string) (folder *storedFolder, name string, err error
 	return folder, name, err
 }
 
-// counts reports whether `git add -A` would add a file at path, if it looked into nested repositories too.
+// counts reports whether `git add -A` would add a file at path, if it looked into nested
+// repositories too, and passed over the by-products that the project forgot to ignore.
 func (v *view) counts(path string) (bool, error) {
 	folder, name, err := v.locate(path)
-	return folder != nil && folder.counts(name, false), err
+	if folder == nil || err != nil || !folder.counts(name, false) {
+		return false, err
+	}
+	stray, err := v.stray(path)
+	return !stray, err
+}
+
+// stray reports whether path is a by-product that no rule ignores. One that is ignored counts only if it was added by force.
+func (v *view) stray(path string) (bool, error) {
+	folder, name, err := v.locate(path)
+	if folder == nil || err != nil || folder.ignores(name, false) {
+		return false, err
+	}
+	return folder.generated(name, false)
 }
 
 // work is the difference between two trees as far as it can leave the workspace.
 type work struct {
 	from, to *view
 	changes  []tree.Change // of files and links alone
+	unfit    []tree.Change // files that were written, but do not count
 }
 
 // workSince compares the tree from with the workspace of a snapshot.
@@ -161,9 +180,24 @@ func (r *run) workSince(from store.ID, to trees) (w work, err error) {
 		}
 		if counts && !c.Old.Same(c.New) {
 			w.changes = append(w.changes, c)
+		} else if !counts && c.New.Exists() {
+			w.unfit = append(w.unfit, c)
 		}
 	}
 	return w, nil
+}
+
+// ignored returns the files and folders that were written, and that only an ignore rule keeps out of the work.
+func (w work) ignored() ([]string, error) {
+	var parts []string
+	for _, c := range w.unfit {
+		if part, err := w.to.ignoredPart(c.Path); err != nil {
+			return nil, err
+		} else if part != "" {
+			parts = append(parts, part)
+		}
+	}
+	return slices.Compact(parts), nil
 }
 
 func (w work) paths() []string {

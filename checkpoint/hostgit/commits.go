@@ -78,6 +78,7 @@ type Commit struct {
 	Author, Committer string // signatures; the author may be empty
 	Message           string
 	Files             map[string]File // what it changes
+	Merges            string          // a second parent, if any
 }
 
 // Signature returns the person's identity, or else sbx's, at the present time.
@@ -108,6 +109,9 @@ func (g Git) Write(ctx context.Context, parent string, commits ...Commit) (strin
 
 func (c Commit) writeTo(out io.Writer) error {
 	fmt.Fprintf(out, "commit refs/heads/written\nmark :1\nauthor %s\ncommitter %s\ndata %d\n%s\n", cmp.Or(c.Author, c.Committer), c.Committer, len(c.Message), c.Message)
+	if c.Merges != "" {
+		fmt.Fprintln(out, "merge", c.Merges)
+	}
 	paths := slices.Sorted(maps.Keys(c.Files))
 	// Deletions go first, as a file may take the place of a folder or the other way round.
 	for _, path := range paths {

@@ -85,8 +85,9 @@ func (g Git) copyHistory(ctx context.Context, r *Repo, gitDir string, hidden fun
 	if err := writeFile(gitDir+"/packed-refs", []byte(refs)); err != nil {
 		return "", err
 	}
-	// This also drops whatever the rewriting left unreachable. Deltas are reused, but none is searched for.
-	return head, borrowing.Run(ctx, nil, nil, "repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index", "--window=0")
+	// This also drops whatever the rewriting left unreachable. Deltas are reused, but none is searched for,
+	// and loose objects, which git must compress anew, get the quickest level.
+	return head, borrowing.Run(ctx, nil, nil, "-c", "pack.compression=1", "repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index", "--window=0")
 }
 
 // rewrite returns a history without hidden files and with r's folder at its top.
