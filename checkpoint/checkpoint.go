@@ -107,6 +107,9 @@ func (e *ConflictError) Error() string {
 type DiffRequest struct {
 	From, To string
 	Stat     bool
+	// Portable asks for a patch that `git apply` takes and that is harmless on a terminal:
+	// binary files, and those with control characters, are encoded.
+	Portable bool
 }
 
 // A Change is one file of a diff.

@@ -11,14 +11,17 @@ import (
 
 	"sbx/checkpoint/hostgit"
 	"sbx/checkpoint/tree"
+	"sbx/internal/render"
 )
 
-// Diff writes a patch, or with Stat its summary. It needs no lock. The patch holds the
-// files' own bytes, which the caller must make safe before they reach a terminal.
+// Diff writes a patch, or with Stat its summary. It needs no lock. Unless Portable, the patch
+// holds the files' own bytes, which the caller must make safe before they reach a terminal.
 func Diff(ctx context.Context, o Options, request DiffRequest, out io.Writer) error {
 	style := "--patch"
 	if request.Stat {
 		style = "--stat"
+	} else if request.Portable {
+		style = "--binary"
 	}
 	return withRun(o, func(r *run) error {
 		_, err := r.diff(ctx, request, out, style, "--find-renames", "--full-index")
@@ -76,6 +79,7 @@ func (r *run) diff(ctx context.Context, request DiffRequest, out io.Writer, styl
 		return nil, err
 	}
 	sides := make([]hostgit.Commit, 2)
+	var encoded []string
 	for i := range sides {
 		sides[i] = hostgit.Commit{Committer: r.origin.top().Signature(), Files: map[string]hostgit.File{}}
 		for _, c := range w.changes {
@@ -84,13 +88,23 @@ func (r *run) diff(ctx context.Context, request DiffRequest, out io.Writer, styl
 				file = hostgit.File{Mode: gitMode(e), Content: r.content(e)}
 			}
 			sides[i].Files[c.Path] = file
+			if request.Portable && !request.Stat && file.Mode != 0 && holdsControls(file) {
+				encoded = append(encoded, c.Path)
+			}
 		}
 	}
 	tip, err := git.Write(ctx, "", sides...)
-	if err != nil {
+	if err := errors.Join(err, hostgit.TreatAsBinary(dir, encoded)); err != nil {
 		return nil, err
 	}
 	return w.changes, git.Run(ctx, nil, out, slices.Concat([]string{"diff-tree", "-r"}, style, []string{tip + "^", tip})...)
+}
+
+// holdsControls reports whether a terminal would act on the file. One that cannot be read fails later.
+func holdsControls(file hostgit.File) bool {
+	var controls render.Controls
+	_ = file.Content.Write(&controls)
+	return controls.Found
 }
 
 func (r *run) requested(request DiffRequest) (_ work, err error) {

@@ -115,3 +115,13 @@ func TestE5EscapesInTheAgentsTextAreShownHarmlessly(t *testing.T) {
 	screen := w.OnTerminal(w.Command("diff"))
 	screen.Wait().Exits(0).Says("mark").Omits("\x1b]52", "\x1b[2J", "\u009b")
 }
+
+func TestE5APipedDiffIsHarmlessAndStillApplies(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.Shell(`printf '\033]52;c;aGk=\007\n' >'a [b]*.txt'; printf 'one\r\n' >crlf; printf '\0\1' >binary`).Exits(0)
+	patch := w.Run("diff").Exits(0).Omits("\x1b", "\a").Says("+one\r\n").Stdout
+	w.Write(rig.Files{w.Root + "/patch": patch})
+	w.Git("apply", w.Root+"/patch")
+	w.Equal("the files", w.Read("a [b]*.txt")+w.Read("crlf")+w.Read("binary"), "\x1b]52;c;aGk=\a\none\r\n\x00\x01")
+}

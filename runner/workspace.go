@@ -110,7 +110,7 @@ func (s *supervisor) bringIn() error {
 		s.note("brought in your changes: %s", render.Some(synced.Changed))
 	}
 	if len(synced.Conflicts) > 0 {
-		s.note("you and the run both changed %s: the workspace now holds both versions", render.Some(synced.Conflicts))
+		s.note("you and the run both changed %s: each keeps its own version, so merging the work will conflict", render.Some(synced.Conflicts))
 	}
 	if last := s.workspace.Last(); last.ID != before {
 		return s.recordSnapshot(last)

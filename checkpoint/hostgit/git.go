@@ -78,6 +78,17 @@ func (g Git) Init(gitDir string, format gitobj.Format) (Git, error) {
 	return g.Own(gitDir), format.Init(gitDir, writeFile)
 }
 
+// TreatAsBinary makes a repository of sbx's own compare those paths as binary files.
+func TreatAsBinary(gitDir string, paths []string) error {
+	var attributes strings.Builder
+	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+	for _, path := range paths {
+		attributes.WriteString(quote("/"+literal.Replace(path)) + " -diff\n")
+	}
+	info := filepath.Join(gitDir, "info")
+	return errors.Join(os.MkdirAll(info, 0o755), writeFile(filepath.Join(info, "attributes"), []byte(attributes.String())))
+}
+
 func writeFile(path string, data []byte) error { return os.WriteFile(path, data, 0o644) }
 
 // WritingTo returns a Git that keeps its objects in the person's repository.

@@ -64,8 +64,8 @@ func (a *app) diffCommand() *cobra.Command {
 			}
 			return printJSON(append([]checkpoint.Change{}, changes...))
 		}
-		var out io.Writer = os.Stdout // a patch stays exact, so that it can be applied
-		if term.IsTerminal(int(os.Stdout.Fd())) {
+		var out io.Writer = os.Stdout
+		if request.Portable = !term.IsTerminal(int(os.Stdout.Fd())); !request.Portable {
 			safe := render.NewWriter(os.Stdout)
 			defer safe.Close()
 			out = safe
@@ -99,7 +99,11 @@ func (a *app) applyCommand() *cobra.Command {
 	return a.onRun(cmd, func(ctx context.Context, r *runner.Run, _ []string) error {
 		applied, err := r.Apply(ctx, a.console())
 		if _, conflict := errors.AsType[*checkpoint.ConflictError](err); conflict {
-			return fmt.Errorf("%w\nSet your version of these aside and apply again, or merge the branch that `sbx status` names", err)
+			advice := "Set your version of these aside and apply again"
+			if status, _ := r.Status(); status.Branch != "" {
+				advice += ", or merge the branch " + status.Branch
+			}
+			return fmt.Errorf("%w\n%s", err, advice)
 		} else if err != nil {
 			return err
 		}
@@ -113,6 +117,9 @@ func (a *app) applyCommand() *cobra.Command {
 		a.sayf("applied the work of run %s: %s", r.Name, render.Some(applied.Files))
 		if status, _ := r.Status(); status.Verified == "" {
 			a.say("no check has passed on this work")
+		}
+		for i, path := range applied.Notable {
+			applied.Notable[i] = render.Name(path)
 		}
 		if len(applied.Notable) > 0 {
 			a.sayf("read these before you go on, since your machine or forge may run or follow them by itself:\n%s", strings.Join(applied.Notable, "\n"))

@@ -101,11 +101,15 @@ func acts(r rune) bool {
 	return unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
+// Name is Text for a file's name, which must stay on its line.
+func Name(s string) string { return strings.ReplaceAll(Text(s), "\n", `\n`) }
+
 // Some lists the first few names.
 func Some(names []string) string {
 	const shown = 8
+	list := Name(strings.Join(names[:min(shown, len(names))], ", "))
 	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+		return fmt.Sprintf("%s and %d more", list, len(names)-shown)
 	}
-	return strings.Join(names, ", ")
+	return list
 }

@@ -31,3 +31,18 @@ func (w *Writer) Close() error {
 	_, err := io.WriteString(w.out, Text(string(w.pending)))
 	return err
 }
+
+// Controls notes whether what is written to it could command a terminal, or overwrite a line.
+type Controls struct {
+	Found bool
+	last  byte
+}
+
+func (c *Controls) Write(data []byte) (int, error) {
+	for _, b := range data {
+		isC1 := c.last == 0xc2 && b >= 0x80 && b < 0xa0
+		c.Found = c.Found || isC1 || c.last == '\r' && b != '\n' || b < ' ' && b != '\t' && b != '\n' && b != '\r' && b != '\f'
+		c.last = b
+	}
+	return len(data), nil
+}
