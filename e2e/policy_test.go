@@ -77,7 +77,7 @@ func TestOfflineAsksNoRemoteNameServerEvenForALocalName(t *testing.T) {
 		w := rig.New(t, nil)
 		w.Witness("127.0.0.7:80", nil, nil)
 		names.Point("wiki.lan", "127.0.0.7")
-		const service, fetch = "[service.wiki]\nlocal = 'http://wiki.lan'\n", "curl -s http://wiki.lan/"
+		const service, fetch = "[service.wiki]\nlocal = 'http://wiki.lan'\n[[model]]\nname = 'small'\nendpoint = 'http://gpu.lan:8080/v1'\n", "curl -s http://wiki.lan/"
 		w.Configure("mode = 'offline'\n" + service)
 		w.Shell(fetch).Says("only a local name server is asked")
 		w.Equal("looked up", names.Asked(), "[]")

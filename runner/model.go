@@ -114,15 +114,9 @@ func noModel(wanted string, known []config.Model) error {
 
 // commandModels returns the configured models that a command may call, and leaves in c
 // only those and the secrets that the run needs. The proxy refuses the others like any unlisted host.
-func commandModels(c *config.Config, f Flags) (usable []egress.Model) {
-	for _, model := range models.MarkRelayed(context.Background(), c.Models, egress.IsLocal) {
-		model = f.permit(c.Mode, model)
-		if isAffordable(model, c.Budget) && egress.Permitted(c.Mode, model) == nil {
-			usable = append(usable, egress.Model{Model: model})
-		}
-	}
-	keepOnly(c, usable)
-	return usable
+func commandModels(c *config.Config, f Flags) []egress.Model {
+	c.Models = models.MarkRelayed(context.Background(), c.Models, egress.IsLocal)
+	return usableModels(c, f)
 }
 
 // keepOnly drops the models that are not in use, and their keys, which would otherwise

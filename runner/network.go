@@ -18,12 +18,12 @@ func proxyURL() string { return "http://127.0.0.1:" + strconv.Itoa(sandbox.Proxy
 func (s *supervisor) useProxy(proxy *egress.Proxy, models []egress.Model) {
 	s.sealMu.Lock()
 	defer s.sealMu.Unlock()
-	s.proxy, s.localPorts = proxy, nil
+	s.proxy, s.modelPorts = proxy, nil
 	// A model on the host's loopback appears inside at the same address, for commands.
 	// The loop has no need of that, and its dev server may want the port.
 	for _, model := range models {
-		if port := loopbackPort(model.Model); port != 0 && !s.looping && !slices.Contains(s.localPorts, port) {
-			s.localPorts = append(s.localPorts, port)
+		if port := loopbackPort(model.Model); port != 0 && !s.looping && !slices.Contains(s.modelPorts, port) {
+			s.modelPorts = append(s.modelPorts, port)
 		}
 	}
 }
@@ -72,7 +72,7 @@ func (s *supervisor) reconnect() (err error) {
 
 // mirrorLocalPorts makes the granted ports of the host's loopback, and no others, appear inside.
 func (s *supervisor) mirrorLocalPorts(container *sandbox.Container) (err error) {
-	wanted := slices.Concat(s.proxy.LocalPorts(), s.localPorts, []uint16{sandbox.ProxyPort})
+	wanted := slices.Concat(s.proxy.LocalPorts(), s.modelPorts, []uint16{sandbox.ProxyPort})
 	for _, port := range container.Listening() {
 		if !slices.Contains(wanted, port) {
 			container.Unlisten(port)

@@ -73,7 +73,7 @@ func (r *Run) steer(ctx context.Context, o order, console Console) (done Steered
 		if done, err = r.steerUnsupervised(ctx, o, console); !errors.Is(err, errBusy) {
 			return done, err
 		}
-		answer, err := r.send(o)
+		answer, err := r.send(ctx, o)
 		switch {
 		case err != nil:
 			return done, err
@@ -109,11 +109,11 @@ func (r *Run) steerUnsupervised(ctx context.Context, o order, console Console) (
 
 // send gives the order only to a supervisor that has shown that it is listening, so that
 // one that is frozen does not carry it out later, after the person was told otherwise.
-func (r *Run) send(o order) (answer outcome, err error) {
+func (r *Run) send(ctx context.Context, o order) (answer outcome, err error) {
 	const advice = "`sbx stop --name %[1]s` ends the run and all its traffic"
 	var conn *frame.Conn
 	if err = os.ErrDeadlineExceeded; !r.presence().Supervisor.Frozen() {
-		conn, err = r.ask(steerService, 10*time.Second)
+		conn, err = r.ask(ctx, steerService, 10*time.Second)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return answer, fmt.Errorf("the policy of run %s is unchanged, because its supervisor does not answer: "+advice, r.Name)

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,12 +37,13 @@ type Console struct {
 // A supervisor holds a run's lock, and alone writes its state.
 type supervisor struct {
 	*Run
-	console  Console
-	settings config.Config
-	flags    Flags
-	previous Ending // how the last supervisor left the run
-	fresh    bool   // this supervisor made the run, and nothing has happened in it yet
-	looping  bool   // it is there for the task, not for a command
+	console   Console
+	settings  config.Config
+	flags     Flags
+	previous  Ending // how the last supervisor left the run
+	fresh     bool   // this supervisor made the run, and nothing has happened in it yet
+	hadRecord bool
+	looping   bool // it is there for the task, not for a command
 
 	// ctx ends when the run must, with the reason as its cause.
 	ctx  context.Context
@@ -62,15 +64,15 @@ type supervisor struct {
 
 	workMu     sync.Mutex // held while the workspace is saved, judged or handed back
 	workspace  *checkpoint.Workspace
-	unhanded   bool // the workspace has changed since the branch was written
-	changed    bool // by this supervisor
-	saved      bool // nothing has been able to write since the last snapshot
+	unhanded   bool   // the workspace has changed since the branch was written
+	baseline   string // the snapshot before the first change since this supervisor began, or last let the work pass
+	saved      bool   // nothing has been able to write since the last snapshot
 	handed     checkpoint.Handed
 	gateFolder string
 
 	sealMu     sync.Mutex // held while a container is started or ended
 	proxy      *egress.Proxy
-	localPorts []uint16
+	modelPorts []uint16
 	containers map[role]*sandbox.Container
 	presence   presence
 }
@@ -104,7 +106,7 @@ func (s *supervisor) takeOver() (err error) {
 	if err != nil {
 		return err
 	}
-	s.previous, s.step = s.lastEnding(last), last.Step
+	s.previous, s.step, s.hadRecord = s.lastEnding(last), last.Step, last.Seq > 0
 	if s.record, err = record.Open(s.RecordPath()); err != nil {
 		return err
 	}
@@ -114,7 +116,8 @@ func (s *supervisor) takeOver() (err error) {
 	if err := old.killContainers(); err != nil {
 		return err
 	}
-	if last.Seq > 0 && last.End == nil {
+	s.unhanded = s.has(unsavedFile)
+	if s.hadRecord && last.End == nil {
 		s.unhanded = true
 		if err := s.recordEnding(s.previous); err != nil {
 			return err
@@ -265,10 +268,11 @@ func (s *supervisor) leave(cause error) (Result, error) {
 	err := s.unseal()
 	s.steering.setOpen(false)
 	s.guests.dismiss()
+	finished := cmp.Or(s.handed.Branch, s.previous.Branch)
 	if s.workspace != nil && !s.fresh {
 		err = errors.Join(err, s.saveRest())
 	}
-	result := Result{Ending: endingOf(cause), Name: s.Name, Step: s.currentStep(), Changed: s.changed, InPlace: s.Harness}
+	result := Result{Ending: endingOf(cause), Name: s.Name, Step: s.currentStep(), Changed: s.hasNewWork(), InPlace: s.Harness}
 	if isFault(cause) {
 		err = errors.Join(cause, err)
 	}
@@ -277,6 +281,9 @@ func (s *supervisor) leave(cause error) (Result, error) {
 	}
 	if result.Branch = s.previous.Branch; s.handed.Branch != "" {
 		result.Branch = s.handed.Branch
+	}
+	if result.State == Done && result.Changed { // a command wrote while the check ran
+		result.Reason, result.Verified, result.Branch = result.Reason+"; "+unverifiedSince, "", finished
 	}
 	if s.looping {
 		result.Spent = s.spent()

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,12 +33,10 @@ func (s *supervisor) openWorkspace() (err error) {
 		return err
 	}
 	options := s.checkpointsUnder(s.settings)
-	if earlier, err := s.Project.latest(); err == nil && earlier.Name != s.Name {
-		if s.mayInherit(earlier) {
-			options.HomeFrom = earlier.checkpoints().Dir
-		} else {
-			s.say("the home of run %s does not carry over, since it may hold what is left out", earlier.Name)
-		}
+	if earlier := s.Project.newestSaved(); earlier != nil && s.mayInherit(earlier) {
+		options.HomeFrom = earlier.checkpoints().Dir
+	} else if earlier != nil {
+		s.say("the home of run %s does not carry over, since it may hold what is left out", earlier.Name)
 	}
 	if err := errors.Join(s.save(), s.makeLatest()); err != nil {
 		return err
@@ -55,6 +54,18 @@ func (s *supervisor) openWorkspace() (err error) {
 	return s.recordSnapshot(s.workspace.Last())
 }
 
+// newestSaved returns the newest run that has a snapshot, or nil. One
+// that is importing the project, or was killed at it, has none.
+func (p *Project) newestSaved() *Run {
+	runs, _ := p.Runs() // one that cannot be read must not keep a new one from starting
+	for _, r := range slices.Backward(runs) {
+		if _, err := checkpoint.List(r.checkpoints().Dir); !errors.Is(err, fs.ErrNotExist) {
+			return r
+		}
+	}
+	return nil
+}
+
 // begin fills in the manifest of a new run.
 func (s *supervisor) begin() {
 	s.Format, s.Path, s.Created = runFormat, s.Project.Path, time.Now().UTC()
@@ -65,6 +76,9 @@ func (s *supervisor) begin() {
 func (s *supervisor) discard() error {
 	if err := os.Remove(s.path(manifestFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
+	}
+	if s.hadRecord { // of a run whose manifest was lost
+		return nil
 	}
 	_ = os.RemoveAll(s.path()) // what is left of it is no run
 	if s.window != nil {
@@ -107,7 +121,7 @@ func (s *supervisor) bringIn() error {
 		s.note("brought in your changes: %s", render.Some(synced.Changed))
 	}
 	if len(synced.Conflicts) > 0 {
-		s.note("you and the run both changed %s: the workspace now holds both versions", render.Some(synced.Conflicts))
+		s.note("you and the run both changed %s: each keeps its own version, so merging the work will conflict", render.Some(synced.Conflicts))
 	}
 	if last := s.workspace.Last(); last.ID != before {
 		return s.recordSnapshot(last)
@@ -140,9 +154,22 @@ func (s *supervisor) snapshot(step int, message string) error {
 		return nil
 	}
 	if saved.Commit != before.Commit {
-		s.unhanded, s.changed = true, true
+		s.unhanded, s.baseline = true, cmp.Or(s.baseline, before.ID)
 	}
 	return s.recordSnapshot(saved)
+}
+
+// hasNewWork reports whether a diff from the baseline shows anything. A shell's history
+// in the home, or the index that `git status` refreshes, makes a snapshot and is no work.
+func (s *supervisor) hasNewWork() bool {
+	s.workMu.Lock()
+	defer s.workMu.Unlock()
+	if s.baseline == "" {
+		return false
+	}
+	request := checkpoint.DiffRequest{From: s.baseline, To: s.workspace.Last().ID}
+	changes, err := checkpoint.Changes(context.WithoutCancel(s.ctx), s.checkpoints(), request)
+	return err != nil || len(changes) > 0
 }
 
 func (s *supervisor) recordSnapshot(saved checkpoint.Snapshot) error {
@@ -167,9 +194,17 @@ func (s *supervisor) handBack(handover checkpoint.Handover) error {
 }
 
 // saveRest saves what was written since the last step, and hands back unfinished work.
-func (s *supervisor) saveRest() error {
+// If it fails, it leaves a mark for the next supervisor to try again.
+func (s *supervisor) saveRest() (err error) {
 	s.workMu.Lock()
 	defer s.workMu.Unlock()
+	defer func() {
+		if err != nil {
+			_ = os.WriteFile(s.path(unsavedFile), nil, 0o600) // empty, so that it fits on a full disk
+		} else {
+			_ = os.Remove(s.path(unsavedFile)) // a stale one only costs another try
+		}
+	}()
 	if !s.saved {
 		if err := s.snapshot(s.currentStep(), "Save what was left at the end"); err != nil {
 			return err

@@ -33,13 +33,6 @@ func (a *app) addRecordFlags(cmd *cobra.Command) *recordFlags {
 	return f
 }
 
-func noRunArgument(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return fmt.Errorf("`%s` takes no argument: to pick a run, write --name %s", cmd.CommandPath(), render.Shell(args[0]))
-	}
-	return nil
-}
-
 // refuseTogether refuses a flag that is given with any of the others.
 func refuseTogether(cmd *cobra.Command, flag string, others ...string) error {
 	for _, other := range others {

@@ -51,7 +51,8 @@ func fetch(ctx context.Context, address string, body []byte, answer any) error {
 		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	transport := http.Transport{DialContext: (&net.Dialer{Control: dialOnlyNearby}).DialContext, DisableKeepAlives: true}
+	names := &net.Resolver{PreferGo: true, Dial: (&net.Dialer{Control: dialOnlyNearby}).DialContext}
+	transport := http.Transport{DialContext: (&net.Dialer{Control: dialOnlyNearby, Resolver: names}).DialContext, DisableKeepAlives: true}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return err
