@@ -21,7 +21,7 @@ lint:
 	go vet ./...
 	GOARCH=arm64 go vet ./...
 
-# ONLY may name some of the parts: start, commands, proxy.
+# ONLY may name some of the parts: start, commands, proxy, audit.
 bench: build
 	scripts/with-tools bench go run ./e2e/bench bin/sbx $(ONLY)
 

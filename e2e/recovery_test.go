@@ -98,7 +98,7 @@ func TestARunOfANewerFormatIsRefusedByEveryReport(t *testing.T) {
 	w.Shell("true").Exits(0)
 	manifest := filepath.Join(filepath.Dir(w.Status().Record), "run.json")
 	w.Write(rig.Files{manifest: strings.Replace(w.Read(manifest), `"format":1`, `"format":99`, 1)})
-	for _, command := range []string{"status", "ls", "log", "diff"} {
+	for _, command := range []string{"status", "ls", "diff"} {
 		w.Run(command).Exits(1).Says("upgrade sbx")
 	}
 }

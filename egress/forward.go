@@ -23,7 +23,12 @@ const (
 	copyBuffer = 32 << 10
 	// flushInterval is for slow replies of known length. Streams are flushed at once.
 	flushInterval = 20 * time.Millisecond
+	smallReply    = 2 << 10 // leaves in one write with its headers
 )
+
+// headroom keeps the collector from running every few hundred requests while the heap is small.
+// The block is never touched, so it takes no memory itself.
+var headroom = sync.OnceValue(func() []byte { return make([]byte, 12<<20) })
 
 type bufferPool struct{ pool sync.Pool }
 
@@ -56,22 +61,25 @@ func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange)
 		}
 		x.finish()
 	}()
+	headroom()
 	proxy := httputil.ReverseProxy{
-		Rewrite:   x.rewrite,
-		Transport: x,
-		ModifyResponse: func(reply *http.Response) error {
-			p.redirects.note(x, reply)
-			return x.inspect(reply)
-		},
-		FlushInterval: flushInterval,
-		BufferPool:    &p.buffers,
-		ErrorLog:      p.server.ErrorLog,
+		Rewrite:    x.rewrite,
+		Transport:  x,
+		BufferPool: &p.buffers,
+		ErrorLog:   p.server.ErrorLog,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			x.failure = err
 			x.finish()
 			why := render.Line(x.mask(true).text(err.Error()), maxRecordedText)
 			http.Error(w, fmt.Sprintf("sbx allowed the request to %s, but it failed: %s", x.to, why), http.StatusBadGateway)
 		},
+	}
+	proxy.ModifyResponse = func(reply *http.Response) error {
+		if reply.ContentLength > smallReply {
+			proxy.FlushInterval = flushInterval
+		}
+		p.redirects.note(x, reply)
+		return x.inspect(reply)
 	}
 	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { x.connected(got.Conn) }}
 	proxy.ServeHTTP(w, x.in.WithContext(httptrace.WithClientTrace(context.WithValue(ctx, routeKey{}, &x.route), trace)))
