@@ -59,12 +59,22 @@ func (v value) classes() (classes []Class) {
 			entry.fail("the strictest class wins, so ! cannot take a path out of one: narrow the other pattern")
 		case pattern[0] == '#':
 			entry.fail(`a pattern that starts with # selects nothing: put \ before it, in 'single quotes'`)
+		case strings.Contains(pattern, "//") || strings.Contains("/"+pattern+"/", "/./"):
+			entry.fail("a pattern with // or a lone dot in it selects nothing: take that out")
+		case hasAlternatives(pattern):
+			entry.fail("gitignore patterns have no {a,b}: give each its own line, or write [{] for a brace in a name")
 		case hasWindowsSeparator(pattern):
 			entry.fail(`a backslash does not separate folders here: write /`)
 		}
 		classes = append(classes, Class{Pattern: pattern, Reach: oneOf(entry, OnMachine, OnNetwork, ToNamed, ToPublic)})
 	}
 	return classes
+}
+
+func hasAlternatives(pattern string) bool {
+	_, rest, _ := strings.Cut(strings.ReplaceAll(pattern, "[{]", ""), "{")
+	within, _, closed := strings.Cut(rest, "}")
+	return closed && strings.Contains(within, ",")
 }
 
 // hasWindowsSeparator finds a backslash that is not there to escape the character after it.

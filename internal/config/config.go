@@ -61,6 +61,7 @@ type Model struct {
 	Reply    int    `json:"reply,omitempty"`   // most tokens in one reply; zero when not set
 	Price    *Price `json:"price,omitempty"`   // nil when not set
 	Relayed  bool   `json:"-"`                 // its server has said that the name stands for a model in a cloud
+	Silent   bool   `json:"-"`                 // its server was asked about that, and gave no answer
 }
 
 // NamesACloud recognises the names that make a local Ollama pass a call on to its makers.

@@ -150,7 +150,7 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 		Protect: []string{"Makefile"}, Include: []string{"big"}, Hide: []string{"/keys", "!keys/public"},
 		Env:   map[string]string{"APP_ENV": "test"},
 		Skill: f.in("skill.md"), ShortSkill: f.in("skill.md"), CommandTimeout: 90 * time.Second,
-		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{3 * money.Dollar, 150_000}, false}},
+		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{3 * money.Dollar, 150_000}, false, false}},
 		Network: Network{
 			[]string{"a.test"}, []string{"b.test"}, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0, f.Project,
 		},
@@ -206,6 +206,18 @@ func TestNoEditOfAnApprovedFileWidens(t *testing.T) {
 	f.equal(loaded.Config, want)
 	f.must(Approve(f.Sources, loaded.Pending))
 	f.equal(f.load(), Loaded{Config: f.defaults()})
+}
+
+func TestTheApprovedTimeToKeepCopiesOutlastsAnEdit(t *testing.T) {
+	for text, want := range map[string]time.Duration{"30d": 30 * 24 * time.Hour, "0": 0} {
+		f := newFixture(t)
+		setting := "network.keep_sent = '" + text + "'\n"
+		f.approve(setting)
+		for _, edited := range []string{setting + "check = 'true'", "check = 'true'", "network.keep_sent = '1d'"} {
+			f.project(edited)
+			f.equal(f.load().Config.Network.KeepSent, want)
+		}
+	}
 }
 
 func TestApprovalIsForTheTextThatWasShown(t *testing.T) {
@@ -317,6 +329,9 @@ func TestAMistakeIsNamedWithItsLineAndFix(t *testing.T) {
 		"[confidential]\ndata = 'local'":                               `"local" is not a choice`,
 		"[confidential]\n'!data' = 'machine'":                          "the strictest class wins",
 		"[confidential]\n'#data' = 'machine'":                          "selects nothing",
+		"[confidential]\n'data//**' = 'machine'":                       "selects nothing",
+		"[confidential]\n'a/./b' = 'machine'":                          "selects nothing",
+		"[confidential]\n'*.{csv,tsv}' = 'machine'":                    "give each its own line",
 		"[confidential]\n'.' = 'machine'":                              "selects nothing",
 		`confidential.'data\*' = 'machine'`:                            "a backslash does not separate folders",
 		"network.named = ['*.a.test']":                                 "a star names no one",

@@ -73,6 +73,12 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 	switch key {
 	case "network.deny":
 		return add(&c.Network.Deny, f.Network.Deny), true
+	case "network.keep_sent": // a shorter time deletes copies and a longer one keeps them, so the approved time holds
+		changed = onceApproved && c.Network.KeepSent != f.Network.KeepSent
+		if changed {
+			c.Network.KeepSent = f.Network.KeepSent
+		}
+		return changed, c.Network.KeepSent == f.Network.KeepSent
 	case "confidential":
 		return c.classify(f, onceApproved), true
 	case "hide":
