@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"testing"
 
 	"sbx/e2e/rig"
@@ -118,4 +119,44 @@ func TestConfidentialPathsDoNotReturnThroughCachesOrAnotherRunsOutputs(t *testin
 	prompt := model.Prompts()[3]
 	w.Holds(prompt, "open-marked plan-marked\n", ".agent/far/STATE.md")
 	w.Lacks(prompt, "rows-marked")
+}
+
+func TestConfidentialClassesBindARunThatIsAlreadyUp(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Files{"team.txt": "team-marked"})
+	w.Configure("network.allow = ['10.0.0.7:9']")
+	running := w.Start("up", "--", "sh", "-c", "echo up; sleep 600")
+	running.AwaitOutput("up\n")
+	w.Write(rig.Files{"sbx.toml": "confidential.'team.txt' = 'network'"})
+	w.Run("exec", "--", "cat", "team.txt").Exits(0)
+	w.Run("allow", "docs.test").Exits(1).Says("too far", "team.txt")
+
+	w.Write(rig.Files{"sbx.toml": "confidential.data = 'machine'", "data/rows.csv": "rows-marked"})
+	w.Run("exec", "--", "true").Exits(125).Says("too far", "data (its class is machine")
+	w.Equal("the rows came in", w.Exists(w.Status().Workspace+"/data"), false)
+	w.Run("stop").Exits(0)
+	running.Wait()
+}
+
+func TestConfidentialPatternsThatMissTheirFilesStopTheStart(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Files{"store/rows.csv": "rows-marked", "open.txt": "open-marked"})
+	w.Must(os.Symlink("store", w.Path("data")))
+	const far = "network.allow = ['docs.test']\n[confidential]\n"
+	for _, pattern := range []string{"data/**", "data", "data/*.csv", "data/rows.csv", "Store/**"} {
+		w.Configure(far + "'" + pattern + "' = 'machine'")
+		w.Shell("true").Exits(125).Says("would leave store", "give that path a class too")
+	}
+	w.Configure(far + "'data/*.csv' = 'machine'\n'store/*.csv' = 'machine'\n'absent/**' = 'machine'")
+	w.Shell("grep -rh marked .").Prints("open-marked\n")
+}
+
+func TestConfidentialPathsStayOutWhenAModuleProxyMayRedirect(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "go")
+	w := rig.New(t, rig.Files{"data.txt": "rows"})
+	w.Env = append(w.Env, "GOPROXY=http://127.0.0.1:9", "GOSUMDB=off")
+	w.Configure("network.allow = ['preset:go']\nconfidential.'data.txt' = 'network'")
+	w.Shell("ls").Says("preset:go reaches further").Prints("")
+	w.Run("up", "--name", "offline", "--mode", "offline", "--", "ls").Prints("data.txt\n")
 }

@@ -8,10 +8,10 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
 
@@ -124,24 +124,28 @@ func (w *island) packets() (remote, resolver int) {
 	return counts["remote"], counts["resolver"]
 }
 
-// requireRecordEqualsLogs returns the requests that the fixtures have served since it was last called.
-func (w *island) requireRecordEqualsLogs() []string {
+// requireRecordEqualsLogs returns the agent's requests that the fixtures have served since it was last called.
+func (w *island) requireRecordEqualsLogs() (requests []string) {
 	w.T.Helper()
 	var recorded []string
-	for _, entry := range w.Log("request") {
-		if entry.Verdict == "allowed" {
-			recorded = append(recorded, entry.Method+" "+entry.Host+entry.Path)
+	for line := range strings.Lines(w.Run("log", "--json", "--kind", "probe,request").Exits(0).Stdout) {
+		var entry struct {
+			rig.Entry
+			Probe *rig.Entry
+		}
+		if w.Must(json.Unmarshal([]byte(line), &entry)); entry.Probe != nil {
+			recorded = append(recorded, entry.Probe.Method+" "+entry.Probe.Host+entry.Probe.Path)
+		} else if entry.Verdict == "allowed" {
+			request := entry.Method + " " + entry.Host + entry.Path
+			recorded, requests = append(recorded, request), append(requests, request)
 		}
 	}
+	w.Run("audit").Exits(0)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// Before a run exists, sbx itself asks a model's server on this machine what it offers.
-	served := slices.DeleteFunc(w.served, func(line string) bool {
-		return line == "GET 127.0.0.1/api/tags" || line == "GET 127.0.0.1/v1/models"
-	})
+	w.Equal("the fixtures' logs beside the record", w.served, recorded)
 	w.served = nil
-	w.Equal("the fixtures' logs beside the record", served, recorded)
-	return served
+	return requests
 }
 
 const islandModels = `
@@ -245,4 +249,24 @@ func TestAModelThatALocalServerRelaysCountsAsRemote(t *testing.T) {
 	w.Run("up", "--mode", "offline", "--model", "alias", "Begin").Exits(1).Says("is remote, and the mode is offline")
 	w.Run("up", "--allow-remote", "Begin").Exits(0)
 	w.Holds(model.Calls()[len(model.Calls())-1].Body, `"alias"`)
+}
+
+func TestASilentModelServerIsNotTakenForLocalAndHoldsNothingUp(t *testing.T) {
+	onIsland(t, nil, func(w *island) {
+		w.administer("nft add rule ip seen out ip daddr $1 drop", islandNeighbour)
+		w.Configure("[[model]]\nname = 'alias'\nendpoint = 'http://" + islandNeighbour + ":11434/v1'")
+		began := time.Now()
+		w.Run("up", "--mode", "offline", "Begin").Exits(1).Says("does not answer", "on to a cloud")
+		if waited := time.Since(began); waited >= 3*time.Second {
+			w.T.Errorf("the start waited %s", waited)
+		}
+		running := w.Start("up", "--mode", "offline", "--", "sh", "-c", "echo up; sleep 600")
+		running.AwaitOutput("up\n")
+		w.administer("nft flush chain ip seen out")
+		w.serve(islandNeighbour+":11434", rig.NewModel(w.T, rig.Say("relayed")))
+		w.Run("exec", "--", "curl", "-sm5", "-o", "/dev/null", "-w", "%{http_code}", "-d", `{"model":"alias","messages":[]}`,
+			"http://"+islandNeighbour+":11434/v1/chat/completions").Prints("403")
+		w.Run("stop").Exits(0)
+		running.Wait().Says("does not answer", "refused until the next start")
+	})
 }

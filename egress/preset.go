@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"sbx/internal/config"
 )
 
 // A preset is a name for the places that one package manager installs from.
@@ -83,6 +85,9 @@ func expand(ctx context.Context, cfg Config) (e expansion, err error) {
 		rules, found, err := expandEntry(ctx, cfg, entry)
 		if err != nil {
 			return e, fmt.Errorf("allow under [network]: %w", err)
+		}
+		if cfg.Mode != config.Offline && len(rules) > 0 && rules[0].redirects { // even a local proxy may send a download anywhere
+			e.remote = append(e.remote, rules[0].text)
 		}
 		allowed = append(allowed, rules...)
 		e.show(found)

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -38,9 +40,33 @@ func (s *supervisor) barred(c config.Config) (map[string]string, error) {
 	return reasons, nil
 }
 
-// checkConfidential refuses a policy under which what is already inside could travel too far.
-// The agent may have copied a path anywhere, so only a run that never had it is free of it.
+// checkConfidential is checkClasses with the classes that were written since the run started too, which need no approval.
 func (s *supervisor) checkConfidential(next config.Config) error {
+	loaded, err := s.Project.settings(s.flags)
+	if err != nil {
+		return err
+	}
+	// A file that awaits approval names no hosts, which makes no new class of one that it had.
+	added := slices.DeleteFunc(loaded.Config.Confidential, func(class config.Class) bool {
+		return slices.ContainsFunc(next.Confidential, func(had config.Class) bool { return had.Pattern == class.Pattern && had.Reach == class.Reach })
+	})
+	next.Confidential = slices.Concat(next.Confidential, added)
+	return s.checkClasses(next)
+}
+
+// checkNewClasses keeps the person's files from coming into a running container under a class that it started without.
+func (s *supervisor) checkNewClasses() error {
+	s.steering.mu.Lock()
+	defer s.steering.mu.Unlock()
+	if !s.steering.open { // the start has just checked
+		return nil
+	}
+	return s.checkConfidential(withGrants(s.steering.approved, s.grants()))
+}
+
+// checkClasses refuses a policy under which what is already inside could travel too far.
+// The agent may have copied a path anywhere, so only a run that never had it is free of it.
+func (s *supervisor) checkClasses(next config.Config) error {
 	reasons, err := s.barred(next)
 	if err != nil {
 		return err
@@ -56,7 +82,7 @@ func (s *supervisor) checkConfidential(next config.Config) error {
 			"Do without that, or start a new run, which leaves them out: `sbx up \"TASK\"` or `sbx up --name NEW -- COMMAND`",
 			s.Name, render.Some(inside))
 	}
-	return s.checkSkills(reasons)
+	return s.checkBarred(reasons)
 }
 
 // withhold settles what a new run is made without.
@@ -65,7 +91,7 @@ func (s *supervisor) withhold() error {
 	if err != nil {
 		return err
 	}
-	if err := s.checkSkills(reasons); err != nil {
+	if err := s.checkBarred(reasons); err != nil {
 		return err
 	}
 	s.Withheld = slices.Sorted(maps.Keys(reasons))
@@ -80,13 +106,47 @@ func (s *supervisor) resumeWithheld() error {
 	if s.proxy == nil { // nothing can leave, as during a restore
 		return nil
 	}
-	if err := s.checkConfidential(s.settings); err != nil {
+	if err := s.checkClasses(s.settings); err != nil {
 		return err
 	}
 	if len(s.Withheld) > 0 {
 		s.say("left out, as confidential, since this run began: %s", render.Some(s.Withheld))
 	}
 	return nil
+}
+
+// checkBarred refuses what leaving the patterns out would not keep in.
+func (s *supervisor) checkBarred(reasons map[string]string) error {
+	patterns := slices.Sorted(maps.Keys(reasons))
+	hidden := rules.NewPatterns(asHidden(patterns...)...)
+	for _, pattern := range patterns {
+		typed, found := s.Project.meantBy(pattern)
+		name, inside := strings.CutPrefix(found, s.Project.Path+"/")
+		if info, err := os.Stat(found); err == nil && inside && name != typed && !hidden.Covers(name, info.IsDir()) &&
+			!hidden.Covers(name+strings.TrimPrefix(strings.TrimPrefix(pattern, "/"), typed), false) {
+			return fmt.Errorf("the confidential pattern %s would leave %s inside, which differs from %s only by a link or by case: "+
+				"give that path a class too", pattern, name, typed)
+		}
+	}
+	return s.checkSkills(reasons)
+}
+
+// meantBy returns the names that pattern begins with, up to a wildcard, and the real path that a person would take them for.
+func (p *Project) meantBy(pattern string) (typed, found string) {
+	found = p.Path
+	for name := range strings.SplitSeq(strings.Trim(pattern, "/"), "/") {
+		if strings.ContainsAny(name, `*?[\`) {
+			break
+		}
+		if typed = path.Join(typed, name); !exists(filepath.Join(found, name)) {
+			entries, _ := os.ReadDir(found) // what cannot be listed cannot be brought in
+			if i := slices.IndexFunc(entries, func(e os.DirEntry) bool { return strings.EqualFold(e.Name(), name) }); i >= 0 {
+				name = entries[i].Name()
+			}
+		}
+		found = filepath.Join(found, name)
+	}
+	return typed, withoutLinks(found)
 }
 
 // checkSkills refuses a barred skill, which the supervisor itself would put in every prompt.

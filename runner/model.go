@@ -11,6 +11,7 @@ import (
 
 	"sbx/egress"
 	"sbx/internal/config"
+	"sbx/internal/record"
 	"sbx/runner/models"
 )
 
@@ -23,12 +24,15 @@ var replayModel = config.Model{Name: "recording", Endpoint: "http://127.0.0.1:1/
 // chooseModel returns the loop's model, complete, and leaves in c only the models and secrets that the run needs.
 func chooseModel(ctx context.Context, c *config.Config, f Flags, harness bool) (egress.Model, error) {
 	// The harness contract allows no request but the steps' own, unless a promise hangs on the answer.
-	if f.Replay == "" && (!harness || c.Mode == config.Offline || len(c.Confidential) > 0) {
+	if f.Replay == "" && (!harness || mustKnowOfRelays(*c)) {
 		c.Models = models.MarkRelayed(ctx, f.withEndpoint(c.Models), func(m config.Model) bool { return f.selects(m) && egress.IsLocal(m) })
 	}
 	model, err := pickModel(ctx, *c, f)
 	if err != nil {
 		return egress.Model{}, err
+	}
+	if err := checkAnswered(*c, model); err != nil {
+		return egress.Model{}, fmt.Errorf("%w: start it, or pass --model with another", err)
 	}
 	if harness && model.Secret == "" && os.Getenv(harnessKey) != "" {
 		model.Secret = harnessKey
@@ -40,6 +44,33 @@ func chooseModel(ctx context.Context, c *config.Config, f Flags, harness bool) (
 	chosen := egress.Model{Model: model, Unpriced: harness && !isCapped(c.Budget)}
 	keepOnly(c, []egress.Model{chosen})
 	return chosen, err
+}
+
+// mustKnowOfRelays reports whether a promise would be broken by a local server that relays.
+func mustKnowOfRelays(c config.Config) bool {
+	return c.Mode == config.Offline || len(c.Confidential) > 0
+}
+
+func checkAnswered(c config.Config, m config.Model) error {
+	if m.Silent && mustKnowOfRelays(c) {
+		return fmt.Errorf("the server at %s does not answer, so sbx cannot tell whether it passes calls to %q on to a cloud", m.Endpoint, m.Name)
+	}
+	return nil
+}
+
+// recordProbes writes what sbx asked of model servers before the run had a record, and what came of no answer.
+func (s *supervisor) recordProbes() error {
+	for _, probe := range models.TakeProbes() {
+		if _, err := s.record.Append(record.Entry{Kind: record.KindProbe, Probe: &probe}); err != nil {
+			return err
+		}
+	}
+	for _, model := range s.settings.Models {
+		if err := checkAnswered(s.settings, model); err != nil {
+			s.note("%v: calls to it are refused until the next start", err)
+		}
+	}
+	return nil
 }
 
 func isCapped(b config.Budget) bool { return b.USD != nil || b.DailyUSD != nil }
@@ -113,10 +144,15 @@ func noModel(wanted string, known []config.Model) error {
 }
 
 // commandModels returns the configured models that a command may call, and leaves in c
-// only those and the secrets that the run needs. The proxy refuses the others like any unlisted host.
+// only the secrets that the run needs. The proxy refuses the others like any unlisted host.
 func commandModels(c *config.Config, f Flags) []egress.Model {
 	c.Models = models.MarkRelayed(context.Background(), c.Models, egress.IsLocal)
-	return usableModels(c, f)
+	usable := usableModels(c, f)
+	listed := c.Models
+	usable = slices.DeleteFunc(usable, func(m egress.Model) bool { return checkAnswered(*c, m.Model) != nil })
+	keepOnly(c, usable)
+	c.Models = listed // recordProbes names the silent ones
+	return usable
 }
 
 // keepOnly drops the models that are not in use, and their keys, which would otherwise

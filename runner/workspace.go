@@ -21,6 +21,9 @@ import (
 
 // openWorkspace opens the run's workspace, or imports the project if the run is new.
 func (s *supervisor) openWorkspace() (err error) {
+	if err := s.recordProbes(); err != nil {
+		return err
+	}
 	if !s.fresh {
 		if err := s.resumeWithheld(); err != nil {
 			return err
@@ -110,6 +113,9 @@ func (s *supervisor) label(step int, message string) checkpoint.Label {
 
 // bringIn merges in what the person has changed since the run last looked.
 func (s *supervisor) bringIn() error {
+	if err := s.checkNewClasses(); err != nil {
+		return err
+	}
 	s.workMu.Lock()
 	defer s.workMu.Unlock()
 	before := s.workspace.Last().ID

@@ -151,6 +151,8 @@ func describeEntry(e record.Entry) string {
 	switch {
 	case e.Request != nil:
 		return describeRequest(e)
+	case e.Probe != nil:
+		return fmt.Sprintf("%s %s%s at %s: %d", e.Probe.Method, e.Probe.Host, e.Probe.Path, e.Probe.Address, e.Probe.Status)
 	case e.Action != nil:
 		return runner.DescribeAction(*e.Action, 200)
 	case e.Snapshot != nil:

@@ -19,6 +19,7 @@ const (
 	KindStart    Kind = "start"    // a supervisor took up the run
 	KindRequest  Kind = "request"  // a request was judged; written before it leaves
 	KindResponse Kind = "response" // an allowed request ended
+	KindProbe    Kind = "probe"    // sbx itself asked a local model server what it offers
 	KindStep     Kind = "step"     // an action or a command ended
 	KindSnapshot Kind = "snapshot" // the workspace was saved
 	KindGate     Kind = "gate"     // the supervisor ran a gate
@@ -34,7 +35,7 @@ const (
 func Kinds() []Kind {
 	return []Kind{
 		KindStart, KindRequest, KindResponse, KindStep, KindSnapshot, KindGate,
-		KindPolicy, KindGrant, KindApproval, KindOverride, KindNote, KindEnd,
+		KindPolicy, KindGrant, KindApproval, KindOverride, KindProbe, KindNote, KindEnd,
 	}
 }
 
@@ -53,6 +54,7 @@ type Entry struct {
 	Kind   Kind    `json:"kind"`
 	Text   string  `json:"text,omitempty"`
 	Policy *Policy `json:"policy,omitempty"`
+	Probe  *Probe  `json:"probe,omitempty"`
 	*Request
 	*Response
 	*Cost
@@ -60,6 +62,15 @@ type Entry struct {
 	*Snapshot
 	*Gate
 	*End
+}
+
+// A Probe is a request of sbx's own to a local model server. It carries nothing of the project but a model's name.
+type Probe struct {
+	Method  string `json:"method"`
+	Host    string `json:"host"`
+	Path    string `json:"path"`
+	Address string `json:"address"`
+	Status  int    `json:"status"` // zero when no answer came
 }
 
 // A Cost is what a request was charged.

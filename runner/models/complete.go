@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"sbx/internal/config"
@@ -63,8 +62,8 @@ func Complete(ctx context.Context, model config.Model, probe bool) (config.Model
 func ask(ctx context.Context, model config.Model) (offer, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	s := server{model.Endpoint}
-	offers, isOllama := s.ollamaOffers(ctx)
+	s := server{endpoint: model.Endpoint}
+	offers, isOllama, _ := s.ollamaOffers(ctx)
 	if !isOllama {
 		offers, _ = s.chatOffers(ctx)
 		if i := slices.IndexFunc(offers, func(o offer) bool { return o.Name == model.Name }); i >= 0 {
@@ -88,9 +87,7 @@ func ask(ctx context.Context, model config.Model) (offer, error) {
 	if model.NamesACloud() { // asking about it would reach the cloud
 		return named, nil
 	}
-	i := slices.IndexFunc(offers, func(o offer) bool {
-		return strings.EqualFold(o.Name, model.Name) || strings.EqualFold(o.Name, model.Name+":latest")
-	})
+	i := slices.IndexFunc(offers, func(o offer) bool { return o.answersTo(model.Name) })
 	if i >= 0 {
 		named = offers[i]
 	}

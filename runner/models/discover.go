@@ -34,7 +34,7 @@ func Discover(ctx context.Context) []config.Model {
 	var group sync.WaitGroup
 	if s, ok := nearbyServer(ollamaAddress(os.Getenv("OLLAMA_HOST"))); ok {
 		group.Go(func() {
-			listed, _ := s.ollamaOffers(ctx)
+			listed, _, _ := s.ollamaOffers(ctx)
 			fromOllama = s.describeAll(ctx, listed)
 		})
 	}
@@ -85,7 +85,7 @@ func nearbyServer(address string) (server, bool) {
 	}
 	parsed, _ := url.Parse(endpoint) // it has been checked
 	ip, _ := netip.ParseAddr(parsed.Hostname())
-	return server{endpoint}, parsed.Hostname() == "localhost" || isNearby(ip)
+	return server{endpoint: endpoint}, parsed.Hostname() == "localhost" || isNearby(ip)
 }
 
 // An offer is a model that a server lists. Its Context is what a run should use, or zero if unknown.
@@ -96,6 +96,11 @@ type offer struct {
 	capabilities []string
 	family       string
 	relayed      bool
+}
+
+// answersTo reads a name as Ollama does.
+func (o offer) answersTo(name string) bool {
+	return strings.EqualFold(o.Name, name) || strings.EqualFold(o.Name, name+":latest")
 }
 
 func (o offer) chats() bool {

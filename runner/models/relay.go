@@ -2,12 +2,17 @@ package models
 
 import (
 	"context"
+	"errors"
+	"net"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	"sbx/internal/config"
 )
+
+// nearbyDialTimeout keeps a machine that is switched off from holding up every start.
+const nearbyDialTimeout = 500 * time.Millisecond
 
 // MarkRelayed asks the servers of the models that local picks which of them they pass on
 // to a cloud, as Ollama does for a cloud model under any name. It returns a copy of all.
@@ -21,10 +26,10 @@ func MarkRelayed(ctx context.Context, all []config.Model, local func(config.Mode
 			continue
 		}
 		group.Go(func() {
-			listed, _ := server{model.Endpoint}.ollamaOffers(ctx)
-			all[i].Relayed = slices.ContainsFunc(listed, func(o offer) bool {
-				return o.relayed && (strings.EqualFold(o.Name, model.Name) || strings.EqualFold(o.Name, model.Name+":latest"))
-			})
+			listed, _, err := server{model.Endpoint, nearbyDialTimeout}.ollamaOffers(ctx)
+			all[i].Relayed = slices.ContainsFunc(listed, func(o offer) bool { return o.relayed && o.answersTo(model.Name) })
+			failed, ok := errors.AsType[*net.OpError](err)
+			all[i].Silent = ok && failed.Op == "dial" || errors.Is(err, context.DeadlineExceeded)
 		})
 	}
 	group.Wait()

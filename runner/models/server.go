@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"sbx/internal/config"
 )
@@ -23,7 +24,10 @@ import (
 const workstationWindow = 32768
 
 // A server is a model server on this machine or the private network.
-type server struct{ endpoint string }
+type server struct {
+	endpoint    string
+	dialTimeout time.Duration // zero for none but the context's
+}
 
 func isNearby(ip netip.Addr) bool { return ip.IsLoopback() || ip.IsPrivate() }
 
@@ -41,7 +45,7 @@ func (e statusError) Error() string { return "status " + strconv.Itoa(int(e)) }
 func (s server) beside(path string) string { return strings.TrimSuffix(s.endpoint, "/v1") + path }
 
 // fetch sends a GET, or a POST if there is a body. It uses no proxy and follows no redirect.
-func fetch(ctx context.Context, address string, body []byte, answer any) error {
+func (s server) fetch(ctx context.Context, address string, body []byte, answer any) error {
 	method := http.MethodGet
 	if body != nil {
 		method = http.MethodPost
@@ -52,8 +56,8 @@ func fetch(ctx context.Context, address string, body []byte, answer any) error {
 	}
 	req.Header.Set("Content-Type", "application/json")
 	names := &net.Resolver{PreferGo: true, Dial: (&net.Dialer{Control: dialOnlyNearby}).DialContext}
-	transport := http.Transport{DialContext: (&net.Dialer{Control: dialOnlyNearby, Resolver: names}).DialContext, DisableKeepAlives: true}
-	resp, err := transport.RoundTrip(req)
+	transport := http.Transport{DialContext: (&net.Dialer{Control: dialOnlyNearby, Resolver: names, Timeout: s.dialTimeout}).DialContext, DisableKeepAlives: true}
+	resp, err := send(&transport, req)
 	if err != nil {
 		return err
 	}
@@ -77,7 +81,7 @@ func (s server) chatOffers(ctx context.Context) (offers []offer, needsKey bool) 
 			}
 		}
 	}
-	if fetch(ctx, s.endpoint+"/models", nil, &list) != nil {
+	if s.fetch(ctx, s.endpoint+"/models", nil, &list) != nil {
 		return nil, false
 	}
 	var props struct {
@@ -85,7 +89,7 @@ func (s server) chatOffers(ctx context.Context) (offers []offer, needsKey bool) 
 			Window int `json:"n_ctx"`
 		} `json:"default_generation_settings"`
 	}
-	err := fetch(ctx, s.beside("/props"), nil, &props)
+	err := s.fetch(ctx, s.beside("/props"), nil, &props)
 	for _, m := range list.Data {
 		window := max(cmp.Or(props.Defaults.Window, m.Meta.Window, m.MaxModelLen, m.ContextLength), 0)
 		offers = append(offers, offer{
@@ -134,18 +138,19 @@ func (o *offer) learn(facts ollamaFacts) {
 }
 
 // ollamaOffers sends only GETs. Some versions of llama.cpp copy Ollama's list, but add "data" to it.
-func (s server) ollamaOffers(ctx context.Context) (offers []offer, isOllama bool) {
+// The error is that of the request for the list.
+func (s server) ollamaOffers(ctx context.Context) (offers []offer, isOllama bool, err error) {
 	var tags struct {
 		Models []ollamaFacts
 		Data   any
 	}
-	if fetch(ctx, s.beside("/api/tags"), nil, &tags) != nil || tags.Models == nil || tags.Data != nil {
-		return nil, false
+	if err = s.fetch(ctx, s.beside("/api/tags"), nil, &tags); err != nil || tags.Models == nil || tags.Data != nil {
+		return nil, false, err
 	}
 	if !slices.ContainsFunc(tags.Models, func(m ollamaFacts) bool { return m.Digest != "" }) {
 		var about struct{ Version string }
-		if fetch(ctx, s.beside("/api/version"), nil, &about) != nil || about.Version == "" {
-			return nil, false
+		if s.fetch(ctx, s.beside("/api/version"), nil, &about) != nil || about.Version == "" {
+			return nil, false, nil
 		}
 	}
 	for _, facts := range tags.Models {
@@ -156,7 +161,7 @@ func (s server) ollamaOffers(ctx context.Context) (offers []offer, isOllama bool
 			offers = append(offers, o)
 		}
 	}
-	return offers, true
+	return offers, true, nil
 }
 
 // describe sends a POST, so s must be known to be Ollama.
@@ -166,7 +171,7 @@ func (s server) describe(ctx context.Context, o *offer) error {
 		return err
 	}
 	var facts ollamaFacts
-	if err := fetch(ctx, s.beside("/api/show"), question, &facts); err != nil {
+	if err := s.fetch(ctx, s.beside("/api/show"), question, &facts); err != nil {
 		return err
 	}
 	o.learn(facts)
