@@ -143,3 +143,15 @@ func TestB4AForeignKeyIsRefusedBasicAuthWorksAndASignedURLGainsNothing(t *testin
 	w.Holds(kept, `"copy":"`, `"max_tokens":100`)
 	w.Lacks(kept, boundSecret, strings.TrimPrefix(login, "Basic "))
 }
+
+func TestB1ASecretsFileInTheProjectStaysOutside(t *testing.T) {
+	t.Parallel()
+	const other = "made-up-secret-that-is-untracked"
+	w := rig.NewRepo(t, rig.Files{"keys/api [1].txt": boundSecret + "\n", "keys/about": "ordinary\n"})
+	w.Write(rig.Files{"untracked.key": other})
+	w.Approve("[[secret]]\nname = 'ONE'\nfrom = 'file:keys/api [1].txt'\nhosts = ['a.test']\n[[secret]]\nname = 'TWO'\nfrom = 'file:untracked.key'\nhosts = ['a.test']\n")
+	w.Shell("git log --all -p; echo new >made;"+printHostTraces).Says("ordinary", "TWO=sbx-placeholder-").Omits(boundSecret, other)
+	w.Run("apply").Exits(0)
+	w.Equal("the person's files", []string{w.Read("keys/api [1].txt"), w.Read("untracked.key"), w.Read("made")}, []string{boundSecret + "\n", other, "new\n"})
+	w.Equal("what is kept with a value", onHost(w, "grep -rlF -e "+boundSecret+" -e "+other+" ~/.local/state || true"), "")
+}

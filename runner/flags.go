@@ -63,6 +63,7 @@ func (f Flags) over(kept Flags) Flags {
 func (p *Project) settings(f Flags) (config.Loaded, error) {
 	loaded, err := config.Load(p.Sources(f.Config))
 	c := &loaded.Config
+	c.Hide = append(c.Hide, p.secretFiles(c.Secrets)...) // last, where no ! undoes them
 	c.Mode = cmp.Or(f.Mode, c.Mode)
 	if f.Check != nil {
 		c.Check = *f.Check
