@@ -256,8 +256,42 @@ func TestF6ADevServerIsShownOnlyWhenAskedAndOnlyOnLoopback(t *testing.T) {
 	w.Equal("other addresses", visit("10.9.0.1:3002 127.0.0.2:3002 localhost:3001"), "")
 	w.Run("up", "--name", "other", "--port", "4001:80", "--", "true").Exits(125).Says("127.0.0.1:4001 is taken", "--port HOST:80")
 	w.Run("stop", "--name", "shell").Exits(0)
-	log := w.Run("log", "--name", "shell").Says("to [::1]:4001 ended: ", "bytes came in, and 28 left", "found no server").Stdout
-	w.Equal("connections on the record", strings.Count(log, " begins"), 6)
+	log := w.Run("log", "--json", "--name", "shell").Says(`"address":"[::1]:4001","bytes_sent":28,`, "found no server").Stdout
+	w.Equal("connections on the record", strings.Count(log, `"method":"PORT"`), 8)
+	w.Holds(strings.Join(strings.Fields(w.Run("audit", "--name", "shell").Exits(0).Stdout), " "), "localhost:4001 local 2 56B")
+}
+
+func TestACommandThatJoinsARunShowsItsPortsWhileItLasts(t *testing.T) {
+	if !rig.Alone(t, "") {
+		return
+	}
+	w := rig.New(t, nil)
+	w.Start("exec", "--port", "3000", "--", "sh", "-c", devServer+"127.0.0.1:3000 127.0.0.1:3001; echo ready; exec sleep 600").AwaitOutput("ready\n")
+	visit := func() string { return onHost(w, "curl -s localhost:3000 localhost:4001 || true") }
+	w.Run("exec", "--port", "4001:3001", "--port", "3000:3001", "--", "true").Exits(125).Says("127.0.0.1:3000 is taken")
+	rig.Await(t, "the other port is closed", func() bool { return visit() == "127.0.0.1 3000\n" })
+
+	guest := w.Start("exec", "--port", "3000", "--port", "4001:3001", "--", "sh", "-c", "echo joined; until [ -e /tmp/leave ]; do sleep .05; done")
+	guest.AwaitOutput("joined\n")
+	w.Equal("while it lasts", visit(), "127.0.0.1 3000\n127.0.0.1 3001\n")
+	w.Run("exec", "--", "touch", "/tmp/leave").Exits(0)
+	guest.Wait().Exits(0).Says("port 3001 inside is at localhost:4001")
+	rig.Await(t, "its port is closed", func() bool { return visit() == "127.0.0.1 3000\n" })
+}
+
+func TestAHostHeaderMayLeaveOutTheConnectionsPortAndOtherTextNeedsATCPGrant(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	site := w.Witness("127.0.0.1:0", nil, nil)
+	host := "a.test:" + site.Port
+	w.Configure("[network]\nallow = ['" + host + "']\nhosts = { 'a.test' = '127.0.0.1' }\n")
+	w.Run(attempting(t, `
+for head in "GET /1 HTTP/1.1\r\nHost: a.test", "GET /2 HTTP/1.0", "GET /3 HTTP/1.1\r\nHost: a.test:80", "GET /4 HTTP/1.1\r\nHost: b.test", "SET key value":
+    s = socket.create_connection(("a.test", %s))
+    s.sendall(head.encode() + b"\r\n\r\n")
+    print(s.recv(999).split()[1].decode())
+`, site.Port)...).Exits(0).Prints("200\n200\n421\n421\nrefused\n").Says("sbx allow 'TCP " + host + "'")
+	w.Equal("what arrived", site.Told("Host"), "[GET "+host+"/1[] GET "+host+"/2[]]")
 }
 
 func TestPortFlagIsCheckedAndKeptWithATask(t *testing.T) {

@@ -252,7 +252,7 @@ func TestAllowAndDenyActOnAStoppedRunOrMakeOne(t *testing.T) {
 	w.Run("deny", "--name", "shel", site.a).Exits(1).Says("no run named")
 	w.Run("deny", site.a).Exits(0).Says("from its next start")
 	takeBack := "sbx allow " + site.a + " --name shell"
-	w.Shell(steeredFetch(site.a)).Omits("served").Says(takeBack)
+	w.Holds(w.Shell(steeredFetch(site.a)).Omits("served").Stdout, "`sbx deny` forbade it", takeBack)
 	w.Run("why", site.a).Says("`sbx deny`, for this run", takeBack)
 	w.Run("allow", " "+strings.ToUpper(site.a)).Exits(0).Omits("still")
 	w.Shell(steeredFetch(site.a)).Prints("served\n")

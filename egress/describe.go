@@ -32,8 +32,8 @@ func compile(ctx context.Context, cfg Config) (p *policy, err error) {
 		return nil, err
 	}
 	p.described.Hosts = names.pins
-	for _, s := range cfg.Secrets {
-		p.described.Secrets = append(p.described.Secrets, record.Secret{Name: s.Name, Hosts: s.Hosts})
+	if p.described.Secrets = cfg.bound; cfg.bound == nil {
+		p.described.Secrets = bindSecrets(cfg.Secrets, p.expanded.allow)
 	}
 	for _, m := range cfg.Models {
 		described, err := m.describe(cfg.Mode)

@@ -59,6 +59,13 @@ func (j *Judge) knownUnder(hosts hostPattern) (addrs []netip.Addr) {
 
 func (g guard) coversPort(port uint16) bool { return g.hosts.port == 0 || g.hosts.port == port }
 
+// servesOn reports whether g's server may be the one on that port of its address. A deny with no
+// port says nothing of the other servers there, such as a database beside a pinned site.
+func (j *Judge) servesOn(g guard, port uint16) bool {
+	return g.coversPort(port) && (g.hosts.port != 0 || port == httpPort || port == httpsPort ||
+		slices.ContainsFunc(j.allow, func(r rule) bool { return !isStream(r.method) && r.hosts.port == port && r.hosts.overlaps(g.hosts) }))
+}
+
 // checkStreamRule refuses a TCP or TLS grant that would get round a guard.
 func (j *Judge) checkStreamRule(r rule) error {
 	if !isStream(r.method) {
@@ -70,7 +77,7 @@ func (j *Judge) checkStreamRule(r rule) error {
 		wholeHost := g.rule != ruleStream && !isLocalhost(g.hosts.host)
 		sameName := r.hosts.overlaps(g.hosts)
 		sameAddress := slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return sameServer(g.addrs, addr, isLoopback) })
-		if sameName && wholeHost || (sameName || sameAddress) && g.coversPort(r.hosts.port) {
+		if sameName && (wholeHost || g.coversPort(r.hosts.port)) || sameAddress && j.servesOn(g, r.hosts.port) {
 			return fmt.Errorf("%q would carry bytes that sbx cannot read to a host of %s, and so get round it: remove one of the two", r.text, g.what)
 		}
 	}
@@ -109,7 +116,7 @@ func sameServer(theirs []netip.Addr, addr netip.Addr, isHere func(netip.Addr) bo
 func (j *Judge) checkGuards(q question, may permit, addr netip.Addr, around surroundings) *refusal {
 	a := q.first()
 	for _, g := range j.guards {
-		if may.endpoint != nil || !g.coversPort(a.port) || g.endpoint == nil && !isStream(a.method) || g.endpoint != nil && g.endpoint.BuiltIn {
+		if may.endpoint != nil || !j.servesOn(g, a.port) || g.endpoint == nil && !isStream(a.method) || g.endpoint != nil && g.endpoint.BuiltIn {
 			continue
 		}
 		// Two names on a provider's address are two virtual hosts, where sbx sees which is asked for.

@@ -25,6 +25,7 @@ type journal struct {
 	record    *record.Writer
 	onRefusal func(record.Request)
 	onFault   func(error)
+	takeBack  func(deny string) string
 
 	// order makes one step of seeing that a policy is still in force and writing a verdict of it.
 	order  sync.Mutex
@@ -149,7 +150,11 @@ func (j *journal) refusedUnder(by *policy, r record.Request, no *refusal) (shown
 	if no.address.IsValid() {
 		r.Resolved = no.address.String()
 	}
-	if no.fix != "" {
+	if no.denied && j.takeBack != nil {
+		if command := j.takeBack(no.rule); command != "" {
+			r.Reason = "`sbx deny` forbade it for this run. To take that back, run on the host: " + command
+		}
+	} else if no.fix != "" {
 		r.Reason += ". To allow it, run on the host: " + no.fix
 	}
 	r.Host, r.Method, r.Model = render.Line(r.Host, maxRecordedName), render.Line(r.Method, maxRecordedName), render.Line(r.Model, maxRecordedName)

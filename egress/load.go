@@ -26,8 +26,11 @@ type Config struct {
 	CacheDir string // for the answers of slow tools
 	SentDir  string // for copies of what remote models are sent
 
-	OnRefusal func(record.Request) // Rule is RuleBudget when a cap refused it
-	OnFault   func(error)          // the record or the ledger failed: the run must halt
+	OnRefusal func(record.Request)               // Rule is RuleBudget when a cap refused it
+	OnFault   func(error)                        // the record or the ledger failed: the run must halt
+	TakeBack  func(deny string) (command string) // for a deny that a command lifts, or else ""
+
+	bound []record.Secret // set at the start, so that no later grant moves a secret
 }
 
 // judging is the part of a Proxy that its Config decides.
@@ -52,7 +55,9 @@ func (p *Proxy) load(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	for _, from := range cfg.Secrets {
+	p.started.bound = first.described.Secrets
+	for i, from := range cfg.Secrets {
+		from.Hosts = p.started.bound[i].Hosts
 		s, err := loadSecret(ctx, from)
 		if err != nil {
 			return fmt.Errorf("secret %s: %w", from.Name, err)

@@ -13,7 +13,7 @@ func (x *exchange) locate() *refusal {
 	r, client := x.in, clientOf(x.in)
 	x.secure = client.secure || client.tunnel == nil && r.URL.Scheme == "https"
 	x.to, x.path.escaped = target{host: r.Host}, sentPath(r.URL)
-	to, err := parseTarget(r.Host, schemePort(x.secure))
+	to, err := x.namedTarget(client.tunnel)
 	if err != nil {
 		return refuse(ruleMalformed, "%v", err)
 	}
@@ -37,4 +37,15 @@ func (x *exchange) locate() *refusal {
 	}
 	x.path, x.accesses = path, accessesOf(r, to, path)
 	return nil
+}
+
+// namedTarget reads the request's Host. What that leaves out is the tunnel's, as a server would take it to be.
+func (x *exchange) namedTarget(tunnel *target) (target, error) {
+	switch {
+	case tunnel == nil || x.in.URL.IsAbs():
+		return parseTarget(x.in.Host, schemePort(x.secure))
+	case x.in.Host == "":
+		return *tunnel, nil
+	}
+	return parseTarget(x.in.Host, tunnel.port)
 }

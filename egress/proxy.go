@@ -53,7 +53,7 @@ func New(ctx context.Context, cfg Config) (*Proxy, error) {
 		return nil, errors.New("the proxy needs a record")
 	}
 	p := &Proxy{
-		journal: &journal{record: cfg.Record, onRefusal: cfg.OnRefusal, onFault: cfg.OnFault, floods: map[string]*flood{}},
+		journal: &journal{record: cfg.Record, onRefusal: cfg.OnRefusal, onFault: cfg.OnFault, takeBack: cfg.TakeBack, floods: map[string]*flood{}},
 		slots:   make(chan struct{}, maxConnections),
 		bodies:  semaphore.NewWeighted(maxCallBodies),
 	}

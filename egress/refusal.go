@@ -33,6 +33,7 @@ type refusal struct {
 	status  int
 	rule    string
 	reason  string
+	denied  bool       // rule is a deny
 	wants   []string   // allow rules that would lift it, though perhaps only to meet another
 	fix     string     // the command that would let the request through
 	address netip.Addr // set when it was an address that was refused

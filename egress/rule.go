@@ -10,10 +10,11 @@ import (
 
 // What can stand where a method does, in a rule or in the record.
 const (
-	anyMethod = "*"
-	methodTCP = "TCP" // a stream of any bytes
-	methodTLS = "TLS" // a stream of TLS that is not opened
-	methodDNS = "DNS" // a question to the name service
+	anyMethod  = "*"
+	methodTCP  = "TCP"  // a stream of any bytes
+	methodTLS  = "TLS"  // a stream of TLS that is not opened
+	methodDNS  = "DNS"  // a question to the name service
+	methodPort = "PORT" // a connection from this machine to a server that --port shows
 )
 
 func isStream(method string) bool { return method == methodTCP || method == methodTLS }
@@ -179,5 +180,7 @@ func (r rule) coversPath(path urlPath) bool {
 }
 
 func (r rule) refusal() *refusal {
-	return refuse(r.text, "that entry of deny under [network] forbids it, and a deny always wins")
+	no := refuse(r.text, "that deny forbids it, and a deny always wins")
+	no.denied = true
+	return no
 }

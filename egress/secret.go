@@ -16,6 +16,7 @@ import (
 	"unicode"
 
 	"sbx/internal/config"
+	"sbx/internal/record"
 )
 
 const (
@@ -53,6 +54,38 @@ func parseSecretHosts(hosts []string) (patterns []hostPattern, err error) {
 		patterns = append(patterns, pattern)
 	}
 	return patterns, nil
+}
+
+// bindSecrets says where each secret may go. A host with no port is on 443, or on the only port that it is granted.
+func bindSecrets(secrets []config.Secret, allow []rule) (bound []record.Secret) {
+	for _, s := range secrets {
+		hosts := slices.Clone(s.Hosts)
+		patterns, _ := parseSecretHosts(s.Hosts) // NewJudge refuses a bad one
+		for _, h := range patterns {
+			if port := onlyPort(h, allow); port != 0 {
+				hosts = append(hosts, target{h.host, port}.String())
+			}
+		}
+		bound = append(bound, record.Secret{Name: s.Name, Hosts: hosts})
+	}
+	return bound
+}
+
+// onlyPort returns zero unless h is one host with no port, and every rule that covers it names it and the same port.
+func onlyPort(h hostPattern, allow []rule) (port uint16) {
+	if h.wild || h.port != 0 {
+		return 0
+	}
+	for _, r := range allow {
+		if !r.hosts.covers(h.host) {
+			continue
+		}
+		if r.hosts.wild || r.hosts.port == 0 || port != 0 && port != r.hosts.port {
+			return 0
+		}
+		port = r.hosts.port
+	}
+	return port
 }
 
 func loadSecret(ctx context.Context, from config.Secret) (*secret, error) {

@@ -116,3 +116,26 @@ func TestMaskingHoldsAcrossReads(t *testing.T) {
 		}
 	}
 }
+
+func TestASecretsHostWithNoPortMeansTheOnlyPortGrantedAtTheStart(t *testing.T) {
+	o := newOrigin(t, true, nil)
+	granted := o.at("api.test")
+	for _, c := range []struct {
+		atStart []string
+		sent    bool
+	}{
+		{[]string{granted, "POST " + granted + "/x", "b.test"}, true},
+		{[]string{granted, "api.test"}, false},
+		{[]string{granted, "api.test:1"}, false},
+		{[]string{o.at("*.test")}, false},
+		{nil, false},
+	} {
+		r := newRig(t, Config{Network: o.network(c.atStart...), Secrets: tokenFor(t, "api.test")})
+		must(t, r.Update(t.Context(), Config{Network: o.network(granted)}))
+		r.get("https://"+granted, "X-Api-Key", r.Placeholder("TOKEN")).want(t, 200)
+		seen, recorded := o.seen.all(), r.policy.Load().described.Secrets[0].Hosts
+		if got := seen[len(seen)-1].Header.Get("X-Api-Key"); (got == secretValue) != c.sent || (len(recorded) == 2) != c.sent {
+			t.Errorf("under %q the host got %q, and the record has %q", c.atStart, got, recorded)
+		}
+	}
+}

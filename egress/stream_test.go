@@ -210,3 +210,17 @@ func TestQuietStreamsHoldLittleMemoryAndEndWithTheProxy(t *testing.T) {
 		t.Errorf("a stream outlived the proxy: %v", err)
 	}
 }
+
+func TestADenyOfAPathLeavesOtherServersAtItsAddressOpenToStreams(t *testing.T) {
+	network := (&origin{}).network("a.test", "a.test:8080", "TCP localhost:5432")
+	network.Deny = []string{"a.test/private/**"}
+	if _, verdict, err := judgeOf(t, Config{Network: network}).Ask("TCP localhost:5432"); err != nil || !verdict.Allowed {
+		t.Errorf("got %+v, %v", verdict, err)
+	}
+	for _, stream := range []string{"TCP localhost:80", "TLS localhost", "TCP localhost:8080", "TCP a.test:5432"} {
+		network.Allow[2] = stream
+		if _, err := Describe(t.Context(), Config{Network: network}); err == nil || !strings.Contains(err.Error(), "get round it") {
+			t.Errorf("%s: got %v", stream, err)
+		}
+	}
+}

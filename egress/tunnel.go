@@ -83,6 +83,9 @@ func (j *Judge) expectsHTTP(to target) bool {
 
 // beginsHTTP reports whether first could be the start of a request line.
 func beginsHTTP(first []byte) bool {
+	if line, _, whole := bytes.Cut(first, []byte("\n")); whole && !bytes.Contains(line, []byte(" HTTP/")) {
+		return false
+	}
 	method, _, _ := bytes.Cut(first, []byte(" "))
 	return len(method) > 0 && !bytes.ContainsFunc(method, func(r rune) bool { return r < 'A' || r > 'Z' })
 }

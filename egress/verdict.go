@@ -50,6 +50,9 @@ func (j *Judge) Check(r record.Request, dialled string) Verdict {
 	if err = cmp.Or(err, errAddress); err != nil {
 		return Verdict{Rule: ruleMalformed, Reason: err.Error()}
 	}
+	if r.Method == methodPort && r.Verdict == record.Allowed && r.Host == localhost && (!addr.IsValid() || addr.IsLoopback()) {
+		return Verdict{Allowed: true, Rule: r.Rule}
+	}
 	q := question{a.withImplied(), r.TLS, r.Model}
 	may, no := j.weigh(q, addr)
 	if no == nil && r.Proxied && !j.mayDelegate(a.target, may) {

@@ -18,24 +18,29 @@ func (p *Proxy) ServeVisitors(l net.Listener, port uint16, dial func() (net.Conn
 	})
 }
 
-// visit is on the record as notes: the person's flag allows it, and no rule has a say.
+// visit is allowed by the person's flag. No rule has a say, so no change of policy cuts it.
 func (p *Proxy) visit(visitor *clientConn, port uint16, dial func() (net.Conn, error)) {
 	defer visitor.Close()
-	note := func(format string, args ...any) error {
-		text := fmt.Sprintf("port %d inside: the connection from %s to %s ", port, visitor.RemoteAddr(), visitor.LocalAddr())
-		_, err := p.journal.append(record.Entry{Kind: record.KindNote, Text: text + fmt.Sprintf(format, args...)})
-		return err
-	}
-	conn, err := dial()
+	at := visitor.LocalAddr().(*net.TCPAddr).AddrPort()
+	seq, err := p.journal.append(record.Entry{Kind: record.KindRequest, Cost: &record.Cost{}, Request: &record.Request{
+		Host: localhost, Port: at.Port(), Method: methodPort, Place: record.Local,
+		Verdict: record.Allowed, Rule: fmt.Sprintf("--port %d:%d", at.Port(), port),
+	}})
 	if err != nil {
-		_ = note("found no server") // onFault has it
 		return
 	}
-	server := tieTo(p.life, conn, func() {})
+	end := record.Response{Of: seq, Address: at.String()}
+	if server, err := dial(); err != nil {
+		end.Error = fmt.Sprintf("it found no server on port %d inside", port)
+	} else {
+		end.Sent, end.Received = p.join(visitor, tieTo(p.life, server, func() {}))
+	}
+	_, _ = p.journal.append(record.Entry{Kind: record.KindResponse, Response: &end, Cost: &record.Cost{}}) // onFault has it
+}
+
+// join returns the bytes that left the container and that came in, and closes server.
+func (p *Proxy) join(visitor, server net.Conn) (sent, received int64) {
 	defer server.Close()
-	if note("begins") != nil {
-		return
-	}
 	var came, left atomic.Int64
 	pump := func(to, from net.Conn, count *atomic.Int64) {
 		if p.pump(to, from, count) != nil {
@@ -47,5 +52,5 @@ func (p *Proxy) visit(visitor *clientConn, port uint16, dial func() (net.Conn, e
 	inward.Go(func() { pump(server, visitor, &came) })
 	pump(visitor, server, &left)
 	inward.Wait()
-	_ = note("ended: %d bytes came in, and %d left", came.Load(), left.Load()) // onFault has it
+	return left.Load(), came.Load()
 }

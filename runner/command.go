@@ -85,8 +85,15 @@ func (p *Project) Command(ctx context.Context, job CommandJob, console Console) 
 // visit runs job as a guest.
 func (r *Run) visit(ctx context.Context, conn *frame.Conn, job CommandJob, console Console) (done CommandResult, err error) {
 	defer conn.Close()
-	if job.Flags != (Flags{}) || console.Started != nil {
+	if job.Flags != (Flags{Ports: job.Flags.Ports}) || console.Started != nil {
 		return done, fmt.Errorf("flags cannot change a container that is up, so leave them out or wait: %w", &RunningError{r.Name})
+	}
+	if job.Flags.Ports != "" {
+		shown, err := r.borrowPorts(ctx, job.Flags.Ports, console)
+		if err != nil {
+			return done, err
+		}
+		defer shown.Close()
 	}
 	done.Exit, err = command.Call(ctx, conn, job.Command, job.Streams)
 	if err == nil {

@@ -63,7 +63,7 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 		err = s.connect(container)
 	}
 	if err == nil && r == agent {
-		err = s.showPorts(container)
+		_, err = s.showPorts(container, s.flags.Ports, func(line string) { s.say("%s", line) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, container.Kill())

@@ -47,7 +47,7 @@ func (s *supervisor) listen() error {
 	}
 	listener.SetUnlinkOnClose(false) // its path held only while the folder was open
 	s.control = listener
-	services := frame.Services{stopService: s.serveStop, steerService: s.serveSteer, command.Service: s.serveGuest}
+	services := frame.Services{stopService: s.serveStop, steerService: s.serveSteer, portsService: s.servePorts, command.Service: s.serveGuest}
 	go func() {
 		for {
 			conn, err := listener.Accept()

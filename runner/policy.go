@@ -63,6 +63,11 @@ func (s *supervisor) policyOf(c config.Config) egress.Config {
 	policy := s.Project.policyOf(c, s.steering.models)
 	policy.RunName, policy.Secrets, policy.SentDir = s.Name, s.settings.Secrets, s.path(sentFolder)
 	policy.Account, policy.Record, policy.OnRefusal, policy.OnFault = s.account, s.record, s.onRefusal, s.halt
+	policy.TakeBack = func(deny string) string {
+		s.steering.saving.Lock()
+		defer s.steering.saving.Unlock()
+		return s.takeBack(deny)
+	}
 	return policy
 }
 
@@ -86,11 +91,6 @@ func (s *supervisor) onRefusal(request record.Request) {
 			return
 		}
 	}
-	s.steering.saving.Lock()
-	if command := s.takeBack(request.Rule); command != "" {
-		request.Reason = "`sbx deny` forbade it. To take that back: " + command
-	}
-	s.steering.saving.Unlock()
 	const most = 20
 	s.refusals.mu.Lock()
 	defer s.refusals.mu.Unlock()

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -9,7 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
+	"sbx/internal/frame"
 	"sbx/sandbox"
 )
 
@@ -44,23 +47,33 @@ func (p Ports) With(text string) (Ports, error) {
 	return Ports(strings.TrimSpace(fmt.Sprintf("%s %d:%d", p, more.host, more.inside))), nil
 }
 
-// showPorts shows the servers that --port names, for as long as container runs.
-func (s *supervisor) showPorts(container *sandbox.Container) error {
-	for text := range strings.FieldsSeq(string(s.flags.Ports)) {
+const (
+	portsService = "ports"
+
+	kindPorts frame.Kind = 1
+	kindShown frame.Kind = 2
+)
+
+// showPorts shows servers until container ends, or until the listeners are closed. It may return some with an error.
+func (s *supervisor) showPorts(container *sandbox.Container, ports Ports, say func(string)) (listeners []net.Listener, err error) {
+	for text := range strings.FieldsSeq(string(ports)) {
 		pair, err := parsePortPair(text)
 		if err == nil {
-			err = s.showPort(container, pair)
+			var more []net.Listener
+			more, err = s.showPort(container, pair)
+			listeners = append(listeners, more...)
 		}
 		if err != nil {
-			return fmt.Errorf("--port %s: %w", text, err)
+			return listeners, fmt.Errorf("--port %s: %w", text, err)
 		}
+		say(fmt.Sprintf("port %d inside is at localhost:%d", pair.inside, pair.host))
 	}
-	return nil
+	return listeners, nil
 }
 
-func (s *supervisor) showPort(container *sandbox.Container, pair portPair) error {
+func (s *supervisor) showPort(container *sandbox.Container, pair portPair) (listeners []net.Listener, err error) {
 	if slices.Contains(container.Listening(), pair.inside) {
-		return fmt.Errorf("port %d inside leads to the proxy or to a granted localhost port: have the server use another", pair.inside)
+		return listeners, fmt.Errorf("port %d inside leads to the proxy or to a granted localhost port: have the server use another", pair.inside)
 	}
 	for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
 		address := netip.AddrPortFrom(addr, pair.host)
@@ -69,13 +82,65 @@ func (s *supervisor) showPort(container *sandbox.Container, pair portPair) error
 		case addr.Is6() && (errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EAFNOSUPPORT)): // IPv6 is turned off
 			continue
 		case errors.Is(err, syscall.EADDRINUSE):
-			return fmt.Errorf("%s is taken on this machine: end what listens there, or pick another port with --port HOST:%d", address, pair.inside)
+			return listeners, fmt.Errorf("%s is taken on this machine: end what listens there, or pick another port with --port HOST:%d", address, pair.inside)
 		case err != nil:
-			return fmt.Errorf("%w: pick another port of this machine with --port HOST:%d", err, pair.inside)
+			return listeners, fmt.Errorf("%w: pick another port of this machine with --port HOST:%d", err, pair.inside)
 		}
 		container.CloseAtEnd(listener)
+		listeners = append(listeners, listener)
 		s.proxy.ServeVisitors(listener, pair.inside, func() (net.Conn, error) { return container.Dial(s.ctx, pair.inside) })
 	}
-	s.say("port %d inside is at localhost:%d", pair.inside, pair.host)
-	return nil
+	return listeners, nil
+}
+
+// borrowPorts has the run's supervisor show ports, for as long as the connection is open.
+func (r *Run) borrowPorts(ctx context.Context, ports Ports, console Console) (*frame.Conn, error) {
+	conn, err := r.ask(ctx, portsService, 10*time.Second)
+	if err != nil {
+		return nil, fmt.Errorf("ask run %s for --port: %w", r.Name, err)
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	var answer shownPorts
+	if err = errors.Join(conn.Send(kindPorts, ports), conn.Receive(kindShown, &answer)); err == nil && answer.Error != "" {
+		err = errors.New(answer.Error)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	for _, line := range answer.Said {
+		console.Say(line)
+	}
+	return conn, nil
+}
+
+type shownPorts struct {
+	Said  []string
+	Error string
+}
+
+// servePorts shows a guest's ports, but for those that the run shows already.
+func (s *supervisor) servePorts(conn *frame.Conn) {
+	var asked Ports
+	if conn.Send(kindHeard, nil) != nil || conn.Receive(kindPorts, &asked) != nil {
+		return
+	}
+	wanted := slices.DeleteFunc(strings.Fields(string(asked)), func(pair string) bool {
+		return slices.Contains(strings.Fields(string(s.flags.Ports)), pair)
+	})
+	var answer shownPorts
+	var listeners []net.Listener
+	container, err := s.container(agent)
+	if err == nil {
+		listeners, err = s.showPorts(container, Ports(strings.Join(wanted, " ")), func(line string) { answer.Said = append(answer.Said, line) })
+	}
+	if err != nil {
+		answer.Error = err.Error()
+	}
+	if conn.Send(kindShown, answer) == nil && err == nil {
+		_, _ = conn.Read() // until the guest leaves
+	}
+	for _, listener := range listeners {
+		_ = listener.Close() // the container's end may have been first
+	}
 }
