@@ -138,7 +138,6 @@ func (o *offer) learn(facts ollamaFacts) {
 }
 
 // ollamaOffers sends only GETs. Some versions of llama.cpp copy Ollama's list, but add "data" to it.
-// The error is that of the request for the list.
 func (s server) ollamaOffers(ctx context.Context) (offers []offer, isOllama bool, err error) {
 	var tags struct {
 		Models []ollamaFacts
@@ -149,8 +148,8 @@ func (s server) ollamaOffers(ctx context.Context) (offers []offer, isOllama bool
 	}
 	if !slices.ContainsFunc(tags.Models, func(m ollamaFacts) bool { return m.Digest != "" }) {
 		var about struct{ Version string }
-		if s.fetch(ctx, s.beside("/api/version"), nil, &about) != nil || about.Version == "" {
-			return nil, false, nil
+		if err = s.fetch(ctx, s.beside("/api/version"), nil, &about); err != nil || about.Version == "" {
+			return nil, false, err
 		}
 	}
 	for _, facts := range tags.Models {
