@@ -161,3 +161,10 @@ func TestG3ALimitThatCannotBeEnforcedStopsTheStartUnlessWaived(t *testing.T) {
 		})
 	}
 }
+
+func TestABinaryLinkedWithLibcIsSealedToo(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	w.Launch(w.Program(rig.LinkedBinary(), "up", "--", "sh", "-c", "grep -h CapPrm /proc/*/task/*/status | sort -u")).Wait().
+		Exits(0).Prints("CapPrm:\t0000000000000000\n")
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -75,7 +76,7 @@ func (p *pool) dialStream(ctx context.Context, way route, to target) (net.Conn, 
 	}
 	if err := way.askForTunnel(conn, to); err != nil {
 		_ = plain.Close()
-		return nil, fmt.Errorf("the proxy in HTTPS_PROXY: %w", err)
+		return nil, fmt.Errorf("open a tunnel: %w", err)
 	}
 	return conn, nil
 }
@@ -89,10 +90,37 @@ func (r route) askForTunnel(conn net.Conn, to target) error {
 		return err
 	}
 	reply, err := http.ReadResponse(bufio.NewReader(io.LimitReader(byteByByte{conn}, maxHeader)), request) //nolint:bodyclose // the body is the tunnel
-	if err == nil && reply.StatusCode != http.StatusOK {
-		err = fmt.Errorf("it answered %s", reply.Status)
+	if err != nil {
+		return err
 	}
-	return err
+	return checkTunnel(reply)
+}
+
+// A tunnelRefusal is the status with which the person's proxy turned down a CONNECT.
+type tunnelRefusal int
+
+func (status tunnelRefusal) Error() string {
+	return fmt.Sprintf("the proxy in HTTPS_PROXY answered %d %s", int(status), http.StatusText(int(status)))
+}
+
+func checkTunnel(reply *http.Response) error {
+	if reply.StatusCode != http.StatusOK {
+		return tunnelRefusal(reply.StatusCode)
+	}
+	return nil
+}
+
+// failureStatus answers for a request that got no reply, and marks in header what another try cannot cure.
+func failureStatus(header http.Header, err error) int {
+	status, _ := errors.AsType[tunnelRefusal](err)
+	refused := status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); refused || untrusted {
+		header.Set("X-Should-Retry", "false")
+	}
+	if refused {
+		return http.StatusForbidden // a 407 would ask the tool for a password that it does not have
+	}
+	return http.StatusBadGateway
 }
 
 // byteByByte keeps a buffer from taking the greeting of a server that speaks first.

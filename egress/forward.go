@@ -71,7 +71,7 @@ func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange)
 			x.failure = err
 			x.finish()
 			why := render.Line(x.mask(true).text(err.Error()), maxRecordedText)
-			http.Error(w, fmt.Sprintf("sbx allowed the request to %s, but it failed: %s", x.to, why), http.StatusBadGateway)
+			http.Error(w, fmt.Sprintf("sbx allowed the request to %s, but it failed: %s", x.to, why), failureStatus(w.Header(), err))
 		},
 	}
 	proxy.ModifyResponse = func(reply *http.Response) error {

@@ -101,7 +101,7 @@ func (p *Proxy) reserve(x *exchange) *refusal {
 // outboundHeader is made afresh, since other headers can pick an account, a route or a dearer feature.
 func (m *model) outboundHeader(in http.Header) (http.Header, *refusal) {
 	out := http.Header{"Content-Type": {"application/json"}, "Accept": in["Accept"], "User-Agent": in["User-Agent"]}
-	for _, name := range credentialHeaders {
+	for _, name := range []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"} { // any other is dropped
 		for _, value := range in[name] {
 			switch {
 			case m.key != nil && strings.TrimPrefix(value, "Bearer ") == m.key.placeholder:

@@ -263,7 +263,7 @@ func TestAnUnpricedModelReachesThePersonsProxyWithNoLookUp(t *testing.T) {
 	company := newOrigin(t, false, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
 	t.Setenv("HTTPS_PROXY", "http://"+company.at("127.0.0.1"))
 	r := newRig(t, Config{Models: []Model{{Model: config.Model{Name: "big", Endpoint: "https://models.test/v1", Remote: true}, Unpriced: true}}})
-	r.do(http.MethodPost, "https://models.test/v1/chat/completions", thirtyCents).want(t, 502)
+	r.do(http.MethodPost, "https://models.test/v1/chat/completions", thirtyCents).want(t, 403)
 	if got := company.wantRequests(t, 1)[0].Host; got != "models.test:443" || len(r.queries.all()) > 0 {
 		t.Fatalf("the proxy was asked for %s, after looking up %q", got, r.queries.all())
 	}

@@ -25,10 +25,12 @@ const (
 	secretTimeout = 2 * time.Minute
 )
 
-// credentialHeaders are the only places where a placeholder becomes its secret. A
-// server may store or show any other header.
-var credentialHeaders = []string{
-	"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "X-Auth-Token", "Private-Token", "Job-Token",
+// carriesCredentials picks the only headers in which a placeholder becomes its secret, by
+// how their names end. A server may store or show any other header.
+func carriesCredentials(header string) bool {
+	return slices.ContainsFunc([]string{
+		"Authorization", "Auth", "Cookie", "Token", "Secret", "Password", "Api-Key", "Apikey", "Access-Key", "Auth-Key", "Subscription-Key",
+	}, func(ending string) bool { return strings.HasSuffix(header, ending) })
 }
 
 type secret struct {
@@ -146,8 +148,11 @@ func (s *secret) boundTo(to target) bool {
 
 // swapIn replaces the placeholder in header, and returns the Basic credentials that now hold the secret.
 func (s *secret) swapIn(header http.Header) (encoded []string) {
-	for _, name := range credentialHeaders {
-		for i, value := range header[name] {
+	for name, values := range header {
+		if !carriesCredentials(name) {
+			continue
+		}
+		for i, value := range values {
 			scheme, token, _ := strings.Cut(value, " ")
 			pair, err := base64.StdEncoding.DecodeString(token)
 			if strings.EqualFold(scheme, "Basic") && err == nil && strings.Contains(string(pair), s.placeholder) {

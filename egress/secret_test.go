@@ -77,6 +77,23 @@ func TestB2ASecretGoesOnlyToItsHostOverVerifiedTLS(t *testing.T) {
 	}
 }
 
+func TestASecretGoesOnlyInHeadersThatCarryCredentials(t *testing.T) {
+	o := newOrigin(t, true, nil)
+	r := newRig(t, Config{Network: o.network(o.at("api.test")), Secrets: tokenFor(t, o.at("api.test"))})
+	swapped := map[string]bool{"x-vault-token": true, "DD-API-KEY": true, "apikey": true, "Cookie": true, "Idempotency-Key": false, "X-Token-Name": false, "Referer": false}
+	var headers []string
+	for name := range swapped {
+		headers = append(headers, name, r.Placeholder("TOKEN"))
+	}
+	r.get("https://"+o.at("api.test"), headers...).want(t, 200)
+	got := o.wantRequests(t, 1)[0].Header
+	for name, want := range swapped {
+		if (got.Get(name) == secretValue) != want {
+			t.Errorf("%s is %q", name, got.Get(name))
+		}
+	}
+}
+
 func TestSecretSources(t *testing.T) {
 	dir := t.TempDir()
 	file := func(name, content string) string { return "file:" + writeFile(t, filepath.Join(dir, name), content) }

@@ -224,3 +224,26 @@ func TestADenyOfAPathLeavesOtherServersAtItsAddressOpenToStreams(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAFailureThatMayPassIsWorthAnotherTry(t *testing.T) {
+	company := newOrigin(t, false, func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(map[string]int{"shut.test:443": 403, "login.test:443": 407, "busy.test:443": 503}[r.Host])
+	})
+	t.Setenv("HTTPS_PROXY", company.at("127.0.0.1"))
+	untrusted := newOrigin(t, true, nil).at("a.test")
+	r := newRig(t, Config{Network: company.network("*.test", untrusted)})
+	for host, want := range map[string]struct {
+		status      int
+		text, retry string
+	}{
+		"shut.test":  {403, "HTTPS_PROXY answered 403", "false"},
+		"login.test": {403, "HTTPS_PROXY answered 407", "false"},
+		"busy.test":  {502, "HTTPS_PROXY answered 503", ""},
+		untrusted:    {502, "certificate", "false"},
+	} {
+		got := r.get("https://" + host)
+		if got.want(t, want.status, want.text); got.header.Get("X-Should-Retry") != want.retry {
+			t.Errorf("%s: got %v", host, got.header)
+		}
+	}
+}

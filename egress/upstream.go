@@ -95,7 +95,10 @@ func (p *pool) retire() {
 // newTransport sets no limit on the wait for a reply, since a local model may think for many minutes.
 func (u *upstream) newTransport(roots *x509.CertPool) *http.Transport {
 	return &http.Transport{
-		Proxy:                  func(r *http.Request) (*url.URL, error) { return routeOf(r.Context()).proxy, nil },
+		Proxy: func(r *http.Request) (*url.URL, error) { return routeOf(r.Context()).proxy, nil },
+		OnProxyConnectResponse: func(_ context.Context, _ *url.URL, _ *http.Request, reply *http.Response) error {
+			return checkTunnel(reply)
+		},
 		DialContext:            u.dial,
 		TLSClientConfig:        &tls.Config{RootCAs: roots},
 		TLSHandshakeTimeout:    handshakeTimeout,

@@ -95,9 +95,12 @@ func (s *supervisor) onRefusal(request record.Request) {
 	s.refusals.mu.Lock()
 	defer s.refusals.mu.Unlock()
 	what := request.Method + " " + request.Host
-	if key := fmt.Sprint(what, " ", request.Port); len(s.refusals.told) < most && !slices.Contains(s.refusals.told, key) {
+	if request.Port != 0 && request.Port != 443 {
+		what += fmt.Sprint(":", request.Port)
+	}
+	if len(s.refusals.told) < most && !slices.Contains(s.refusals.told, what) {
 		s.say("refused %s (rule: %s): %s", what, request.Rule, request.Reason)
-		if s.refusals.told = append(s.refusals.told, key); len(s.refusals.told) == most {
+		if s.refusals.told = append(s.refusals.told, what); len(s.refusals.told) == most {
 			s.say("further refusals are only recorded: `sbx log --name %s` lists them", s.Name)
 		}
 	}

@@ -25,9 +25,12 @@ func Main(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	Exit(InScratch(func(scratch string) (int, error) {
-		build := exec.Command("go", "build", "-o", filepath.Join(scratch, "sbx"), "sbx/cmd/sbx")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-		if err := errors.Join(build.Run(), os.CopyFS(filepath.Join(scratch, "examples"), os.DirFS("../examples"))); err != nil {
+		build := func(name string, env ...string) error {
+			cmd := exec.Command("go", "build", "-o", filepath.Join(scratch, name), "sbx/cmd/sbx")
+			cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
+			return cmd.Run()
+		}
+		if err := errors.Join(build("sbx", "CGO_ENABLED=0"), build("sbx-linked"), os.CopyFS(filepath.Join(scratch, "examples"), os.DirFS("../examples"))); err != nil {
 			return 0, err
 		}
 		groups, remove := delegateCgroups()
@@ -38,6 +41,9 @@ func Main(m *testing.M) {
 
 // Binary is the path of the built sbx.
 func Binary() string { return filepath.Join(os.Getenv(scratchVariable), "sbx") }
+
+// LinkedBinary is sbx as plain `go build` makes it, which is with libc where there is a C compiler.
+func LinkedBinary() string { return Binary() + "-linked" }
 
 // Example is the path of a copy of something in examples/.
 func Example(name string) string { return filepath.Join(os.Getenv(scratchVariable), "examples", name) }

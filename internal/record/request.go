@@ -37,7 +37,7 @@ const (
 type Request struct {
 	Host     string `json:"host"`
 	Port     uint16 `json:"port"`
-	Method   string `json:"method"` // or TCP or TLS for an uninspected stream, or DNS for a refused name
+	Method   string `json:"method"` // or TCP or TLS for an uninspected stream, DNS for a refused name, PORT for a visitor
 	Path     string `json:"path"`
 	Verdict  string `json:"verdict"`
 	Rule     string `json:"rule"`
