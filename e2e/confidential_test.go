@@ -160,3 +160,14 @@ func TestConfidentialPathsStayOutWhenAModuleProxyMayRedirect(t *testing.T) {
 	w.Shell("ls").Says("preset:go reaches further").Prints("")
 	w.Run("up", "--name", "offline", "--mode", "offline", "--", "ls").Prints("data.txt\n")
 }
+
+func TestConfidentialContentIsNotInTheHistoryUnderAnEarlierName(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"old/rows": "first-marked", "data/keep": "", "open": "open-marked"})
+	w.Git("mv", "old/rows", "data/rows")
+	w.Git("commit", "-qm", "Move")
+	w.Write(rig.Files{"data/rows": "second-marked"})
+	w.Git("commit", "-qam", "Edit")
+	w.Configure("network.allow = ['docs.test']\nconfidential.'data/**' = 'machine'")
+	w.Shell("git cat-file --batch-all-objects --batch | grep -ao '[a-z]*-marked'").Prints("open-marked\n")
+}

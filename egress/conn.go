@@ -46,7 +46,7 @@ func (c *tiedConn) CloseWrite() error {
 // A clientConn is a connection from inside, and what is settled about where it leads.
 type clientConn struct {
 	*tiedConn
-	batched  *batch.Conn // the same connection
+	batched  *batch.Conn // the same connection, for writing
 	early    []byte      // read from the connection, and not yet by its user
 	tunnel   *target     // set once it can lead nowhere else
 	secure   bool        // the tunnel is TLS
@@ -55,7 +55,7 @@ type clientConn struct {
 
 func (c *clientConn) Read(p []byte) (int, error) {
 	if len(c.early) == 0 {
-		return c.batched.Read(p)
+		return c.tiedConn.Read(p)
 	}
 	n := copy(p, c.early)
 	c.early = c.early[n:]
@@ -73,7 +73,7 @@ func (c *clientConn) peek(patience time.Duration) ([]byte, error) {
 		return nil, err
 	}
 	first := make([]byte, 2048) // room for most ClientHellos
-	n, err := c.batched.Read(first)
+	n, err := c.tiedConn.Read(first)
 	c.early = first[:n]
 	return c.early, errors.Join(err, c.SetReadDeadline(time.Time{}))
 }

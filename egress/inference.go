@@ -70,7 +70,7 @@ func (p *Proxy) judgeCall(ctx context.Context, x *exchange) (no *refusal) {
 		return no
 	}
 	var err error
-	if x.copy, err = p.keep(x.call.Body(), x.policy.keepSent); err != nil {
+	if x.copy, err = p.keep(x.call.Body()); err != nil {
 		p.journal.fault(fmt.Errorf("keep a copy of a model call: %w", err))
 		return refuse(ruleFault, "a copy of the call cannot be kept, so it does not leave")
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"sbx/internal/config"
 	"sbx/internal/record"
@@ -43,7 +42,6 @@ type judging struct {
 	account   *limits.Account
 	lookups   *lookups
 	redirects redirects
-	pruned    atomic.Int64 // when SentDir last was, in Unix time
 }
 
 func (p *Proxy) load(ctx context.Context, cfg Config) error {

@@ -21,12 +21,11 @@ const (
 	sentFormat = "sbx sent 1"
 	sentSuffix = ".json.gz"
 	// maxCopy leaves room for what sbx adds to the largest call.
-	maxCopy       = 4 * maxCallBody
-	pruneInterval = time.Hour
+	maxCopy = 4 * maxCallBody
 )
 
 // keep stores what a remote model is about to be sent, and returns the copy's name: the SHA-256 of its content.
-func (p *Proxy) keep(body string, keep time.Duration) (string, error) {
+func (p *Proxy) keep(body string) (string, error) {
 	// The agent has no secret, unless the project's own files hold one.
 	plain := []byte(body)
 	for _, s := range p.secrets {
@@ -43,11 +42,6 @@ func (p *Proxy) keep(body string, keep time.Duration) (string, error) {
 	dir, name := p.started.SentDir, copyName(plain)
 	if err := errors.Join(err, writer.Close(), os.MkdirAll(dir, 0o700)); err != nil {
 		return "", err
-	}
-	if now, last := time.Now(), p.pruned.Load(); now.Sub(time.Unix(last, 0)) > min(keep, pruneInterval) && p.pruned.CompareAndSwap(last, now.Unix()) {
-		if err := PruneSent(dir, keep); err != nil {
-			return "", err
-		}
 	}
 	return name, durable.WriteFile(filepath.Join(dir, name+sentSuffix), packed.Bytes())
 }

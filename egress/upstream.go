@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"sbx/internal/batch"
 	"sbx/internal/config"
 )
 
@@ -117,7 +116,7 @@ func (u *upstream) dial(ctx context.Context, _, address string) (net.Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return batch.New(tieTo(u.life, conn, func() {})), nil
+	return tieTo(u.life, conn, func() {}), nil
 }
 
 // dial ignores the address that it is asked for, unless that is the person's proxy.

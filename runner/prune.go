@@ -8,7 +8,7 @@ import (
 	"sbx/egress"
 )
 
-// pruneSent removes expired copies of what remote models were sent, now and then hourly, from each run of
+// pruneSent removes expired copies of what remote models were sent, now and then from time to time, from each run of
 // the project that follows the same settings file. Nothing waits for it: what it leaves, the next start removes.
 func (s *supervisor) pruneSent() {
 	for {
@@ -23,7 +23,7 @@ func (s *supervisor) pruneSent() {
 				}
 			}
 		}
-		if pause(s.ctx, time.Hour) != nil {
+		if pause(s.ctx, min(max(keep, time.Second), time.Hour)) != nil {
 			return
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -102,6 +103,19 @@ func (g Git) rewrite(ctx context.Context, r *Repo, gitDir string, hidden func(st
 	for path, file := range files {
 		if path, below := strings.CutPrefix(path, r.Prefix); below && hidden != nil && hidden(path) {
 			w.secret[file.ID] = true
+		}
+	}
+	if hidden != nil {
+		changes, err := git.Output(ctx, "log", "--format=", "--raw", "-m", "-z", "--root", "--no-abbrev", "--no-renames", r.Head, "--")
+		if err != nil {
+			return "", err
+		}
+		for pair := range slices.Chunk(strings.Split(changes, "\x00"), 2) {
+			if words := strings.Fields(pair[0]); len(pair) == 2 && len(words) == 5 {
+				if path, below := strings.CutPrefix(pair[1], r.Prefix); below && hidden(path) {
+					w.secret[words[3]] = true
+				}
+			}
 		}
 	}
 	empty, err := r.Format.ID(gitobj.KindBlob, gitobj.Bytes(nil))

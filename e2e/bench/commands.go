@@ -1,9 +1,18 @@
 package main
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+)
 
 // benchCommands times what a user calls, in a small project and a large one.
 func (m *machine) benchCommands() error {
+	recording := strings.Repeat(`{"tool": "run", "cmd": "echo more >>notes.txt"}`+"\n", 100) + `{"tool": "done", "summary": "noted"}`
+	if err := errors.Join(os.WriteFile(m.path("home/steps.jsonl"), []byte(recording), 0o644), m.makeProject("large", ".")); err != nil {
+		return err
+	}
 	if err := printTables(m.commands("small"), m.commands("large")); err != nil {
 		return err
 	}

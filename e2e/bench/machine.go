@@ -45,7 +45,7 @@ func newMachine(scratch, binary string) (*machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m, m.makeProjects()
+	return m, errors.Join(m.makeProject("small", "net/http"), m.makeProject("busy", "net/http"))
 }
 
 func (m *machine) asRoot(script string, args ...string) error {
@@ -115,15 +115,8 @@ func (m *machine) holdOpen(project string, flags ...string) (*exec.Cmd, error) {
 	})
 }
 
-// makeProjects makes repositories of real source: one package of Go's library, and all of it.
-func (m *machine) makeProjects() error {
-	return m.do("", "sh", "-ec", `
-		source=$(go env GOROOT)/src
-		cp -RL "$source/net/http" small && cp -RL "$source" large && cp -R small busy && chmod -R u+w .
-		for project in small large busy; do
-			git -C $project init -q && git -C $project add -A
-			git -C $project -c gc.auto=0 -c user.name=bench -c user.email=bench@sbx.invalid commit -qm Start
-		done
-		for step in $(seq 100); do echo "{\"tool\": \"run\", \"cmd\": \"echo $step >>notes.txt\"}"; done >steps.jsonl
-		echo '{"tool": "done", "summary": "noted"}' >>steps.jsonl`)()
+// makeProject makes a repository of real source, from a folder of Go's library.
+func (m *machine) makeProject(name, folder string) error {
+	return m.do("", "sh", "-ec", `cp -RL "$(go env GOROOT)/src/$2" "$1" && chmod -R u+w "$1" && cd "$1"
+		git init -q && git add -A && git -c gc.auto=0 -c user.name=bench -c user.email=bench@sbx.invalid commit -qm Start`, "-", name, folder)()
 }

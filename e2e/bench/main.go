@@ -25,7 +25,7 @@ const (
 func main() {
 	switch {
 	case filepath.Base(os.Args[0]) == clientName:
-		rig.Exit(0, client(os.Args[1], os.Args[2]))
+		rig.Exit(0, client(os.Args[1]))
 	case os.Args[0] == insideName:
 		rig.Exit(0, measure(os.Args[1], os.Args[2], os.Args[3:]))
 	case len(os.Args) < 2 || os.Geteuid() != 0:

@@ -4,18 +4,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
 )
-
-const originURL = "https://" + originName + ":8443"
 
 // certificates makes one CA, which signs for the origin and for both peers.
 const certificates = `
@@ -51,7 +46,7 @@ type way struct {
 // benchProxy puts the same loads through sbx, with its policy and record on, and through the peers.
 func (m *machine) benchProxy() error {
 	home := m.path("home")
-	settings := fmt.Sprintf("[network]\nallow = [%q]\nhosts = { %q = '127.0.0.1' }\nca = 'ca.crt'\n", strings.TrimPrefix(originURL, "https://"), originName)
+	settings := fmt.Sprintf("[network]\nallow = [%q]\nhosts = { %q = '127.0.0.1' }\nca = 'ca.crt'\n", originAddress, originName)
 	if err := errors.Join(m.do("", "sh", "-ec", certificates, "-", originName)(), os.WriteFile(home+"/proxy.toml", []byte(settings), 0o644)); err != nil {
 		return err
 	}
@@ -59,9 +54,12 @@ func (m *machine) benchProxy() error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: origin(), ErrorLog: log.New(io.Discard, "", 0), TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){}}
-	defer server.Close()
-	go server.ServeTLS(batchedListener{listener}, home+"/origin.crt", home+"/origin.key") //nolint:errcheck // the client reports it
+	defer listener.Close()
+	certificate, err := tls.LoadX509KeyPair(home+"/origin.crt", home+"/origin.key")
+	if err != nil {
+		return err
+	}
+	go serveOrigin(listener, certificate)
 
 	through := func(name string, port int) way {
 		return way{name, "", []string{"env", "SSL_CERT_FILE=" + home + "/ca.crt", fmt.Sprint("HTTPS_PROXY=http://127.0.0.1:", port)}}
@@ -130,7 +128,7 @@ func listening(port int) func() error {
 
 // put runs the client, and returns its figure.
 func (m *machine) put(load string, w way) (float64, error) {
-	output, err := m.command(w.project, slices.Concat(w.prefix, []string{clientName, load, originURL})...).CombinedOutput()
+	output, err := m.command(w.project, slices.Concat(w.prefix, []string{clientName, load})...).CombinedOutput()
 	if err != nil {
 		return 0, fmt.Errorf("%w: %s", err, output)
 	}

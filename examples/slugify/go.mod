@@ -1,3 +1,3 @@
 module slugify
 
-go 1.21
+go 1.22

@@ -46,7 +46,7 @@ func TestAnyMixOfSizesArrivesWholeAndInOrder(t *testing.T) {
 			rest = rest[n:]
 		}
 	}()
-	if got, err := io.ReadAll(New(far)); err != nil || !bytes.Equal(got, want) {
+	if got, err := io.ReadAll(far); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("got %d bytes of %d, %v", len(got), len(want), err)
 	}
 }
@@ -78,5 +78,21 @@ func TestAWriteThatWasPutOffStillReportsItsFailure(t *testing.T) {
 	conn.Release()
 	if _, err := conn.Write([]byte("x")); err == nil {
 		t.Error("a later write succeeded")
+	}
+}
+
+func TestReadersThatStallHoldBoundedMemoryAndDelayNoOther(t *testing.T) {
+	for range cap(inUse) {
+		near, _ := pair(t)
+		stalled := New(near)
+		stalled.Gather()
+		_, _ = stalled.Write(make([]byte, bulk))
+	}
+	near, far := pair(t)
+	conn := New(near)
+	conn.Gather()
+	go io.Copy(io.Discard, far) //nolint:errcheck // ends with the pipe
+	if _, err := conn.Write(make([]byte, bulk)); err != nil || near.writes != 1 {
+		t.Errorf("%d writes, %v", near.writes, err)
 	}
 }
