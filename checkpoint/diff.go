@@ -60,6 +60,16 @@ func Changes(ctx context.Context, o Options, request DiffRequest) ([]Change, err
 	return changes, err
 }
 
+// Differs reports whether Diff would show anything, at a fraction of its cost.
+func Differs(o Options, request DiffRequest) (differs bool, err error) {
+	err = withRun(o, func(r *run) error {
+		w, err := r.requested(request)
+		differs = len(w.changes) > 0
+		return err
+	})
+	return differs, err
+}
+
 // diff has git compare the changed files alone, in a repository made for the purpose.
 func (r *run) diff(ctx context.Context, request DiffRequest, out io.Writer, style ...string) (_ []tree.Change, err error) {
 	w, err := r.requested(request)

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"sbx/internal/batch"
 	"sbx/internal/config"
 )
 
@@ -116,7 +117,7 @@ func (u *upstream) dial(ctx context.Context, _, address string) (net.Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return tieTo(u.life, conn, func() {}), nil
+	return tieTo(u.life, batch.ReadAhead(conn), func() {}), nil
 }
 
 // dial ignores the address that it is asked for, unless that is the person's proxy.

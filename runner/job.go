@@ -47,7 +47,7 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 		return nil, err
 	}
 	if r != nil && r.Finished && job.FollowUp == "" {
-		return r.finishedResult(ctx, console)
+		return r.finishedResult(console)
 	}
 	loaded, err := p.settings(flags)
 	if err != nil {
@@ -78,7 +78,7 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 	if t.fresh {
 		result.Name = ""
 	}
-	result.Summary, result.Changed = t.summary, result.Changed || r.holdsWork(ctx)
+	result.Summary, result.Changed = t.summary, result.Changed || r.holdsWork()
 	return &result, err
 }
 
@@ -92,19 +92,19 @@ func (p *Project) newRun(job Job) (*Run, error) {
 	return p.claim(slug(job.Task, "task"))
 }
 
-func (r *Run) finishedResult(ctx context.Context, console Console) (*Result, error) {
+func (r *Run) finishedResult(console Console) (*Result, error) {
 	status, err := r.Status()
 	console.Say("run " + r.Name + " has finished its task, so there is nothing to resume")
 	ending := status.Ending
 	if ending.State != Done && ending.State != GateFailed {
 		ending = Ending{State: Done, Reason: "its task was finished; " + unverifiedSince}
 	}
-	return &Result{Ending: ending, Name: r.Name, Step: status.Step, Spent: status.Spent, Changed: r.holdsWork(ctx), InPlace: r.Harness}, err
+	return &Result{Ending: ending, Name: r.Name, Step: status.Step, Spent: status.Spent, Changed: r.holdsWork(), InPlace: r.Harness}, err
 }
 
-func (r *Run) holdsWork(ctx context.Context) bool {
-	changes, _ := checkpoint.Changes(context.WithoutCancel(ctx), r.checkpoints(), checkpoint.DiffRequest{}) // it only picks a hint
-	return len(changes) > 0
+func (r *Run) holdsWork() bool {
+	differs, _ := checkpoint.Differs(r.checkpoints(), checkpoint.DiffRequest{}) // it only picks a hint
+	return differs
 }
 
 // assign gives the run its task, or its follow-up.

@@ -174,8 +174,8 @@ func (s *supervisor) hasNewWork() bool {
 		return false
 	}
 	request := checkpoint.DiffRequest{From: s.baseline, To: s.workspace.Last().ID}
-	changes, err := checkpoint.Changes(context.WithoutCancel(s.ctx), s.checkpoints(), request)
-	return err != nil || len(changes) > 0
+	differs, err := checkpoint.Differs(s.checkpoints(), request)
+	return differs || err != nil
 }
 
 func (s *supervisor) recordSnapshot(saved checkpoint.Snapshot) error {

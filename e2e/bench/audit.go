@@ -26,7 +26,7 @@ func (m *machine) benchAudit() error {
 		{name: "Time, ms", measure: timed(m.do("small", "sbx", "audit"))},
 		{name: "Peak memory, MiB", measure: func() (float64, error) {
 			// A child's peak begins at its parent's, so a small program must be the parent.
-			output, err := m.command("small", "sh", "-c", "busybox time -f %M sbx audit 2>&1 >/dev/null").Output()
+			output, err := m.command("small", "sh", "-c", "/usr/bin/time -f %M sbx audit 2>&1 >/dev/null").Output()
 			kib, unread := strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
 			return kib / 1024, errors.Join(err, unread)
 		}},

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"sbx/internal/batch"
 )
 
 // client puts one load on the origin, through the proxy that HTTPS_PROXY names, and prints one figure.
@@ -56,7 +58,7 @@ func withLink(use func(link) error) error {
 		}
 	}
 	// The peers have no other key exchange in common.
-	secured := tls.Client(conn, &tls.Config{ServerName: originName, CurvePreferences: []tls.CurveID{tls.X25519}})
+	secured := tls.Client(batch.ReadAhead(conn), &tls.Config{ServerName: originName, CurvePreferences: []tls.CurveID{tls.X25519}})
 	defer secured.Close()
 	return use(link{secured, bufio.NewReader(secured)})
 }

@@ -1,5 +1,5 @@
-// Package batch sends bulk data over a connection in few system calls. TLS writes 16 KiB
-// at a time, and on loopback each write costs more than its encryption.
+// Package batch moves bulk data over a connection in few system calls. TLS reads and
+// writes 16 KiB at a time, and each call costs more than the encryption.
 package batch
 
 import (
@@ -17,9 +17,24 @@ const (
 
 var (
 	buffers = sync.Pool{New: func() any { return new([capacity]byte) }}
-	// inUse bounds the memory of all connections together. One that finds no room writes as it goes.
+	// inUse bounds the memory of all connections together. One that finds no room does without.
 	inUse = make(chan struct{}, 8)
 )
+
+// borrow returns an empty buffer, or nil when there is no room.
+func borrow() []byte {
+	select {
+	case inUse <- struct{}{}:
+		return buffers.Get().(*[capacity]byte)[:0]
+	default:
+		return nil
+	}
+}
+
+func giveBack(buffer []byte) {
+	buffers.Put((*[capacity]byte)(buffer[:capacity]))
+	<-inUse
+}
 
 // A Conn can gather large writes.
 type Conn struct {
@@ -72,12 +87,9 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 // begin starts a batch, if there is room for one.
 func (c *Conn) begin() bool {
-	select {
-	case inUse <- struct{}{}:
-	default:
+	if c.pending = borrow(); c.pending == nil {
 		return false
 	}
-	c.pending = buffers.Get().(*[capacity]byte)[:0]
 	c.timer = time.AfterFunc(linger, func() { c.adjust(0) })
 	return true
 }
@@ -88,7 +100,6 @@ func (c *Conn) flush() {
 	}
 	c.timer.Stop()
 	_, c.failure = c.Conn.Write(c.pending)
-	buffers.Put((*[capacity]byte)(c.pending[:capacity]))
+	giveBack(c.pending)
 	c.pending = nil
-	<-inUse
 }

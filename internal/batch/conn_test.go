@@ -46,8 +46,9 @@ func TestAnyMixOfSizesArrivesWholeAndInOrder(t *testing.T) {
 			rest = rest[n:]
 		}
 	}()
-	if got, err := io.ReadAll(far); err != nil || !bytes.Equal(got, want) {
-		t.Errorf("got %d bytes of %d, %v", len(got), len(want), err)
+	var got bytes.Buffer
+	if _, err := io.Copy(struct{ io.Writer }{&got}, ReadAhead(far)); err != nil || !bytes.Equal(got.Bytes(), want) {
+		t.Errorf("got %d bytes of %d, %v", got.Len(), len(want), err)
 	}
 }
 
@@ -78,6 +79,20 @@ func TestAWriteThatWasPutOffStillReportsItsFailure(t *testing.T) {
 	conn.Release()
 	if _, err := conn.Write([]byte("x")); err == nil {
 		t.Error("a later write succeeded")
+	}
+}
+
+func TestClosingAmidADownloadGivesItsBufferBack(t *testing.T) {
+	near, far := pair(t)
+	go near.Conn.Write(make([]byte, capacity)) //nolint:errcheck // it is cut short
+	conn := ReadAhead(far)
+	for range 2 {
+		if _, err := conn.Read(make([]byte, bulk)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if len(inUse) != 1 || conn.Close() != nil || len(inUse) != 0 {
+		t.Errorf("%d buffers are in use", len(inUse))
 	}
 }
 
