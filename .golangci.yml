@@ -78,7 +78,7 @@ linters:
           deny:
             - { pkg: sbx/, desc: checkpoints depend on no other part }
         leaves:
-          files: ["**/internal/batch/**", "**/internal/paths/**", "**/internal/config/**", "**/internal/frame/**", "**/internal/money/**", "**/internal/record/**", "**/internal/render/**", "**/internal/durable/**"]
+          files: ["**/internal/batch/**", "**/internal/descriptor/**", "**/internal/paths/**", "**/internal/config/**", "**/internal/frame/**", "**/internal/money/**", "**/internal/record/**", "**/internal/render/**", "**/internal/durable/**"]
           list-mode: lax
           allow: [sbx/internal]
           deny:

@@ -14,6 +14,7 @@ import (
 	"sbx/checkpoint/hostgit"
 	"sbx/checkpoint/store"
 	"sbx/internal/durable"
+	"sbx/internal/paths"
 )
 
 // Create imports the project and takes the first snapshot. Until it has
@@ -40,11 +41,11 @@ func (o Options) check() error {
 	if _, err := hostgit.Find(o.Project); err != nil {
 		return err
 	}
-	if home, err := filepath.EvalSymlinks(os.Getenv("HOME")); o.Project == "/" || err == nil && hostgit.Inside(o.Project, home) {
+	if home, err := filepath.EvalSymlinks(os.Getenv("HOME")); o.Project == "/" || err == nil && paths.Within(home, o.Project) {
 		return fmt.Errorf("%s holds your whole home, keys included: run sbx in a project's own folder", o.Project)
 	}
 	for _, dir := range []string{o.Store, o.Dir} {
-		if hostgit.Inside(o.Project, resolved(dir)) {
+		if paths.Within(resolved(dir), o.Project) {
 			return fmt.Errorf("sbx's state (%s) would lie inside the project: set XDG_STATE_HOME to a folder outside %s", dir, o.Project)
 		}
 	}

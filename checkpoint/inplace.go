@@ -14,6 +14,7 @@ import (
 	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/hostgit"
 	"sbx/checkpoint/tree"
+	"sbx/internal/paths"
 )
 
 // adoptInPlace readies the person's folder to be the workspace.
@@ -66,7 +67,7 @@ func checkInPlace(top *hostgit.Repo) error {
 		return errors.New("it has a sparse checkout or a split index; turn that off")
 	}
 	for _, file := range top.Includes {
-		if file = resolved(file); hostgit.Inside(top.Folder, file) && !hostgit.Inside(gitDir, file) {
+		if file = resolved(file); paths.Within(file, top.Folder) && !paths.Within(file, gitDir) {
 			return fmt.Errorf("git's settings include %s, which the agent could write; remove that include", file)
 		}
 	}

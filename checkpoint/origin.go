@@ -10,6 +10,7 @@ import (
 
 	"sbx/checkpoint/hostgit"
 	"sbx/internal/durable"
+	"sbx/internal/paths"
 )
 
 const originFile = "origin"
@@ -82,5 +83,5 @@ func (r *run) inspect(ctx context.Context, dir string) (bool, error) {
 // holds reports whether a git folder belongs to the project.
 func (r *run) holds(gitDir string) bool {
 	top := r.origin.top()
-	return hostgit.Inside(r.opts.Project, gitDir) || top.Exists() && hostgit.Inside(top.CommonDir, gitDir)
+	return paths.Within(gitDir, r.opts.Project) || top.Exists() && paths.Within(gitDir, top.CommonDir)
 }

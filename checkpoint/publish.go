@@ -11,6 +11,7 @@ import (
 	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/hostgit"
 	"sbx/checkpoint/tree"
+	"sbx/internal/paths"
 )
 
 // A publisher writes commits to the person's repository. Paths are relative to the project until write.
@@ -55,7 +56,7 @@ func conversionAt(v *view, path string) (gitobj.Conversion, error) {
 		return gitobj.Foreign, err
 	}
 	for submodule := range folder.repo.Gitlinks {
-		if hostgit.Inside(submodule, path) {
+		if paths.Within(path, submodule) {
 			return gitobj.Foreign, nil
 		}
 	}

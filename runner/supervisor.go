@@ -42,8 +42,8 @@ type supervisor struct {
 	flags     Flags
 	previous  Ending // how the last supervisor left the run
 	fresh     bool   // this supervisor made the run, and nothing has happened in it yet
-	hadRecord bool
-	looping   bool // it is there for the task, not for a command
+	hadRecord bool   // the record had lines before this supervisor came
+	looping   bool   // it is there for the task, not for a command
 
 	// ctx ends when the run must, with the reason as its cause.
 	ctx  context.Context
@@ -158,6 +158,9 @@ func (s *supervisor) boot(purpose string, models []egress.Model) error {
 		return err
 	}
 	if err := s.openProxy(models); err != nil {
+		return err
+	}
+	if err := s.recordProbes(); err != nil {
 		return err
 	}
 	if err := s.openWorkspace(); err != nil {
@@ -279,9 +282,7 @@ func (s *supervisor) leave(cause error) (Result, error) {
 	if err != nil {
 		result.Ending = endingOf(errors.New(err.Error()))
 	}
-	if result.Branch = s.previous.Branch; s.handed.Branch != "" {
-		result.Branch = s.handed.Branch
-	}
+	result.Branch = cmp.Or(s.handed.Branch, s.previous.Branch)
 	if result.State == Done && result.Changed { // a command wrote while the check ran
 		result.Reason, result.Verified, result.Branch = result.Reason+"; "+unverifiedSince, "", finished
 	}

@@ -21,9 +21,6 @@ import (
 
 // openWorkspace opens the run's workspace, or imports the project if the run is new.
 func (s *supervisor) openWorkspace() (err error) {
-	if err := s.recordProbes(); err != nil {
-		return err
-	}
 	if !s.fresh {
 		if err := s.resumeWithheld(); err != nil {
 			return err

@@ -4,6 +4,7 @@ package hostgit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"sbx/checkpoint/gitobj"
+	"sbx/internal/paths"
 	"sbx/internal/render"
 )
 
@@ -35,7 +37,7 @@ type Git struct {
 func Find(project string) (Git, error) {
 	g := Git{dir: "/"}
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if dir, err := filepath.EvalSymlinks(dir); err == nil && filepath.IsAbs(dir) && !Inside(project, dir) {
+		if dir, err := filepath.EvalSymlinks(dir); err == nil && filepath.IsAbs(dir) && !paths.Within(dir, cmp.Or(project, "/")) { // an unknown project could be anywhere
 			if g.program, err = exec.LookPath(filepath.Join(dir, "git")); err == nil {
 				break
 			}
@@ -49,11 +51,6 @@ func Find(project string) (Git, error) {
 		return strings.HasPrefix(name, "GIT_") && !slices.Contains([]string{"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"}, name)
 	})
 	return g.with("LC_ALL=C", "GIT_TERMINAL_PROMPT=0", "GIT_ALLOW_PROTOCOL=", "GIT_NO_LAZY_FETCH=1", "GIT_NO_REPLACE_OBJECTS=1", "GIT_OPTIONAL_LOCKS=0"), nil
-}
-
-// Inside reports whether the absolute path is dir or lies below it.
-func Inside(dir, path string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
 func (g Git) with(variables ...string) Git {

@@ -15,6 +15,7 @@ import (
 
 	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/rules"
+	"sbx/internal/paths"
 )
 
 // A Repo is what git knows about one of the person's folders. Paths of files are relative to Folder.
@@ -96,7 +97,7 @@ func (g Git) Inspect(ctx context.Context, folder string) (*Repo, error) {
 		return nil, fmt.Errorf("git cannot use the repository of %s; make `git status` work there first: %w", folder, err)
 	}
 	lines := strings.Split(out, "\n")
-	if len(lines) != 4 || !Inside(lines[1], folder) {
+	if len(lines) != 4 || !paths.Within(folder, lines[1]) {
 		return nil, fmt.Errorf("cannot tell where the repository of %s is: use git 2.31 or later, and a folder in its work tree with no line break in its path", folder)
 	}
 	r.Format, r.Top, r.GitDir, r.CommonDir = gitobj.Format(lines[0]), lines[1], lines[2], lines[3]

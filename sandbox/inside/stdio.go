@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/descriptor"
 	"sbx/sandbox/command"
 )
 
@@ -78,7 +79,7 @@ func (s *stdio) openTerminal(size command.Size, streams command.Streams) (err er
 		return err
 	}
 	var number uint32
-	err = control(s.terminal, func(fd int) (err error) {
+	err = descriptor.Use(s.terminal, func(fd int) (err error) {
 		number, err = unix.IoctlGetUint32(fd, unix.TIOCGPTN)
 		return errors.Join(err, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
 	})
@@ -99,7 +100,7 @@ func (s *stdio) openTerminal(size command.Size, streams command.Streams) (err er
 
 func (s *stdio) resize(size command.Size) {
 	if s.terminal != nil {
-		_ = control(s.terminal, func(fd int) error {
+		_ = descriptor.Use(s.terminal, func(fd int) error {
 			return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Columns})
 		})
 	}
@@ -132,7 +133,7 @@ func drain(from *os.File, to io.Writer) {
 	buffer := make([]byte, 32<<10)
 	for total := 0; total < largestPipe; {
 		var n int
-		err := control(from, func(fd int) (err error) {
+		err := descriptor.Use(from, func(fd int) (err error) {
 			n, err = unix.Read(fd, buffer)
 			return err
 		})
@@ -159,15 +160,4 @@ func (s *stdio) finish() {
 		_ = output.SetReadDeadline(time.Unix(1, 0))
 	}
 	s.relays.Wait()
-}
-
-// control uses file's descriptor without making it block, as Fd would.
-func control(file *os.File, use func(fd int) error) error {
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var used error
-	err = raw.Control(func(fd uintptr) { used = use(int(fd)) })
-	return errors.Join(err, used)
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/descriptor"
 )
 
 func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
@@ -38,13 +40,10 @@ func adoptSocket(fd int) (*net.UnixConn, error) {
 }
 
 func sendSocket(socket *net.UnixConn, sent syscall.Conn) error {
-	raw, err := sent.SyscallConn()
-	if err != nil {
+	return descriptor.Use(sent, func(fd int) error {
+		_, _, err := socket.WriteMsgUnix([]byte{0}, unix.UnixRights(fd), nil)
 		return err
-	}
-	var unsent error
-	err = raw.Control(func(fd uintptr) { _, _, unsent = socket.WriteMsgUnix([]byte{0}, unix.UnixRights(int(fd)), nil) })
-	return errors.Join(err, unsent)
+	})
 }
 
 func receiveSocket(socket *net.UnixConn) (*os.File, error) {
