@@ -62,6 +62,7 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 		}
 	}
 	t := &task{}
+	t.worker = ownLoop{t}
 	if err := t.prepare(ctx, &loaded.Config, flags, job, r); err != nil {
 		return nil, err
 	}

@@ -34,6 +34,7 @@ var restartNotice = step.Past{Result: "The container was started again, so nothi
 // A task is a supervisor that drives the loop.
 type task struct {
 	*supervisor
+	worker            worker
 	model             egress.Model
 	skill, shortSkill string
 	progress          progress
@@ -95,7 +96,7 @@ func (t *task) work(job Job) error {
 		if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
 			return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
 		}
-		cause := t.takeStep()
+		cause := t.worker.advance()
 		if err := errors.Join(t.guardMounts(), t.saveProgress()); err != nil || cause != nil {
 			return cmp.Or(err, cause)
 		}

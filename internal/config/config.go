@@ -48,6 +48,10 @@ type API string
 const (
 	Chat   API = "chat"   // POST <endpoint>/chat/completions
 	Ollama API = "ollama" // POST /api/chat beside the endpoint's /v1
+
+	Messages  API = "messages"  // POST <endpoint>/messages
+	Responses API = "responses" // POST <endpoint>/responses
+	Gemini    API = "gemini"    // POST <endpoint>/models/<name>:generateContent
 )
 
 // A Model is one model at one endpoint.
