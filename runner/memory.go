@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"sbx/egress"
-	"sbx/internal/config"
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/step"
@@ -77,7 +76,7 @@ func (t *task) context(number int) (step.Context, error) {
 	}
 	return step.Context{
 		Model: step.Model{
-			Name: t.model.Name, Endpoint: t.model.Endpoint, Ollama: t.model.API == config.Ollama, Remote: !egress.IsLocal(t.model.Model),
+			Name: t.model.Name, Endpoint: t.model.Endpoint, API: step.API(t.model.API), Remote: !egress.IsLocal(t.model.Model),
 			Key: t.proxy.Placeholder(t.model.Secret), ContextTokens: t.model.Context, ReplyTokens: t.model.Reply,
 			Proxy: proxyURL(), CA: t.proxy.CA(),
 		},

@@ -79,9 +79,7 @@ func post(ctx context.Context, transport *http.Transport, model step.Model, addr
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("User-Agent", "sbx")
-	if model.Key != "" {
-		req.Header.Set("Authorization", "Bearer "+model.Key)
-	}
+	authorise(req.Header, model)
 	resp, err := transport.RoundTrip(req) // unlike a client, it follows no redirect
 	if err != nil {
 		return step.Reply{}, broken(ctx, err)

@@ -65,15 +65,15 @@ func (s *script) propose(t *testing.T) step.Proposal {
 func TestEachAPIGetsItsOwnRequest(t *testing.T) {
 	for _, c := range []struct {
 		name, route, ending string
-		ollama              bool
+		api                 step.API
 	}{
-		{"gpt-oss:20b", "/v1/chat/completions", `"}],"max_tokens":512}`, false},
-		{"gpt-5-mini", "/v1/chat/completions", `"}],"max_completion_tokens":512}`, false},
-		{"o3", "/v1/chat/completions", `"}],"max_completion_tokens":512}`, false},
-		{"m", "/api/chat", `"}],"stream":false,"truncate":false,"shift":false,"options":{"num_ctx":8192,"num_predict":512}}`, true},
+		{"gpt-oss:20b", "/v1/chat/completions", `"}],"max_tokens":512}`, ""},
+		{"gpt-5-mini", "/v1/chat/completions", `"}],"max_completion_tokens":512}`, ""},
+		{"o3", "/v1/chat/completions", `"}],"max_completion_tokens":512}`, ""},
+		{"m", "/api/chat", `"}],"stream":false,"truncate":false,"shift":false,"options":{"num_ctx":8192,"num_predict":512}}`, step.Ollama},
 	} {
 		s := newScript(t, says(ls, ""))
-		s.Model.Name, s.Model.Ollama = c.name, c.ollama
+		s.Model.Name, s.Model.API = c.name, c.api
 		got := s.propose(t)
 		if got.Action.Cmd != "ls" || len(s.requests) != 1 || !strings.HasSuffix(s.requests[0], c.ending) ||
 			!strings.HasPrefix(s.requests[0], "http://model.test"+c.route+` Bearer placeholder {"model":"`+c.name) {
@@ -150,7 +150,7 @@ func TestLastingFailuresStopAtOnce(t *testing.T) {
 		{body: `{"message":{"content":"x"},"prompt_eval_count":8192}`}:                          "filled Ollama's window",
 	} {
 		s := newScript(t, reply)
-		s.Model.Ollama = true
+		s.Model.API = step.Ollama
 		if got := s.propose(t).Failure; got == nil || got.Status != reply.status || !strings.Contains(got.Message, want) || len(s.requests) != 1 {
 			t.Errorf("%+v gave %+v after %d requests", reply, got, len(s.requests))
 		}

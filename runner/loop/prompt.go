@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"sbx/internal/render"
@@ -30,14 +31,18 @@ const (
 	frameWeight   = 64 * token  // the chat template, headings and step number
 	leastWorkroom = 300 * token // for STATE.md and the last actions
 	headingWeight = 100 * token // what stands around one action's output
+	shownAtLength = 2           // of the newest actions
 )
 
 type prompt struct {
-	system, user string
-	room         int // bytes of the next action's output that the next prompt can show
+	system string
+	user   []string // first what stays the same all through a task, and last each recent step and the request
+	room   int      // bytes of the next action's output that the next prompt can show
 }
 
-func (p prompt) tokens() int { return tokensIn(weight(p.system) + weight(p.user)) }
+func (p prompt) tokens() int { return tokensIn(weight(p.system) + weight(p.text())) }
+
+func (p prompt) text() string { return strings.Join(p.user, "") }
 
 // buildPrompt orders the parts from the most stable to the least, since providers cache by prefix.
 func buildPrompt(c step.Context) (prompt, error) {
@@ -66,10 +71,13 @@ func buildPrompt(c step.Context) (prompt, error) {
 	}
 	free -= weight(state)
 	newest := free * 3 / 5
-	recent := section("Last actions", listRecent(c.Recent, newest, free-newest))
+	recent, ask := listRecent(c.Recent, newest, free-newest), fmt.Sprintf("This is step %d. Reply with one action.", c.Number)
+	if len(recent) > 0 {
+		recent[0], ask = "# Last actions\n"+recent[0], "\n"+ask
+	}
 	return prompt{
 		system: rules + format,
-		user:   task + check + skill + state + overrides + recent + fmt.Sprintf("This is step %d. Reply with one action.", c.Number),
+		user:   slices.Concat([]string{task + check + skill, state + overrides}, recent, []string{ask}),
 		room:   min(max(newest-headingWeight, newest/3)/typicalMix, step.MaxExcerpt),
 	}, nil
 }
@@ -91,11 +99,11 @@ func listOverrides(overrides []step.Override) string {
 
 // listRecent gives the newest action, and the one before if there is room, the
 // first share. Older ones are cut the same way at every step, so that they stay cached.
-func listRecent(recent []step.Past, newest, older int) string {
+func listRecent(recent []step.Past, newest, older int) []string {
 	each := older / 3
 	shown := make([]string, len(recent))
 	end := len(recent)
-	for ; end > max(len(recent)-2, 0) && newest >= each; end-- {
+	for ; end > max(len(recent)-shownAtLength, 0) && newest >= each; end-- {
 		shown[end-1] = describe(recent[end-1], newest)
 		newest -= weight(shown[end-1])
 	}
@@ -112,11 +120,11 @@ func listRecent(recent []step.Past, newest, older int) string {
 		stride := 1 << (bits.Len(uint(count)) - 2)
 		for i := first; i < first+stride; i++ {
 			if recent[i].Number%stride == 0 {
-				return strings.Join(shown[i:], "")
+				return shown[i:]
 			}
 		}
 	}
-	return strings.Join(shown[first:], "")
+	return shown[first:]
 }
 
 func describe(past step.Past, limit int) string {

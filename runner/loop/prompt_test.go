@@ -36,12 +36,12 @@ func TestAPromptStaysUnderHalfTheWindow(t *testing.T) {
 		}
 		p, err := buildPrompt(c)
 		limit := min(c.Model.ContextTokens/2, c.Model.ContextTokens-c.Model.ReplyTokens)
-		if err != nil || p.tokens() >= limit || utf8.RuneCountInString(p.system+p.user) > 3*limit {
+		if err != nil || p.tokens() >= limit || utf8.RuneCountInString(p.system+p.text()) > 3*limit {
 			t.Fatalf("%d tokens of %d, %v", p.tokens(), limit, err)
 		}
 		for _, want := range []string{"THE-TASK", "THE-OVERRIDE", "THE-END", fmt.Sprintf("## Step %d", len(c.Recent))} {
-			if !strings.Contains(p.user, want) {
-				t.Fatalf("no %s in\n%s", want, p.user)
+			if !strings.Contains(p.text(), want) {
+				t.Fatalf("no %s in\n%s", want, p.text())
 			}
 		}
 	})
@@ -52,7 +52,7 @@ func TestTheSkillIsWholeOrShortAndTheTaskIsNeverCut(t *testing.T) {
 	for window, want := range map[int]string{4096: "SHORT", 100_000: long} {
 		c := inWindow(window)
 		c.Skill, c.ShortSkill = long, "SHORT"
-		if got := mustBuild(t, c).user; !strings.Contains(got, want) || strings.Contains(got, "FULL") == strings.Contains(got, "SHORT") {
+		if got := mustBuild(t, c).text(); !strings.Contains(got, want) || strings.Contains(got, "FULL") == strings.Contains(got, "SHORT") {
 			t.Errorf("a window of %d has the wrong form", window)
 		}
 	}
@@ -74,7 +74,7 @@ func TestWhatReadShowsIsWholeInTheNextPrompt(t *testing.T) {
 		outcome, output := b.act(action)
 		past := step.Past{Number: 1, Action: action, Result: outcome.Result, Output: output, File: ".agent/some-run/out/step-1.txt"}
 		c.Recent = []step.Past{past, past, past}
-		if got := mustBuild(t, c).user; len(output) < 300 || !strings.Contains(got, output) || !strings.Contains(got, past.File) {
+		if got := mustBuild(t, c).text(); len(output) < 300 || !strings.Contains(got, output) || !strings.Contains(got, past.File) {
 			t.Errorf("%q is not whole in\n%s", output, got)
 		}
 	}
@@ -84,7 +84,7 @@ func TestOldActionsAreDroppedSeveralAtATime(t *testing.T) {
 	c, moves, oldest := inWindow(32768), 0, ""
 	for c.Number = 1; c.Number <= 100; c.Number++ {
 		c.Recent = append(c.Recent, step.Past{Number: c.Number, Action: step.Action{Tool: step.Run, Cmd: "make"}, Output: strings.Repeat("out ", 200)})
-		_, recent, _ := strings.Cut(mustBuild(t, c).user, "## Step ")
+		_, recent, _ := strings.Cut(mustBuild(t, c).text(), "## Step ")
 		if first, _, _ := strings.Cut(recent, ":"); first != oldest {
 			oldest, moves = first, moves+1
 		}

@@ -38,9 +38,15 @@ type ollamaRequest struct {
 
 // request returns where to post the prompt, and the body.
 func request(model step.Model, p prompt, completionTokens bool) (address, body string) {
-	chat := chatRequest{Model: model.Name, Messages: []chatMessage{{"system", p.system}, {"user", p.user}}}
+	chat := chatRequest{Model: model.Name, Messages: []chatMessage{{"system", p.system}, {"user", p.text()}}}
 	switch {
-	case model.Ollama:
+	case model.API == step.Messages:
+		return messagesRequest(model, p)
+	case model.API == step.Responses:
+		return responsesRequest(model, p)
+	case model.API == step.Gemini:
+		return geminiRequest(model, p)
+	case model.API == step.Ollama:
 		native := ollamaRequest{chatRequest: chat}
 		native.Options.Context, native.Options.Reply = model.ContextTokens, model.ReplyTokens
 		return strings.TrimSuffix(model.Endpoint, "/v1") + "/api/chat", encode(native)
@@ -85,8 +91,9 @@ func (c toolCall) text() string {
 	return encode(c) + "\n"
 }
 
-// A response has the fields of both APIs.
+// A response has the fields of every API.
 type response struct {
+	hostedFields
 	Choices []struct {
 		Message      *replyMessage
 		FinishReason string `json:"finish_reason"`
@@ -109,7 +116,13 @@ func readResponse(model step.Model, body []byte) (step.Reply, *callError) {
 	if len(r.Choices) > 0 {
 		message, finish = r.Choices[0].Message, r.Choices[0].FinishReason
 	}
+	cutOff := finish == "length" || finish == "max_tokens" || finish == "content_filter"
+	if message == nil {
+		message, cutOff = r.message(model.API)
+	}
 	switch {
+	case r.PromptFeedback.BlockReason != "":
+		return step.Reply{}, &callError{message: "the provider blocked the prompt: " + render.Line(r.PromptFeedback.BlockReason, 200)}
 	case r.Error != nil && message == nil, finish == "error":
 		// Gateways report a provider's failure after they have sent status 200.
 		detail, _ := r.Error.(map[string]any)
@@ -121,12 +134,12 @@ func readResponse(model step.Model, body []byte) (step.Reply, *callError) {
 	case err != nil || message == nil:
 		return step.Reply{}, &callError{message: fmt.Sprintf("%s did not answer as a chat API does: check the endpoint. It sent: %s",
 			model.Endpoint, render.Line(string(body), 200))}
-	case model.Ollama && r.PromptTokens >= model.ContextTokens-1:
+	case model.API == step.Ollama && r.PromptTokens >= model.ContextTokens-1:
 		// Versions that do not know "truncate" cut the prompt to fill the window.
 		return step.Reply{}, &callError{message: fmt.Sprintf("the prompt filled Ollama's window of %d tokens, so part of it was dropped: "+
 			"raise the model's context", model.ContextTokens)}
 	}
-	reply := step.Reply{Text: message.text(), CutOff: finish == "length" || finish == "max_tokens" || finish == "content_filter"}
+	reply := step.Reply{Text: message.text(), CutOff: cutOff}
 	if len(reply.Text) > step.MaxReply {
 		reply = step.Reply{Text: render.Cut(reply.Text, step.MaxReply), CutOff: true}
 	}

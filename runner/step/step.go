@@ -21,14 +21,25 @@ type Context struct {
 type Model struct {
 	Name          string
 	Endpoint      string // ends in /v1 or the like, with no trailing slash
-	Ollama        bool   // use Ollama's own route
+	API           API
 	Remote        bool   // a hosted model, which gets less time to answer
-	Key           string // a placeholder, sent as a bearer token unless empty
+	Key           string // a placeholder; empty when the model needs no key
 	ContextTokens int
 	ReplyTokens   int
 	Proxy         string // URL of the proxy, which every request must use
 	CA            []byte // PEM: the only root that the loop trusts
 }
+
+// An API is a wire format, named as in the settings. Any but these is the chat format.
+type API string
+
+// The formats.
+const (
+	Ollama    API = "ollama"
+	Messages  API = "messages"
+	Responses API = "responses"
+	Gemini    API = "gemini"
+)
 
 // An Override is the person's correction of a recorded choice.
 type Override struct {
