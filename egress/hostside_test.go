@@ -1,0 +1,51 @@
+package egress
+
+import (
+	"net/http"
+	"net/url"
+	"os"
+	"testing"
+
+	"sbx/internal/config"
+)
+
+func TestTheHostsOwnRequestsPassTheSamePolicy(t *testing.T) {
+	t.Setenv("HOST_SIDE_KEY", secretValue)
+	o := newOrigin(t, true, nil)
+	r := newRig(t, Config{
+		Network: o.network(o.at("a.test")),
+		Secrets: []config.Secret{{Name: "KEY", From: "env:HOST_SIDE_KEY", Hosts: []string{"a.test"}}},
+	})
+	r.client = &http.Client{Transport: r.Transport()}
+	r.get("https://"+o.at("a.test"), "Authorization", r.Placeholder("KEY")).want(t, http.StatusOK, "served")
+	r.get("https://"+o.at("b.test")).want(t, http.StatusForbidden, "no rule allows it")
+	if got := o.wantRequests(t, 1)[0].Header.Get("Authorization"); got != secretValue {
+		t.Errorf("the server got the credential %q", got)
+	}
+	if got := len(r.entries()); got != 2 {
+		t.Errorf("the record has %d requests, want 2", got)
+	}
+	if r.get("https://"+o.at("a.test")).err == nil {
+		t.Error("a request passed a closed proxy")
+	}
+}
+
+func TestThePortForHostProgramsServesOneUser(t *testing.T) {
+	o := newOrigin(t, false, nil)
+	r := newRig(t, Config{Network: o.network(o.at("a.test"))})
+	through := func(proxyURL string) result {
+		at, err := url.Parse(proxyURL)
+		must(t, err)
+		r.client = &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(at)}}
+		return r.get("http://" + o.at("a.test"))
+	}
+	own, err := r.ServeHost(t.Context())
+	must(t, err)
+	through(own).want(t, http.StatusOK, "served")
+
+	another := listen(t)
+	r.Serve(userListener{another, os.Getuid() + 1})
+	if got := through("http://" + another.Addr().String()); got.err == nil {
+		t.Errorf("another user's port answered %d", got.status)
+	}
+}
