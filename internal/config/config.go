@@ -29,6 +29,7 @@ type Config struct {
 	Secrets        []Secret
 	Budget         Budget
 	Resources      Resources
+	Notify         Notify
 }
 
 // Mode says which destinations a run may use at all.
@@ -93,9 +94,9 @@ type Network struct {
 
 // A Secret is a value that the proxy puts into requests to its hosts.
 type Secret struct {
-	Name  string
-	From  string // env:NAME, file:PATH (absolute) or cmd:COMMAND
-	Hosts []string
+	Name  string   `json:"name"`
+	From  string   `json:"from"` // env:NAME, file:PATH (absolute) or cmd:COMMAND
+	Hosts []string `json:"hosts"`
 }
 
 // A Budget caps one run. A nil amount is not set; zero allows nothing that costs.

@@ -37,6 +37,7 @@ func (c *Config) grant(f *file) error {
 	c.Env = overlay(c.Env, f.Env)
 	c.Services = overlay(c.Services, f.Services)
 	c.classify(f, true)
+	c.Notify.grant(f)
 	if slices.Contains(f.keys, "network.keep_sent") {
 		c.Network.KeepSent = f.Network.KeepSent
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"sbx/internal/durable"
+	"sbx/internal/money"
 )
 
 // What is kept in Sources.Approvals.
@@ -41,9 +42,11 @@ func readApprovals(sources Sources) (approvals savedApprovals, err error) {
 
 // An Answer is what the person said yes to at the first question.
 type Answer struct {
-	Model   *Model   `json:"model,omitempty"`
-	Check   string   `json:"check,omitempty"`
-	Presets []string `json:"presets,omitempty"` // as rules, such as "preset:go"
+	Model   *Model        `json:"model,omitempty"`
+	Secret  *Secret       `json:"secret,omitempty"` // a hosted model's key, and the cap for each run
+	Budget  *money.Micros `json:"budget,omitempty"`
+	Check   string        `json:"check,omitempty"`
+	Presets []string      `json:"presets,omitempty"` // as rules, such as "preset:go"
 }
 
 type savedAnswer struct {
@@ -57,7 +60,10 @@ func SaveAnswer(sources Sources, answer Answer) error {
 	if _, err := readSaved(sources, answerName, &earlier); err != nil {
 		return err
 	}
-	answer = Answer{cmp.Or(answer.Model, earlier.Model), cmp.Or(answer.Check, earlier.Check), union(earlier.Presets, answer.Presets)}
+	if answer.Model == nil {
+		answer.Model, answer.Secret, answer.Budget = earlier.Model, earlier.Secret, earlier.Budget
+	}
+	answer.Check, answer.Presets = cmp.Or(answer.Check, earlier.Check), union(earlier.Presets, answer.Presets)
 	return save(sources, answerName, savedAnswer{savedVersion, answer})
 }
 
@@ -69,6 +75,10 @@ func (c *Config) grantAnswer(sources Sources) (answered bool, err error) {
 	if answer.Model != nil {
 		c.Models = []Model{*answer.Model}
 	}
+	if answer.Secret != nil && !hasSecret(c.Secrets, answer.Secret.Name) {
+		c.Secrets = append(c.Secrets, *answer.Secret)
+	}
+	c.Budget.USD = cmp.Or(c.Budget.USD, answer.Budget)
 	if answer.Check != "" {
 		c.Check = answer.Check
 	}

@@ -41,6 +41,7 @@ func (f *file) schema() map[string]fields {
 			"command_timeout": func(v value) { f.CommandTimeout = parsed(v, `"10m"`, ParseDuration) },
 			"network":         func(v value) { v.table() },
 			"budget":          func(v value) { v.table() },
+			"notify":          func(v value) { v.table() },
 			"resources":       func(v value) { v.table() },
 			"model": func(v value) {
 				for _, entry := range v.tables() {
@@ -90,6 +91,7 @@ func (f *file) schema() map[string]fields {
 			"reply":    func(v value) { model.Reply = v.count() },
 			"price":    func(v value) { model.Price = new(Price); v.table("input", "output") },
 		},
+		"notify": f.Notify.keys(),
 		"model.price": {
 			"input":  func(v value) { model.Price.Input = v.dollars() },
 			"output": func(v value) { model.Price.Output = v.dollars() },

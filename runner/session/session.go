@@ -79,14 +79,6 @@ func SurviveLogout(ctx context.Context) (turnedOn bool, err error) {
 }
 
 func enterOwnScope(ctx context.Context) error {
-	bus, err := dbus.SessionBusPrivateNoAutoStartup(dbus.WithContext(ctx))
-	if err != nil {
-		return err
-	}
-	defer bus.Close()
-	if err := errors.Join(bus.Auth(nil), bus.Hello()); err != nil {
-		return err
-	}
 	type property struct {
 		Name  string
 		Value dbus.Variant
@@ -100,7 +92,9 @@ func enterOwnScope(ctx context.Context) error {
 		{"PIDs", dbus.MakeVariant([]uint32{uint32(os.Getpid())})},
 		{"CollectMode", dbus.MakeVariant("inactive-or-failed")},
 	}
-	return bus.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1").CallWithContext(ctx,
-		"org.freedesktop.systemd1.Manager.StartTransientUnit", 0,
-		fmt.Sprintf("sbx-supervisor-%d.scope", os.Getpid()), "fail", properties, []unit{}).Err
+	return withSession(ctx, func(bus *dbus.Conn) error {
+		return bus.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1").CallWithContext(ctx,
+			"org.freedesktop.systemd1.Manager.StartTransientUnit", 0,
+			fmt.Sprintf("sbx-supervisor-%d.scope", os.Getpid()), "fail", properties, []unit{}).Err
+	})
 }
