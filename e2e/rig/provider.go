@@ -1,0 +1,219 @@
+package rig
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// A Move is what a Provider's model does in one call.
+type Move struct {
+	Shell  string // a command for the caller's own shell tool
+	Text   string // or the reply's text
+	Status int    // or an error, with Text as its message
+	Before func() // if set, is called while the caller waits
+}
+
+// A Provider is a scripted maker of models. It speaks Messages, Responses, Chat and Gemini,
+// streamed or not, as the path asks, and reports InputTokens and OutputTokens for each call.
+type Provider struct {
+	*httptest.Server
+	// Aside, if set, answers the calls that offer no tool, such as for a title. They then take no Move.
+	Aside string
+
+	mu    sync.Mutex
+	moves []Move
+	calls []Call
+	asked int
+}
+
+// NewProvider starts a Provider on loopback. Each call takes the next move, and the last one repeats.
+func NewProvider(t testing.TB, moves ...Move) *Provider {
+	p := &Provider{moves: moves}
+	p.Server = httptest.NewServer(p)
+	t.Cleanup(func() {
+		p.CloseClientConnections()
+		p.Close()
+	})
+	return p
+}
+
+// Variables send every provider's key, which is key, to p.
+func (p *Provider) Variables(key string) []string {
+	return []string{
+		"ANTHROPIC_API_KEY=" + key, "ANTHROPIC_BASE_URL=" + p.URL,
+		"OPENAI_API_KEY=" + key, "OPENAI_BASE_URL=" + p.URL + "/v1",
+		"GEMINI_API_KEY=" + key, "GOOGLE_GEMINI_BASE_URL=" + p.URL,
+	}
+}
+
+// Script replaces the moves that are still to come.
+func (p *Provider) Script(moves ...Move) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.moves = moves
+}
+
+// Calls returns the calls that took a move.
+func (p *Provider) Calls() []Call {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.calls)
+}
+
+func (p *Provider) take(call Call, offersTools bool) (move Move, id string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.asked++
+	if id = fmt.Sprint(p.asked); p.Aside != "" && !offersTools {
+		return Move{Text: p.Aside}, id
+	}
+	p.calls, move = append(p.calls, call), p.moves[0]
+	if len(p.moves) > 1 {
+		p.moves = p.moves[1:]
+	}
+	return move, id
+}
+
+type fields = map[string]any
+
+// An answer is a Move in the making. Its tool is empty for text.
+type answer struct {
+	id, model, text, tool string
+	input                 fields
+}
+
+func (a answer) arguments() string {
+	text, _ := json.Marshal(a.input) // plain values
+	return string(text)
+}
+
+func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	var request struct {
+		Model  string
+		Stream bool
+	}
+	formats := map[string]func(answer) (fields, []fields){
+		"messages": inMessages, "responses": inResponses, "completions": inChat, "generateContent": inGemini, "streamGenerateContent": inGemini,
+	}
+	route := r.URL.Path[strings.LastIndexAny(r.URL.Path, "/:")+1:]
+	if formats[route] == nil || err != nil || json.Unmarshal(body, &request) != nil {
+		http.NotFound(w, r)
+		return
+	}
+	tools := []string{"exec_command", "run_shell_command", "Bash", "bash"}
+	offered := slices.IndexFunc(tools, func(name string) bool {
+		return strings.Contains(string(body), `"name":"`+name+`"`) || strings.Contains(string(body), "tools."+name)
+	})
+	move, id := p.take(Call{Path: r.URL.Path, Header: r.Header, Body: string(body)}, offered >= 0)
+	if move.Before != nil {
+		move.Before()
+	}
+	if move.Status != 0 {
+		w.Header().Set("X-Should-Retry", "false")
+		JSON(move.Status, fields{"type": "error", "error": fields{"type": "api_error", "code": move.Status, "message": move.Text}})(w, r)
+		return
+	}
+	a := answer{id: id, model: request.Model, text: move.Text}
+	if move.Shell != "" && offered >= 0 {
+		a.tool, a.input = tools[offered], fields{"command": move.Shell, "description": "A step"}
+	}
+	if a.tool == "exec_command" {
+		a.input = fields{"cmd": move.Shell}
+	}
+	whole, events := formats[route](a)
+	if !request.Stream && route != "streamGenerateContent" {
+		JSON(http.StatusOK, whole)(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	for _, event := range events {
+		if name, named := event["type"]; named {
+			fmt.Fprintf(w, "event: %s\n", name)
+		}
+		data, _ := json.Marshal(event) // plain values
+		fmt.Fprintf(w, "data: %s\n\n", data)
+	}
+	if route == "completions" {
+		fmt.Fprint(w, "data: [DONE]\n\n")
+	}
+}
+
+func inMessages(a answer) (whole fields, events []fields) {
+	block, opening := fields{"type": "text", "text": a.text}, fields{"type": "text", "text": ""}
+	delta, stop := fields{"type": "text_delta", "text": a.text}, "end_turn"
+	if a.tool != "" {
+		use := func(input fields) fields {
+			return fields{"type": "tool_use", "id": "toolu_" + a.id, "name": a.tool, "input": input}
+		}
+		block, opening = use(a.input), use(fields{})
+		delta, stop = fields{"type": "input_json_delta", "partial_json": a.arguments()}, "tool_use"
+	}
+	message := func(content []fields, stop any, output int) fields {
+		return fields{
+			"id": "msg_" + a.id, "type": "message", "role": "assistant", "model": a.model, "content": content, "stop_reason": stop,
+			"usage": fields{"input_tokens": InputTokens, "output_tokens": output},
+		}
+	}
+	return message([]fields{block}, stop, OutputTokens), []fields{
+		{"type": "message_start", "message": message([]fields{}, nil, 1)},
+		{"type": "content_block_start", "index": 0, "content_block": opening},
+		{"type": "content_block_delta", "index": 0, "delta": delta},
+		{"type": "content_block_stop", "index": 0},
+		{"type": "message_delta", "delta": fields{"stop_reason": stop}, "usage": fields{"output_tokens": OutputTokens}},
+		{"type": "message_stop"},
+	}
+}
+
+func inResponses(a answer) (whole fields, events []fields) {
+	item := fields{
+		"type": "message", "id": "msg_" + a.id, "role": "assistant", "status": "completed",
+		"content": []fields{{"type": "output_text", "text": a.text, "annotations": []fields{}}},
+	}
+	if a.tool != "" {
+		item = fields{"type": "function_call", "id": "fc_" + a.id, "call_id": "call_" + a.id, "name": a.tool, "arguments": a.arguments(), "status": "completed"}
+	}
+	whole = fields{
+		"id": "resp_" + a.id, "model": a.model, "status": "completed", "output": []fields{item},
+		"usage": fields{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens},
+	}
+	events = []fields{{"type": "response.output_item.added", "output_index": 0, "item": item}}
+	if a.tool == "" {
+		events = append(events, fields{"type": "response.output_text.delta", "item_id": item["id"], "delta": a.text})
+	}
+	return whole, append(events, fields{"type": "response.output_item.done", "output_index": 0, "item": item}, fields{"type": "response.completed", "response": whole})
+}
+
+func inChat(a answer) (whole fields, events []fields) {
+	message, stop := fields{"role": "assistant", "content": a.text}, "stop"
+	if a.tool != "" {
+		stop, message["tool_calls"] = "tool_calls", []fields{
+			{"index": 0, "id": "call_" + a.id, "type": "function", "function": fields{"name": a.tool, "arguments": a.arguments()}},
+		}
+	}
+	usage := fields{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens}
+	return fields{"choices": []fields{{"message": message, "finish_reason": stop}}, "usage": usage}, []fields{
+		{"choices": []fields{{"index": 0, "delta": message}}},
+		{"choices": []fields{{"index": 0, "delta": fields{}, "finish_reason": stop}}},
+		{"choices": []fields{}, "usage": usage},
+	}
+}
+
+func inGemini(a answer) (whole fields, events []fields) {
+	part := fields{"text": a.text}
+	if a.tool != "" {
+		part = fields{"functionCall": fields{"name": a.tool, "args": a.input}}
+	}
+	whole = fields{
+		"candidates":    []fields{{"content": fields{"role": "model", "parts": []fields{part}}, "finishReason": "STOP"}},
+		"usageMetadata": fields{"promptTokenCount": InputTokens, "candidatesTokenCount": OutputTokens, "totalTokenCount": InputTokens + OutputTokens},
+	}
+	return whole, []fields{whole}
+}
