@@ -39,8 +39,6 @@ func (t *task) carryOut(number int, proposal step.Proposal) (past step.Past, fai
 			err = t.choose(&past)
 		case step.State:
 			failed, err = t.replaceState(&past)
-		case step.Done:
-			failed, err = t.finish(&past)
 		default:
 			err = fmt.Errorf("the loop proposed an action that does not exist: %q", render.Line(string(proposal.Action.Tool), 40))
 		}

@@ -29,6 +29,7 @@ type progress struct {
 	TriedCheck string          `json:"tried_check,omitempty"`
 	State      string          `json:"state,omitempty"`
 	Choices    []window.Choice `json:"choices,omitempty"`
+	Milestones []string        `json:"milestones,omitempty"` // that have passed review
 	Recent     []step.Past     `json:"recent,omitempty"`
 }
 

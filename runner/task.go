@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"sbx/egress"
@@ -90,11 +89,8 @@ func (t *task) work(job Job) error {
 	}
 	defer time.AfterFunc(t.settings.Budget.Time-t.progress.Elapsed, func() { t.halt(outOfTime) }).Stop()
 	for {
-		if err := t.interrupted(); err != nil {
+		if err := t.beforeStep(); err != nil {
 			return err
-		}
-		if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
-			return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
 		}
 		cause := t.worker.advance()
 		if err := errors.Join(t.guardMounts(), t.saveProgress()); err != nil || cause != nil {
@@ -182,13 +178,19 @@ func (t *task) takeStep() error {
 		t.cancelStep(number)
 		return t.survive(err)
 	}
-	t.progress.Steps++
 	if t.flags.Replay != "" {
 		t.progress.Replayed++
 	}
 	reply, err := json.Marshal(proposal.Reply)
 	if err := errors.Join(err, t.window.Append(window.RepliesFile, string(reply)+"\n")); err != nil {
 		return err
+	}
+	action := record.Action{PromptTokens: proposal.PromptTokens}
+	if proposal.Unreadable == "" && proposal.Action.Tool == step.Done {
+		if err := t.claimDone(claim{number, proposal.Action, action}); !errors.Is(err, sandbox.ErrEnded) {
+			return err
+		}
+		return t.survive(sandbox.ErrEnded)
 	}
 	past, failed, cause := t.carryOut(number, proposal)
 	if errors.Is(cause, sandbox.ErrEnded) {
@@ -197,14 +199,7 @@ func (t *task) takeStep() error {
 		t.restarts = 0
 	}
 	t.progress.remember(past)
-	result, _, _ := strings.Cut(past.Result, "\n")
-	action := record.Action{
-		Tool: string(cmp.Or(past.Action.Tool, unreadable)), Subject: subject(past.Action), Result: result,
-		Failed: failed, Output: past.File, PromptTokens: proposal.PromptTokens,
-	}
-	line := fmt.Sprintf("step %d  %s  %s", number, t.spent(), DescribeAction(action, 70))
-	t.console.Say(line)
-	return cmp.Or(errors.Join(t.finishStep(number, action), t.window.Append(window.LogFile, line+"\n")), cause)
+	return cmp.Or(t.afterStep(number, recordOf(past, failed, action), ""), cause)
 }
 
 // survive lets the run outlive a container that ended by itself, as at its memory limit.
