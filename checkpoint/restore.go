@@ -21,23 +21,30 @@ func (w *Workspace) Restore(ctx context.Context, id string, l Label) (Snapshot, 
 	if err != nil {
 		return Snapshot{}, err
 	}
-	if err := w.snapshot(ctx, l.saying("Before restoring "+target.Snapshot.ID)); err != nil {
+	if err := w.snapshot(ctx, l.saying(BeforeRestoring)); err != nil {
 		return Snapshot{}, err
 	}
-	next := w.state
-	next.Trees, next.Lineage = target.Trees, target.Lineage
-	// What was handed back stays so, but loses the person's changes as the workspace does.
-	undone, err := w.forest.Diff(w.state.Lineage.Start, target.Lineage.Start, nil)
+	next, err := w.returnedTo(ctx, target)
 	if err != nil {
-		return Snapshot{}, err
-	}
-	if next.Handed.Tree, err = w.follow(ctx, next.Handed.Tree, undone, target.Lineage.Start); err != nil {
 		return Snapshot{}, err
 	}
 	if err := w.change(ctx, next, l); err != nil {
 		return Snapshot{}, fmt.Errorf("restore %s: %w", target.Snapshot.ID, err)
 	}
 	return w.state.Snapshot, nil
+}
+
+// returnedTo returns the state that follows a restore of all of target.
+func (r *run) returnedTo(ctx context.Context, target state) (state, error) {
+	next := r.state
+	next.Trees, next.Lineage = target.Trees, target.Lineage
+	// What was handed back stays so, but loses the person's changes as the workspace does.
+	undone, err := r.forest.Diff(r.state.Lineage.Start, target.Lineage.Start, nil)
+	if err != nil {
+		return next, err
+	}
+	next.Handed.Tree, err = r.follow(ctx, next.Handed.Tree, undone, target.Lineage.Start)
+	return next, err
 }
 
 // change takes the folders from the last snapshot, which has just been taken, to next's trees, or else back.
@@ -91,7 +98,7 @@ func (w *Workspace) rollBack(ctx context.Context) (err error) {
 	// In place, the person may have worked in the folder since.
 	l := Label{Step: next.Snapshot.Step}
 	if w.opts.InPlace {
-		if err := w.record(ctx, next, l.saying("After an interrupted restore")); err != nil {
+		if err := w.record(ctx, next, l.saying(afterBreak)); err != nil {
 			return err
 		}
 	}
@@ -100,7 +107,7 @@ func (w *Workspace) rollBack(ctx context.Context) (err error) {
 	}
 	next.Trees, next.Rollback = next.Rollback, nil
 	if w.opts.InPlace {
-		return w.record(ctx, next, l.saying("Take back an interrupted restore"))
+		return w.record(ctx, next, l.saying(mendingBreak))
 	}
 	return w.save(next)
 }

@@ -26,7 +26,7 @@ func (w *Workspace) Sync(ctx context.Context, l Label) (Synced, error) {
 	if old := w.state.Lineage; seen == old.Seen && (w.origin.top().Head == old.Head || old.Base != old.Seen) {
 		return Synced{}, w.origin.save(w.path(originFile))
 	}
-	if err := w.snapshot(ctx, l.saying("Before bringing in changes from the project")); err != nil {
+	if err := w.snapshot(ctx, l.saying(beforeSync)); err != nil {
 		return Synced{}, err
 	}
 	next, synced, err := w.planSync(ctx, seen)

@@ -39,11 +39,87 @@ func TestRestoreReopensATaskAndTellsTheModel(t *testing.T) {
 	w.Equal("the branch", w.Git("show", "sbx/work:a"), "1")
 }
 
-func TestRestoreRefusesARunningRun(t *testing.T) {
+func TestUndoEndsACommandAndItsGuestButAMistakeEndsNothing(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"a": "0\n"})
+	host := w.Start("up", "--", "sh", "-c", "echo ready; sleep 600")
+	host.AwaitOutput("ready")
+	w.Run("undo").Exits(1).Says("no change left")
+	w.Run("restore", "99").Exits(1).Says("no snapshot")
+	w.Run("restore", "0", "missing").Exits(1).Says("missing is neither")
+	w.Shell("echo 1 >a").Exits(0)
+	guest := w.Start("exec", "--", "sh", "-c", "echo 2 >a; echo ready; while :; do echo more >>log; sleep 0.01; done")
+	guest.AwaitOutput("ready")
+	w.Equal("the command has ended", host.Ended(), false)
+
+	w.Run("undo").Exits(0).Says("Step 3", "container was ended")
+	host.Wait().Exits(137).Says("returned the workspace")
+	guest.Wait().Exits(137).Says("returned the workspace")
+	w.Shell("cat a; ls").Prints("1\na\n")
+	w.Run("audit").Exits(0)
+}
+
+func TestUndoUnderTheLoopTellsTheModelAndGoesOn(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, nil)
-	w.Start("up", "--", "sh", "-c", "echo ready; sleep 600").AwaitOutput("ready")
-	w.Run("restore", "0").Exits(1).Says("sbx stop")
+	model := w.UseModel("", rig.Sh("echo 1 >a"), rig.Sh("echo 2 >a"), rig.Sh("echo 3 >a; touch cut; sleep 600"), rig.Hang(), rig.Sh("cat a; ls"), rig.Done())
+	run := w.Start("up", "work")
+	rig.Await(t, "the third step runs", func() bool { return len(model.Calls()) == 3 && w.Exists(w.Status().Workspace+"/cut") })
+	w.Run("undo").Exits(0)
+	rig.Await(t, "the model is asked again", func() bool { return len(model.Calls()) == 4 })
+	w.Holds(model.Prompts()[3], "The person returned the files", "Undone: Step 3: run echo 3")
+	w.Run("undo").Exits(0)
+	run.Wait().Exits(0)
+	w.Holds(model.Prompts()[4], "Undone: Step 2: run echo 2")
+	w.Equal("the branch", w.Git("show", "sbx/work:a")+w.Git("ls-tree", "--name-only", "sbx/work"), "1a")
+}
+
+func TestUndoCutsACheckShortAndNothingPasses(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.UseModel("", rig.Sh("touch slow"), rig.Done(), rig.Sh("touch quick"), rig.Done())
+	run := w.Start("up", "--check", "test -f slow && sleep 600; test -f quick", "work")
+	run.AwaitOutput("running the check")
+	w.Run("undo").Exits(0)
+	run.Wait().Exits(0)
+	w.Equal("the branch", w.Git("ls-tree", "--name-only", "sbx/work"), "quick")
+}
+
+func TestRepeatedUndosGoFurtherBackAndARestoreCanBeUndone(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"a": "0\n"})
+	for _, n := range []string{"1", "2", "3", "4"} {
+		w.Shell("echo " + n + " >a").Exits(0)
+	}
+	holds := func(want string) { t.Helper(); w.Shell("git status >/dev/null; cat a").Prints(want + "\n") }
+	w.Write(rig.Files{"mine": "x"})
+	holds("4")
+	w.Run("undo").Exits(0).Says("Step 4")
+	holds("3")
+	w.Run("undo", "2").Exits(0)
+	holds("1")
+	w.Run("restore", "4").Exits(0)
+	holds("4")
+	w.Run("undo").Exits(0)
+	holds("1")
+	w.Run("undo", "2").Exits(1).Says("`sbx undo 1`")
+	w.Run("undo", "0").Exits(1).Says("number of steps")
+	w.Run("undo").Exits(0)
+	holds("0")
+	w.Run("undo").Exits(1).Says("no change left")
+	w.Shell("cat mine").Prints("x")
+}
+
+func TestRestoreOfSomePathsLeavesTheRest(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"a": "0\n", "b": "0\n", "src/c": "0\n"})
+	w.Shell("echo 0 >~/rc").Exits(0)
+	w.Shell("for f in a b src/c src/new ~/rc built; do echo 1 >$f; done").Exits(0)
+	for _, outside := range []string{"../a", "/etc/passwd", ""} {
+		w.Run("restore", "1", "a", outside).Exits(1).Says("not in the project")
+	}
+	w.Run("restore", "1", w.Path("a"), "./src/", "~/rc").Exits(0).Says("a, src/c, src/new, ~/rc")
+	w.Shell("cat a b src/* ~/rc; test a -nt built").Exits(0).Prints("0\n1\n0\n0\n")
 }
 
 func TestPromiseDoneMeansPassedWhateverAnEarlierCheckLeftInItsHome(t *testing.T) {

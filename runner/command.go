@@ -117,6 +117,7 @@ func (s *supervisor) hostCommand(job CommandJob, done *CommandResult) error {
 	if err := s.startForCommand(job.Command, judged); err != nil {
 		return err
 	}
+	endTurn := s.turns.take()
 	step := s.nextStep()
 	exit, err := s.runIn(s.ctx, agent, job.Command, job.Streams)
 	job.Exited()
@@ -126,7 +127,10 @@ func (s *supervisor) hostCommand(job CommandJob, done *CommandResult) error {
 	ended := alone && s.endContainer(agent) == nil
 	unsaved := s.finishCommand(step, job.Command, exit, err)
 	s.saved = ended && unsaved == nil
-	if err := cmp.Or(unsaved, err); err != nil {
+	endTurn()
+	if err := cmp.Or(unsaved, err); errors.Is(err, errRestoring) {
+		return s.outlastRestore()
+	} else if err != nil {
 		return err
 	}
 	if !alone {

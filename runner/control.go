@@ -47,7 +47,7 @@ func (s *supervisor) listen() error {
 	}
 	listener.SetUnlinkOnClose(false) // its path held only while the folder was open
 	s.control = listener
-	services := frame.Services{stopService: s.serveStop, steerService: s.serveSteer, portsService: s.servePorts, command.Service: s.serveGuest}
+	services := frame.Services{stopService: s.serveStop, steerService: s.serveSteer, portsService: s.servePorts, restoreService: s.serveRestore, command.Service: s.serveGuest}
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -111,7 +111,14 @@ func (s *supervisor) serveGuest(conn *frame.Conn) {
 			_ = conn.Close()
 		}
 	}()
-	command.Serve(s.ctx, conn, s.runCommand)
+	command.Serve(s.ctx, conn, func(ctx context.Context, cmd command.Command, streams command.Streams) (command.Exit, error) {
+		defer s.turns.take()()
+		exit, err := s.runCommand(ctx, cmd, streams)
+		if errors.Is(err, errRestoring) {
+			_, err = fmt.Fprintf(streams.Err, "sbx: %v\n", errRestoring)
+		}
+		return exit, err
+	})
 }
 
 // guests counts the commands that other processes are running through this supervisor.

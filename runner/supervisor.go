@@ -55,6 +55,7 @@ type supervisor struct {
 	account    *limits.Account
 	window     *window.Window // nil until a task or a gate needs it
 	guests     guests
+	turns      turns
 	overBudget atomic.Pointer[string] // why a cap last refused a request
 	refusals   refusals
 	steering   steering
@@ -202,9 +203,9 @@ func (s *supervisor) started() error {
 	return s.console.Started(s.Name, s.path(outputFile))
 }
 
-// interrupted returns why the run must end now, or nil. `sbx stop` kills the container
+// halted returns why the run must end now, or nil. `sbx stop` kills the container
 // before it tells the supervisor, so this also looks for its request.
-func (s *supervisor) interrupted() error {
+func (s *supervisor) halted() error {
 	if s.stopRequested() {
 		s.halt(errStopCommand)
 	} else if window.StopRequested(s.Project.Path) {
@@ -263,7 +264,7 @@ func (s *supervisor) recordEnding(e Ending) error {
 // attempts every step, and returns the error if the run ends in one.
 func (s *supervisor) leave(cause error) (Result, error) {
 	if isFault(cause) {
-		if why := s.interrupted(); why != nil { // then that is what made the work fail
+		if why := s.halted(); why != nil { // then that is what made the work fail
 			cause = why
 		}
 	}

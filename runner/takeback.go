@@ -7,7 +7,6 @@ import (
 
 	"sbx/checkpoint"
 	"sbx/internal/record"
-	"sbx/runner/step"
 )
 
 // maintain has use work on the workspace of a run that is not running, and return how the run then stands.
@@ -59,36 +58,4 @@ func (r *Run) Apply(ctx context.Context, console Console) (checkpoint.Applied, e
 		return checkpoint.Applied{}, err
 	}
 	return checkpoint.Apply(ctx, r.checkpointsUnder(loaded.Config))
-}
-
-// Restore returns the workspace and the home to a snapshot or step. Restoring before undoes that.
-func (r *Run) Restore(ctx context.Context, id string, console Console) (before, after checkpoint.Snapshot, err error) {
-	err = r.maintain(ctx, console, func(s *supervisor) (Ending, error) {
-		if _, err := s.record.Append(record.Entry{Kind: record.KindStart, Text: "restore " + id}); err != nil {
-			return Ending{}, err
-		}
-		if err := s.snapshot(s.currentStep(), "Before restoring "+id); err != nil {
-			return Ending{}, err
-		}
-		number := s.nextStep()
-		before = s.workspace.Last()
-		if after, err = s.workspace.Restore(s.ctx, id, s.label(number, "Restore "+id)); err != nil {
-			s.cancelStep(number)
-			return Ending{}, err
-		}
-		s.unhanded, s.Finished = true, false
-		_, err := s.record.Append(record.Entry{Kind: record.KindStep, Action: &record.Action{Tool: "restore", Subject: id, Result: "saved as " + after.ID}})
-		return Ending{State: Idle, Reason: "restored to " + id + "; nothing has verified that"},
-			errors.Join(err, s.recordSnapshot(after), s.save(), s.tellOfRestore(id))
-	})
-	return before, after, err
-}
-
-func (s *supervisor) tellOfRestore(id string) error {
-	p, err := s.loadProgress()
-	if err != nil {
-		return err
-	}
-	p.remember(step.Past{Result: fmt.Sprintf("The person returned the files to snapshot or step %s. Later changes are undone, whatever STATE.md says: look before you go on.", id)})
-	return writeJSON(s.path(progressFile), p)
 }

@@ -89,12 +89,8 @@ func (t *task) work(job Job) error {
 	}
 	defer time.AfterFunc(t.settings.Budget.Time-t.progress.Elapsed, func() { t.halt(outOfTime) }).Stop()
 	for {
-		if err := t.beforeStep(); err != nil {
-			return err
-		}
-		cause := t.worker.advance()
-		if err := errors.Join(t.guardMounts(), t.saveProgress()); err != nil || cause != nil {
-			return cmp.Or(err, cause)
+		if cause := t.advance(); cause != nil {
+			return cause
 		}
 	}
 }

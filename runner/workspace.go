@@ -116,7 +116,7 @@ func (s *supervisor) bringIn() error {
 	s.workMu.Lock()
 	defer s.workMu.Unlock()
 	before := s.workspace.Last().ID
-	synced, err := s.workspace.Sync(s.ctx, s.label(s.currentStep(), "Bring in the person's changes"))
+	synced, err := s.workspace.Sync(s.ctx, s.label(s.currentStep(), checkpoint.BringingIn))
 	if err != nil {
 		return fmt.Errorf("bring your changes into run %s: %w", s.Name, err)
 	}
@@ -140,7 +140,11 @@ func (s *supervisor) finishStep(step int, action record.Action) error {
 	}
 	s.workMu.Lock()
 	defer s.workMu.Unlock()
-	return s.snapshot(step, fmt.Sprintf("Step %d: %s %s", step, action.Tool, action.Subject))
+	// Steps that run side by side end in any order, but snapshots must stay in the order of their steps.
+	if latest := s.currentStep(); latest != step && s.turns.wanted.Load() {
+		return s.snapshot(latest, fmt.Sprintf("Step %d: cut short", latest))
+	}
+	return s.snapshot(max(step, s.workspace.Last().Step), fmt.Sprintf("Step %d: %s %s", step, action.Tool, action.Subject))
 }
 
 // snapshot saves the workspace even while the run is being stopped. The caller holds workMu.

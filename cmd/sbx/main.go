@@ -79,7 +79,7 @@ func (a *app) commands() *cobra.Command {
 		{"Run", []*cobra.Command{a.upCommand(), a.execCommand(), a.stopCommand()}},
 		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand(), a.auditCommand(), a.whyCommand()}},
 		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand()}},
-		{"Take back, take in", []*cobra.Command{a.snapshotsCommand(), a.diffCommand(), a.restoreCommand(), a.applyCommand()}},
+		{"Take back, take in", a.workCommands()},
 		{"Prove", []*cobra.Command{a.harnessCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -16,6 +16,10 @@ import (
 	"sbx/runner"
 )
 
+func (a *app) workCommands() []*cobra.Command {
+	return []*cobra.Command{a.snapshotsCommand(), a.diffCommand(), a.undoCommand(), a.restoreCommand(), a.applyCommand()}
+}
+
 // onWork is onRun for a command that reads the run's snapshots.
 func (a *app) onWork(cmd *cobra.Command, do func(ctx context.Context, options checkpoint.Options, args []string) error) *cobra.Command {
 	return a.onRun(cmd, func(ctx context.Context, r *runner.Run, args []string) error {
@@ -71,26 +75,6 @@ func (a *app) diffCommand() *cobra.Command {
 			out = safe
 		}
 		return checkpoint.Diff(ctx, options, request, out)
-	})
-}
-
-func (a *app) restoreCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "restore ID",
-		Short:   "Return a run that is not running to a snapshot or step",
-		Example: "  sbx restore 3",
-		Args:    cobra.ExactArgs(1),
-	}
-	return a.onRun(cmd, func(ctx context.Context, r *runner.Run, args []string) error {
-		before, after, err := r.Restore(stoppable(ctx), args[0], a.console())
-		if err != nil {
-			return err
-		}
-		if a.json {
-			return printJSON(map[string]checkpoint.Snapshot{"before": before, "after": after})
-		}
-		a.sayf("run %s is back at %s; `sbx restore --name %[1]s %[3]s` undoes that", r.Name, args[0], before.ID)
-		return nil
 	})
 }
 

@@ -1,0 +1,252 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/checkpoint/tree"
+	"sbx/internal/render"
+)
+
+// The messages of snapshots that are no step's work begin with one of these.
+const (
+	BeforeRestoring = "Before restoring"
+	BringingIn      = "Bring in the person's changes"
+	beforeSync      = "Before bringing in changes from the project"
+	afterBreak      = "After an interrupted restore"
+	mendingBreak    = "Take back an interrupted restore"
+)
+
+// undoMessage names the first step that an undo took back, from which the next undo goes on.
+const undoMessage = "Undo from step %d"
+
+// homePrefix marks a path in the agent's home.
+const homePrefix = "~/"
+
+// A Back says where to go back to: a snapshot, or else a number of changing steps.
+type Back struct {
+	To    string   // a snapshot's id, a unique prefix of one, or a step
+	Paths []string // only these, relative to the project or beginning with ~/; empty for everything
+	Steps int
+}
+
+func (b Back) String() string {
+	if b.Steps > 0 {
+		return fmt.Sprint("undo ", b.Steps)
+	}
+	return strings.Join(append([]string{"restore", b.To}, b.Paths...), " ")
+}
+
+// Went is what GoBack did.
+type Went struct {
+	To      Snapshot
+	Changed []string   // outside .git; those in the home begin with ~/
+	Undone  []Snapshot // the steps that were taken back whole, oldest first
+}
+
+// A route leads from the last snapshot to next.
+type route struct {
+	Went
+	next    state
+	message string
+}
+
+// CheckBack says why GoBack could not go from the last snapshot.
+func (w *Workspace) CheckBack(b Back) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, err := w.route(context.Background(), b)
+	return err
+}
+
+// GoBack is Restore from the last snapshot, which the caller has just taken. It words the new snapshot's message itself.
+func (w *Workspace) GoBack(ctx context.Context, b Back, l Label) (Went, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	way, err := w.route(ctx, b)
+	if err != nil {
+		return Went{}, err
+	}
+	if way.Changed, err = w.differences(w.state.Trees, way.next.Trees); err != nil {
+		return Went{}, err
+	}
+	way.Changed = slices.DeleteFunc(way.Changed, func(path string) bool { return strings.Contains("/"+path, "/.git/") })
+	if err := w.change(ctx, way.next, l.saying(way.message)); err != nil {
+		return Went{}, fmt.Errorf("restore %s: %w", way.To.ID, err)
+	}
+	return way.Went, nil
+}
+
+// Unsettled reports whether a restore failed and could not be taken back. Then only Open may follow.
+func (w *Workspace) Unsettled() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.state.Rollback != nil
+}
+
+func (w *Workspace) route(ctx context.Context, b Back) (way route, err error) {
+	states, err := history(w.opts.Dir)
+	if err != nil {
+		return way, err
+	}
+	var target state
+	if b.Steps > 0 {
+		if target, way.Undone, err = w.stepsBack(states, b.Steps); err != nil {
+			return way, err
+		}
+		way.message = fmt.Sprintf(undoMessage, way.Undone[0].Step)
+	} else {
+		if target, err = w.find(b.To); err != nil {
+			return way, err
+		}
+		way.message = render.Line(strings.Join(append([]string{"Restore", target.Snapshot.ID}, b.Paths...), " "), 100)
+	}
+	way.To = target.Snapshot
+	if len(b.Paths) > 0 {
+		way.next = w.state
+		way.next.Trees, err = w.withPaths(target, b.Paths)
+		return way, err
+	}
+	if b.Steps == 0 {
+		later := states[slices.IndexFunc(states, func(s state) bool { return s.Snapshot.ID == way.To.ID }):]
+		if way.Undone, err = w.standingSteps(later, len(later)); err != nil {
+			return way, err
+		}
+	}
+	way.next, err = w.returnedTo(ctx, target)
+	return way, err
+}
+
+// stepsBack returns the state before the last count changing steps, and those steps.
+func (r *run) stepsBack(states []state, count int) (state, []Snapshot, error) {
+	steps, err := r.standingSteps(states, count)
+	switch {
+	case err != nil:
+		return state{}, nil, err
+	case len(steps) == 0:
+		return state{}, nil, fmt.Errorf("run %s has no change left to undo: `sbx snapshots` lists what `sbx restore` can return to", r.opts.Name)
+	case len(steps) < count:
+		return state{}, nil, fmt.Errorf("run %s has fewer changing steps than that: `sbx undo %d` takes back all of them", r.opts.Name, len(steps))
+	}
+	after := slices.IndexFunc(states[1:], func(s state) bool { return s.Snapshot.Step >= steps[0].Step })
+	return states[after], steps, nil
+}
+
+// standingSteps returns, oldest first, the last few steps after states[0] that changed something and that no undo took back.
+func (r *run) standingSteps(states []state, most int) (steps []Snapshot, err error) {
+	from := r.state.Snapshot.Step + 1
+	for _, s := range states {
+		from = max(from, s.Snapshot.Step+1) // commands that run side by side can end in any order
+	}
+	for i := len(states) - 1; i > 0 && len(steps) < most; i-- {
+		s := states[i].Snapshot
+		isAside := func(prefix string) bool { return strings.HasPrefix(s.Message, prefix) }
+		if s.Step >= from || slices.ContainsFunc([]string{BeforeRestoring, BringingIn, beforeSync, afterBreak, mendingBreak}, isAside) {
+			continue
+		}
+		if _, notUndo := fmt.Sscanf(s.Message, undoMessage, &from); notUndo == nil {
+			continue
+		}
+		changed, err := r.differences(states[i-1].Trees, states[i].Trees)
+		if err != nil {
+			return nil, err
+		}
+		// Merely looking writes these.
+		byLooking := func(path string) bool {
+			return strings.HasSuffix("/"+path, "/.git/index") || slices.Contains([]string{"~/.bash_history", "~/.ash_history", "~/.lesshst"}, path)
+		}
+		if len(changed) == 0 || len(slices.DeleteFunc(changed, byLooking)) > 0 {
+			steps, from = append(steps, s), s.Step
+		}
+	}
+	slices.Reverse(steps)
+	return steps, nil
+}
+
+// prefixes are what goes before the paths of each tree, as the agent would write them.
+func prefixes() map[string]string {
+	return map[string]string{workTree: "", homeTree: homePrefix, gitTree: ".git/"}
+}
+
+// differences returns the sorted paths that differ in what git would record.
+func (r *run) differences(from, to trees) ([]string, error) {
+	paths := []string{}
+	for name := range to {
+		changes, err := r.forest.Diff(from[name], to[name], nil)
+		if err != nil {
+			return nil, err
+		}
+		prefix, known := prefixes()[name]
+		if !known {
+			prefix = "/" // the image's layer
+		}
+		for _, c := range changes {
+			paths = append(paths, prefix+c.Path)
+		}
+	}
+	slices.Sort(paths)
+	return paths, nil
+}
+
+// withPaths returns the last snapshot's trees with the given paths as target has them.
+func (w *Workspace) withPaths(target state, paths []string) (trees, error) {
+	now := maps.Clone(w.state.Trees)
+	for _, typed := range paths {
+		name, inside, err := w.locate(typed)
+		if err != nil {
+			return nil, err
+		}
+		if inside == "." {
+			now[name] = target.Trees[name]
+			continue
+		}
+		then, err := w.forest.Lookup(target.Trees[name], inside)
+		if err != nil {
+			return nil, err
+		}
+		if present, err := w.forest.Lookup(w.state.Trees[name], inside); err != nil {
+			return nil, err
+		} else if !present.Exists() && !then.Exists() {
+			return nil, fmt.Errorf("%s is neither in snapshot %s nor in the workspace, so nothing was restored: give paths from the top of the project", render.Name(typed), target.Snapshot.ID)
+		}
+		if now[name], err = w.forest.Edit(now[name], map[string]tree.Entry{inside: then}, target.Trees[name]); err != nil {
+			return nil, err
+		}
+	}
+	// What was built from the newer files stays, and must not pass for current.
+	changes, err := w.forest.Diff(w.state.Trees[workTree], now[workTree], nil)
+	if err != nil {
+		return nil, err
+	}
+	edits := map[string]tree.Entry{}
+	for _, c := range changes {
+		if c.New.IsFile() {
+			edits[c.Path] = touched(c.New, c.Old)
+		}
+	}
+	now[workTree], err = w.forest.Edit(now[workTree], edits, now[workTree])
+	return now, err
+}
+
+// locate returns the tree that holds a path as the person typed it, and the clean path in that tree.
+func (w *Workspace) locate(typed string) (name, inside string, err error) {
+	name, inside = workTree, typed
+	if rest, inHome := strings.CutPrefix(typed+"/", homePrefix); inHome {
+		name, inside = homeTree, "./"+rest
+	} else if rest, inProject := strings.CutPrefix(path.Clean(typed)+"/", w.opts.Project+"/"); inProject {
+		inside = "./" + rest
+	}
+	if !filepath.IsLocal(inside) {
+		return "", "", fmt.Errorf("%s is not in the project, so nothing was restored: give a path inside it, or '~/PATH' in quotes for the agent's home", render.Name(typed))
+	}
+	inside = path.Clean(inside)
+	if rest, inGit := strings.CutPrefix(inside+"/", ".git/"); inGit && name == workTree && w.opts.InPlace {
+		return gitTree, path.Clean(rest), nil
+	}
+	return name, inside, nil
+}
