@@ -2,6 +2,7 @@ package egress
 
 import (
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -39,7 +40,8 @@ func (s *redirects) note(x *exchange, reply *http.Response) {
 		return
 	}
 	form := record.Redirected
-	if x.route.place == record.Local {
+	// What was granted on this machine alone must not lead to the private network.
+	if x.route.place == record.Local && (!x.route.addrs[0].IsLoopback() || slices.ContainsFunc(x.policy.known(to), netip.Addr.IsLoopback)) {
 		form = record.RedirectedLocally
 	}
 	s.mu.Lock()

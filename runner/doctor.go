@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"sbx/internal/config"
-	"sbx/runner/models"
 	"sbx/sandbox"
 	"sbx/sandbox/command"
 	"sbx/sandbox/native"
@@ -59,14 +58,7 @@ func (p *Project) Examine(ctx context.Context) (findings []Finding) {
 				"For the rest, use a kernel with nftables and NAT, and try `sudo modprobe -a nft_chain_nat nft_redir`."})
 		}
 	}
-	known := loaded.Config.Models
-	if len(known) == 0 {
-		known = models.Discover(ctx)
-	}
-	if len(known) == 0 {
-		return append(findings, Finding{"model", Lacking, noModel("", nil).Error()})
-	}
-	return append(findings, Finding{"model", Fine, describeModel(known[0], Flags{})})
+	return append(findings, findModel(ctx, loaded.Config))
 }
 
 func findGit() (string, error) {

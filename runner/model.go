@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"sbx/egress"
 	"sbx/internal/config"
@@ -21,18 +20,18 @@ const harnessKey = "AGENT_API_KEY"
 // replayModel stands where no server is: the proxy answers for it from the recording.
 var replayModel = config.Model{Name: "recording", Endpoint: "http://127.0.0.1:1/v1", API: config.Chat, Context: 128 << 10}
 
-// chooseModel returns the loop's model, complete, and leaves in c only the models and secrets that the run needs.
-func chooseModel(ctx context.Context, c *config.Config, f Flags, harness bool) (egress.Model, error) {
+// chooseModels returns the loop's model and then its spares, complete, and leaves in c only the models and secrets that the run needs.
+func chooseModels(ctx context.Context, c *config.Config, f Flags, harness bool) ([]egress.Model, error) {
 	// The harness contract allows no request but the steps' own, unless a promise hangs on the answer.
 	if f.Replay == "" && (!harness || mustKnowOfRelays(*c)) {
 		c.Models = models.MarkRelayed(ctx, f.withEndpoint(c.Models), func(m config.Model) bool { return f.selects(m) && egress.IsLocal(m) })
 	}
-	model, err := pickModel(ctx, *c, f)
+	model, err := pickModel(ctx, c, f)
 	if err != nil {
-		return egress.Model{}, err
+		return nil, err
 	}
 	if err := checkAnswered(*c, model); err != nil {
-		return egress.Model{}, fmt.Errorf("%w: start it, or pass --model with another", err)
+		return nil, fmt.Errorf("%w: start it, or pass --model with another", err)
 	}
 	if harness && model.Secret == "" && os.Getenv(harnessKey) != "" {
 		model.Secret = harnessKey
@@ -41,8 +40,8 @@ func chooseModel(ctx context.Context, c *config.Config, f Flags, harness bool) (
 	model.Context, model.Reply = cmp.Or(f.ContextTokens, model.Context), cmp.Or(f.ReplyTokens, model.Reply)
 	model, err = models.Complete(ctx, model, !harness && f.Replay == "" && egress.IsLocal(model))
 	// A cap that the person set needs a price to hold, under the harness contract too.
-	chosen := egress.Model{Model: model, Unpriced: harness && !isCapped(c.Budget)}
-	keepOnly(c, []egress.Model{chosen})
+	chosen := append([]egress.Model{{Model: model, Unpriced: harness && !isCapped(c.Budget)}}, spareModels(ctx, *c, f, model)...)
+	keepOnly(c, chosen)
 	return chosen, err
 }
 
@@ -79,17 +78,13 @@ func isAffordable(m config.Model, b config.Budget) bool {
 	return m.Price == nil && egress.IsLocal(m) || m.Price != nil && isCapped(b)
 }
 
-func pickModel(ctx context.Context, c config.Config, f Flags) (config.Model, error) {
+func pickModel(ctx context.Context, c *config.Config, f Flags) (config.Model, error) {
 	if f.Replay != "" {
 		return replayModel, nil
 	}
 	candidates := slices.DeleteFunc(f.withEndpoint(c.Models), func(m config.Model) bool { return !f.selects(m) })
 	if len(candidates) == 0 {
-		found := models.Discover(ctx)
-		if i := slices.IndexFunc(found, f.selects); i >= 0 && f.Model != "" {
-			return found[i], nil
-		}
-		return config.Model{}, noModel(f.Model, slices.Concat(c.Models, found))
+		return adoptFind(ctx, c, f)
 	}
 	if c.Mode == config.Online {
 		preferred := func(m config.Model) bool { return !egress.IsLocal(m) && isAffordable(m, c.Budget) }
@@ -125,22 +120,6 @@ func (f Flags) withEndpoint(configured []config.Model) []config.Model {
 func (f Flags) permit(mode config.Mode, m config.Model) config.Model {
 	m.Remote = m.Remote || (f.AllowRemote || mode == config.Online) && !egress.IsLocal(m)
 	return m
-}
-
-func noModel(wanted string, known []config.Model) error {
-	var names []string
-	for _, m := range known {
-		names = append(names, m.Name)
-	}
-	switch {
-	case len(known) == 0:
-		return errors.New("no model is configured, and no Ollama or llama.cpp offers a chat model without a key: " +
-			"start one, pass --endpoint URL, or add a [[model]] to sbx.toml")
-	case wanted != "":
-		return fmt.Errorf("no model is named %q: pass --model with one of %s, or add --endpoint URL", wanted, strings.Join(names, ", "))
-	}
-	return fmt.Errorf("no model is configured, and there is no terminal to ask on: pass --yes to use %s at %s, or --model NAME",
-		known[0].Name, known[0].Endpoint)
 }
 
 // commandModels returns the configured models that a command may call, and leaves in c

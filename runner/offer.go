@@ -1,20 +1,22 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"sbx/internal/config"
-	"sbx/runner/models"
 	"sbx/runner/suggest"
 )
 
 // An Offer is the one question of a first run: what sbx would use, and what of that needs a yes.
 type Offer struct {
-	Model     string // as things would stand after a yes
+	Model     string   // as things would stand after a yes
+	Others    []string // how to have another
 	Check     string
 	Suggested config.Answer
 	Pending   *config.Pending // the project's file, when it awaits approval
@@ -38,14 +40,10 @@ func (p *Project) Offer(ctx context.Context, job Job, withFile bool) (*Offer, er
 		offer.Pending = loaded.Pending
 	}
 	fileHasModel := offer.Pending != nil && slices.Contains(offer.Pending.Ignored, "model")
-	if len(c.Models) == 0 && flags.ModelFlags == (ModelFlags{}) && !fileHasModel {
-		found := models.Discover(ctx)
-		if len(found) == 0 {
-			return nil, noModel("", nil)
+	if len(c.Models) == 0 && flags.Endpoint+flags.Replay == "" && !fileHasModel {
+		if err := offer.suggestModel(ctx, c, flags); err != nil {
+			return nil, err
 		}
-		// Its window is asked for at each start, since the server may be restarted with another.
-		offer.Suggested.Model = &config.Model{Name: found[0].Name, Endpoint: found[0].Endpoint, API: found[0].API}
-		c.Models = []config.Model{*offer.Suggested.Model}
 	}
 	// Someone who wrote a file for the project has said what they want.
 	if _, noFile := os.Lstat(filepath.Join(p.Path, "sbx.toml")); noFile != nil && flags.Config == "" {
@@ -60,14 +58,35 @@ func (p *Project) Offer(ctx context.Context, job Job, withFile bool) (*Offer, er
 	if s := offer.Suggested; s.Model == nil && s.Check == "" && len(s.Presets) == 0 && offer.Pending == nil {
 		return nil, nil
 	}
-	if !fileHasModel || flags.ModelFlags != (ModelFlags{}) {
-		model, err := pickModel(ctx, c, flags)
+	if offer.Model == "" && (!fileHasModel || flags.ModelFlags != (ModelFlags{})) {
+		model, err := pickModel(ctx, &c, flags)
 		if err != nil {
 			return nil, err
 		}
 		offer.Model = describeModel(model, flags)
 	}
 	return offer, nil
+}
+
+// suggestModel offers the best model that can be found. One nearby that --model names needs no yes.
+func (o *Offer) suggestModel(ctx context.Context, c config.Config, flags Flags) error {
+	found, err := discover(ctx, c.Mode, flags)
+	i := slices.IndexFunc(found, func(m find) bool { return flags.selects(m.Model) })
+	if i < 0 || flags.Model != "" && found[i].key == nil {
+		return err
+	}
+	best := found[i]
+	best.Context = 0 // it is asked for at each start, since the server may be restarted with another
+	o.Model, o.Suggested.Model = best.describe(c.Budget), &best.Model
+	if best.key != nil {
+		o.Suggested.Secret, o.Suggested.Budget = best.key, cmp.Or(c.Budget.USD, new(firstCap))
+	}
+	for _, other := range found {
+		if other.key != nil && other.key != best.key && flags.Model == "" {
+			o.Others = append(o.Others, fmt.Sprintf("--model %s would use %s", other.Name, other.key.Name))
+		}
+	}
+	return nil
 }
 
 func describeModel(model config.Model, flags Flags) string {

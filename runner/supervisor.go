@@ -59,6 +59,7 @@ type supervisor struct {
 	overBudget atomic.Pointer[string] // why a cap last refused a request
 	refusals   refusals
 	steering   steering
+	notices    notices
 
 	stepMu sync.Mutex
 	step   int
@@ -290,6 +291,7 @@ func (s *supervisor) leave(cause error) (Result, error) {
 	if s.looping {
 		result.Spent = s.spent()
 	}
+	s.closeNotices(result.State)
 	if s.fresh {
 		if s.workspace != nil { // closing it writes in the folder that is about to go
 			_, s.workspace = s.workspace.Close(), nil

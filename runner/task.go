@@ -35,6 +35,7 @@ type task struct {
 	*supervisor
 	worker            worker
 	model             egress.Model
+	spares            []egress.Model
 	skill, shortSkill string
 	progress          progress
 	since             time.Time // when progress.Elapsed was last brought up to date
@@ -54,9 +55,11 @@ func (t *task) prepare(ctx context.Context, c *config.Config, flags Flags, job J
 	if err := planned.assign(job); err != nil {
 		return err
 	}
-	if t.model, err = chooseModel(ctx, c, flags, planned.Harness); err != nil {
+	chosen, err := chooseModels(ctx, c, flags, planned.Harness)
+	if err != nil {
 		return err
 	}
+	t.model, t.spares = chosen[0], chosen[1:]
 	if flags.Replay != "" {
 		if _, err := models.OpenReplay(flags.Replay, 0); err != nil {
 			return err
@@ -124,14 +127,22 @@ func (t *task) start(job Job) (err error) {
 			return err
 		}
 	}
+	if t.previous.State == Paused {
+		if err := t.writePage(window.StateFile, withoutPause); err != nil {
+			return err
+		}
+	}
 	if err := t.readRootPages(); err != nil {
 		return err
 	}
 	if err := t.holdMounted(); err != nil {
 		return err
 	}
+	if err := t.openNotices(); err != nil {
+		return err
+	}
 	resumed := !t.fresh
-	if err := t.boot(t.Task, []egress.Model{t.model}); err != nil {
+	if err := t.boot(t.Task, append([]egress.Model{t.model}, t.spares...)); err != nil {
 		return err
 	}
 	t.note("model: %s", describeModel(t.model.Model, t.flags))
@@ -171,7 +182,9 @@ func (t *task) takeStep() error {
 	number := t.nextStep()
 	proposal, err := t.propose(number)
 	if err != nil {
-		t.cancelStep(number)
+		if t.cancelStep(number); errors.Is(err, errMovedOn) {
+			return nil
+		}
 		return t.survive(err)
 	}
 	if t.flags.Replay != "" {
@@ -234,7 +247,7 @@ func (t *task) propose(number int) (proposal step.Proposal, err error) {
 	}
 	// That a cap refused the call is the proxy's word, not the loop's.
 	if reason := t.overBudget.Load(); reason != nil {
-		return proposal, &Ending{State: Paused, Reason: *reason}
+		return proposal, t.moveOn(number, *reason)
 	}
 	return proposal, errors.New(render.Cut(proposal.Failure.Message, 2000))
 }

@@ -32,6 +32,9 @@ func (a *app) askFirst(ctx context.Context, project *runner.Project, job runner.
 	lines := []string{"for this project:"}
 	if offer.Model != "" {
 		lines = append(lines, "model    "+offer.Model)
+		for _, other := range offer.Others {
+			lines = append(lines, "         ("+other+")")
+		}
 	}
 	if offer.Pending == nil {
 		lines = append(lines, "check    "+cmp.Or(offer.Check, "none, so nothing will be verified"))

@@ -33,11 +33,7 @@ func (a *app) report(r runner.Result) {
 		a.say(r.Reason)
 		return
 	}
-	headline := map[runner.State]string{
-		runner.Done: "is done", runner.Stopped: "was stopped", runner.AtLimit: "reached its limit",
-		runner.Paused: "is paused on its budget", runner.GateFailed: "did not pass", runner.Failed: "failed",
-	}[r.State]
-	a.sayf("run %s %s at step %d, with %s spent: %s", r.Name, headline, r.Step, r.Spent, r.Reason)
+	a.sayf("run %s %s at step %d, with %s spent: %s", r.Name, r.State.Headline(), r.Step, r.Spent, r.Reason)
 	var next []string
 	switch {
 	case !r.Changed:

@@ -4,6 +4,7 @@ package config
 
 import (
 	"net/netip"
+	"os"
 	"strings"
 	"time"
 
@@ -112,4 +113,16 @@ type Resources struct {
 	Memory    int64 // bytes
 	CPUs      float64
 	Processes int64
+}
+
+// AtHand reports whether the secret's variable is set or its file is there. It reads no file and runs no command.
+func (s Secret) AtHand() bool {
+	switch kind, source, _ := strings.Cut(s.From, ":"); kind {
+	case "env":
+		return os.Getenv(source) != ""
+	case "file":
+		_, err := os.Stat(source)
+		return err == nil
+	}
+	return true
 }

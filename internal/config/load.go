@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -73,7 +74,37 @@ func Load(sources Sources) (Loaded, error) {
 	if loaded.Pending, err = config.addProjectFile(sources); err != nil {
 		return Loaded{}, err
 	}
-	return loaded, nil
+	if sources.File != "" {
+		err = config.keepClasses(sources)
+	}
+	return loaded, err
+}
+
+// keepClasses holds a run under another file to the classes in sbx.toml, which are about the project's data.
+func (c *Config) keepClasses(sources Sources) error {
+	path := filepath.Join(sources.Project, projectFile)
+	if given, _ := filepath.Abs(sources.File); given == path {
+		return nil
+	}
+	present, err := readInProject(sources.Project, projectFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	approvals, unread := readApprovals(sources)
+	if err := errors.Join(err, unread); err != nil {
+		return err
+	}
+	approved := approvals.Files[path]
+	former, _ := parse(sources, path, approved, c.Secrets)
+	c.classify(former, true)
+	if present == approved || !strings.Contains(present, "confidential") {
+		return nil
+	}
+	file, err := parse(sources, path, present, c.Secrets)
+	if err == nil {
+		c.classify(file, false)
+	}
+	return err
 }
 
 func (c *Config) grantText(sources Sources, path, text string) error {

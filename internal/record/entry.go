@@ -27,6 +27,7 @@ const (
 	KindGrant    Kind = "grant"    // the person allowed or denied something, for a run or for good
 	KindApproval Kind = "approval" // the person approved the project's file, or answered the first question
 	KindOverride Kind = "override" // the person overrode a choice
+	KindNotice   Kind = "notice"   // a notice went to the person's webhook; written before it leaves
 	KindNote     Kind = "note"     // a retry, a hand-back and the like
 	KindEnd      Kind = "end"      // the supervisor let go of the run
 )
@@ -35,7 +36,7 @@ const (
 func Kinds() []Kind {
 	return []Kind{
 		KindStart, KindRequest, KindResponse, KindStep, KindSnapshot, KindGate,
-		KindPolicy, KindGrant, KindApproval, KindOverride, KindProbe, KindNote, KindEnd,
+		KindPolicy, KindGrant, KindApproval, KindOverride, KindProbe, KindNotice, KindNote, KindEnd,
 	}
 }
 
@@ -55,6 +56,7 @@ type Entry struct {
 	Text   string  `json:"text,omitempty"`
 	Policy *Policy `json:"policy,omitempty"`
 	Probe  *Probe  `json:"probe,omitempty"`
+	Notice *Notice `json:"notice,omitempty"`
 	*Request
 	*Response
 	*Cost
@@ -71,6 +73,13 @@ type Probe struct {
 	Path    string `json:"path"`
 	Address string `json:"address"`
 	Status  int    `json:"status"` // zero when no answer came
+}
+
+// A Notice says where the entry's Text was posted.
+type Notice struct {
+	To    string `json:"to"` // host and port
+	Place string `json:"place"`
+	Bytes int    `json:"bytes"`
 }
 
 // A Cost is what a request was charged.

@@ -18,6 +18,7 @@ type Provider struct {
 	API       config.API
 	Model     string // what the loop uses, unless told otherwise
 
+	families     []string // how its models' names begin
 	base         string
 	baseVariable string // sends the provider's own tools, and their key, elsewhere
 	version      string // is added to either
@@ -26,13 +27,24 @@ type Provider struct {
 // Providers lists the providers, in order of preference.
 func Providers() []Provider {
 	return []Provider{
-		{"anthropic", []string{"ANTHROPIC_API_KEY"}, config.Messages, "claude-sonnet-5-5", "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "/v1"},
-		{"openai", []string{"OPENAI_API_KEY"}, config.Chat, "gpt-6.1-sol", "https://api.openai.com/v1", "OPENAI_BASE_URL", ""},
+		{
+			"anthropic", []string{"ANTHROPIC_API_KEY"}, config.Messages, "claude-sonnet-5-5",
+			[]string{"claude"}, "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "/v1",
+		},
+		{
+			"openai", []string{"OPENAI_API_KEY"}, config.Chat, "gpt-6.1-sol",
+			[]string{"gpt-", "o1", "o3", "o4"}, "https://api.openai.com/v1", "OPENAI_BASE_URL", "",
+		},
 		{
 			"gemini", []string{"GEMINI_API_KEY", "GOOGLE_API_KEY"}, config.Gemini, "gemini-3.8-flash",
-			"https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", "/v1beta",
+			[]string{"gemini"}, "https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", "/v1beta",
 		},
 	}
+}
+
+// Makes reports whether a model of that name is the provider's.
+func (p Provider) Makes(model string) bool {
+	return slices.ContainsFunc(p.families, func(family string) bool { return strings.HasPrefix(model, family) })
 }
 
 // Endpoint returns where the person's key is meant to go.

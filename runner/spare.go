@@ -1,0 +1,75 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sbx/runner/window"
+
+	"sbx/egress"
+	"sbx/internal/config"
+	"sbx/runner/models"
+)
+
+// spareModels returns the models to which the run moves, in turn, when a cap refuses the one before.
+// A free model has none, so that it can never fall back to one that costs.
+func spareModels(ctx context.Context, c config.Config, f Flags, chosen config.Model) (spares []egress.Model) {
+	if f.ModelFlags != (ModelFlags{}) || isFree(chosen) {
+		return nil
+	}
+	for _, model := range c.Models {
+		model = f.permit(c.Mode, model)
+		// What is inside was settled by how far the chosen model reaches.
+		reachesFurther := len(c.Confidential) > 0 && model.Endpoint != chosen.Endpoint && (loopbackPort(model) == 0 || !egress.IsLocal(model))
+		if model.Name == chosen.Name && model.Endpoint == chosen.Endpoint || reachesFurther || !hasKey(c, model) ||
+			!isAffordable(model, c.Budget) || egress.Permitted(c.Mode, model) != nil || checkAnswered(c, model) != nil {
+			continue
+		}
+		if model, err := models.Complete(ctx, model, egress.IsLocal(model)); err == nil {
+			spares = append(spares, egress.Model{Model: model})
+		}
+	}
+	return spares
+}
+
+func isFree(m config.Model) bool {
+	return egress.IsLocal(m) && (m.Price == nil || m.Price.Input == 0 && m.Price.Output == 0)
+}
+
+// hasKey keeps a spare model whose key is not at hand from stopping the start.
+func hasKey(c config.Config, m config.Model) bool {
+	i := slices.IndexFunc(c.Secrets, func(s config.Secret) bool { return s.Name == m.Secret })
+	return i < 0 || c.Secrets[i].AtHand()
+}
+
+// errMovedOn means that no step was taken, and that the next is for another model.
+var errMovedOn = errors.New("the run moves to another model")
+
+// moveOn takes up the next model, now that a cap has refused this one. With none left, the run pauses.
+func (t *task) moveOn(next int, refusal string) error {
+	if len(t.spares) == 0 {
+		return t.pauseOnBudget(next, refusal)
+	}
+	t.model, t.spares = t.spares[0], t.spares[1:]
+	t.warn("the budget allows no more of that model, so the run goes on with %s", describeModel(t.model.Model, t.flags))
+	return errMovedOn
+}
+
+// pauseOnBudget leaves in STATE.md where the run stands and how it can go on, and returns its ending.
+func (t *task) pauseOnBudget(next int, refusal string) error {
+	routes := fmt.Sprintf("The next step is %d. To go on: `sbx up --budget USD` with a new total, or `sbx up --model NAME` with a cheaper or local model.", next)
+	return cmp.Or(t.writePage(window.StateFile, func(state string) string {
+		return withoutPause(state) + "\n" + pauseHeading + "\n" + refusal + "\n" + routes + "\n"
+	}), error(&Ending{State: Paused, Reason: refusal + "\n" + routes}))
+}
+
+const pauseHeading = "## Paused on budget"
+
+func withoutPause(state string) string {
+	before, _, _ := strings.Cut(state, "\n"+pauseHeading+"\n")
+	return before
+}
