@@ -30,6 +30,8 @@ type Options struct {
 
 	// HomeFrom is the Dir of an earlier run whose last snapshot's home carries over. Only Create reads it.
 	HomeFrom string
+	// SameImage says that the run at HomeFrom had this run's image, so that its upper layer carries over too.
+	SameImage bool
 }
 
 // A Label says what a snapshot was taken for.
@@ -39,7 +41,7 @@ type Label struct {
 	RecordHead string // goes in the commit's Record: trailer
 }
 
-// A Snapshot is one saved state of the workspace and the home.
+// A Snapshot is one saved state of the workspace, the home and the upper layer.
 type Snapshot struct {
 	ID      string    `json:"id"`
 	Step    int       `json:"step"`

@@ -27,7 +27,7 @@ func Create(ctx context.Context, o Options, l Label) (*Workspace, Imported, erro
 	if err != nil {
 		return nil, Imported{}, err
 	}
-	r := newRun(o, state{Format: format, Setup: setup{InPlace: o.InPlace, Hide: o.Hide}}, content)
+	r := newRun(o, state{Setup: setup{InPlace: o.InPlace, Hide: o.Hide}}, content)
 	r.origin.Repos = map[string]*hostgit.Repo{}
 	w := newWorkspace(r)
 	imported, err := w.create(ctx, l)
@@ -69,12 +69,7 @@ func resolved(path string) string {
 }
 
 func (w *Workspace) create(ctx context.Context, l Label) (imported Imported, err error) {
-	for name := range w.parts {
-		if name != workTree || !w.opts.InPlace {
-			err = errors.Join(err, os.MkdirAll(w.opts.Dir, 0o700), os.MkdirAll(w.path(name), 0o755))
-		}
-	}
-	if err != nil {
+	if err := w.makeFolders(); err != nil {
 		return imported, err
 	}
 	if err := w.carryHome(ctx); err != nil {
@@ -99,10 +94,26 @@ func (w *Workspace) create(ctx context.Context, l Label) (imported Imported, err
 	next.Lineage = lineage{Seen: seen, Base: seen, Start: seen, Head: w.origin.top().Head}
 	next.Handed.Tree, next.Handed.Work, next.Handed.Finished = seen, next.Trees[workTree], true
 	next.Handed.Sum = workSum(nil, next.Handed.AgentHead)
+	return imported, errors.Join(w.begin(ctx, next, l), w.project.SaveCache())
+}
+
+// begin takes a run's first snapshot.
+func (w *Workspace) begin(ctx context.Context, next state, l Label) error {
 	if err := w.record(ctx, next, l); err != nil {
-		return imported, err
+		return err
 	}
-	return imported, errors.Join(w.project.SaveCache(), durable.SyncDir(w.opts.Dir), durable.SyncDir(filepath.Dir(w.opts.Dir)))
+	return errors.Join(durable.SyncDir(w.opts.Dir), durable.SyncDir(filepath.Dir(w.opts.Dir)))
+}
+
+// makeFolders makes the private folders. Those of an existing run it leaves missing, but for the layer's, which format 1 lacked.
+func (w *Workspace) makeFolders() error {
+	err := errors.Join(os.MkdirAll(w.opts.Dir, 0o700), os.MkdirAll(w.UpperWork(), 0o700))
+	for name := range w.parts {
+		if _, saved := w.state.Trees[name]; !saved && (name != workTree || !w.opts.InPlace) {
+			err = errors.Join(err, os.MkdirAll(w.path(name), 0o755))
+		}
+	}
+	return err
 }
 
 func (w *Workspace) carryHome(ctx context.Context) error {
@@ -113,8 +124,11 @@ func (w *Workspace) carryHome(ctx context.Context) error {
 			return fmt.Errorf("carry over the earlier run's home: %w", err)
 		}
 	}
-	home := w.parts[homeTree]
-	return fill(ctx, home.folder, home.filter, earlier.Trees[homeTree])
+	if !w.opts.SameImage {
+		delete(earlier.Trees, upperTree)
+	}
+	home, upper := w.parts[homeTree], w.parts[upperTree]
+	return errors.Join(fill(ctx, home.folder, home.filter, earlier.Trees[homeTree]), fill(ctx, upper.folder, nil, earlier.Trees[upperTree]))
 }
 
 // importCopy fills the private workspace.

@@ -17,15 +17,16 @@ import (
 )
 
 // format is the version of the lines of a run's journal and deliveries.
-const format = 1
+const format = 2
 
 const journalFile = "journal"
 
 // The trees of a snapshot, which are also the names of their folders in Dir.
 const (
-	workTree = "work"
-	homeTree = "home"
-	gitTree  = "git" // the agent's git folder, in place; otherwise that is part of the work tree
+	workTree  = "work"
+	homeTree  = "home"
+	upperTree = "upper" // left out of a snapshot while it is empty
+	gitTree   = "git"   // the agent's git folder, in place; otherwise that is part of the work tree
 )
 
 type trees map[string]store.ID
@@ -40,6 +41,8 @@ type state struct {
 	Setup    setup    `json:"setup"`
 	// Rollback is set while the folders are being changed, and says what to return to after a crash.
 	Rollback trees `json:"rollback,omitempty"`
+	// Pinned are the ids of the snapshots that thinning must keep.
+	Pinned []string `json:"pinned,omitempty"`
 }
 
 // A lineage relates a workspace to the person's project. Restore takes it back too.

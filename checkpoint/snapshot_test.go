@@ -198,7 +198,7 @@ func TestFailedSnapshotIsNotPassedOffAsTheLast(t *testing.T) {
 func TestNewerJournalIsRefused(t *testing.T) {
 	f := plain(t, "")
 	f.create()
-	f.sh(f.Dir, `echo '{"format":2,"snapshot":7}' >>journal`)
+	f.sh(f.Dir, `echo '{"format":3,"snapshot":7}' >>journal`)
 	_, err := checkpoint.Open(f.Options)
 	f.contains(fmt.Sprint(err), "upgrade sbx")
 }

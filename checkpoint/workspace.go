@@ -42,6 +42,7 @@ func newWorkspace(r *run) *Workspace {
 		w.parts[name] = part{r.forest.Folder(r.path(name), r.path(name+".stat"), tree.Private), filter}
 	}
 	private(homeTree, without(".cache", ".npm"))
+	w.parts[upperTree] = part{folder: r.forest.Folder(w.Upper(), r.path(upperTree+".stat"), tree.Layer)}
 	if r.opts.InPlace {
 		private(gitTree, nil)
 		w.parts[workTree] = part{r.forest.Folder(r.opts.Project, r.path(workTree+".stat"), tree.Shared), w.unmasked("")}
@@ -81,7 +82,7 @@ func Open(o Options) (*Workspace, error) {
 	}
 	w := newWorkspace(r)
 	ctx := context.Background()
-	if o.InPlace {
+	if err = w.makeFolders(); err == nil && o.InPlace {
 		_, err = w.survey(ctx)
 	}
 	if err == nil && w.state.Rollback != nil {
@@ -95,6 +96,24 @@ func Open(o Options) (*Workspace, error) {
 
 // Home returns the folder to mount as the agent's home.
 func (w *Workspace) Home() string { return w.path(homeTree) }
+
+// Upper returns the folder to mount as the upper layer over the image.
+func (w *Workspace) Upper() string { return w.path(upperTree) }
+
+// UpperWork returns the work folder for that overlay. No snapshot holds it.
+func (w *Workspace) UpperWork() string { return w.path(upperTree + "-work") }
+
+// Pin keeps the snapshots with these ids from being thinned, in place of those pinned before.
+func (w *Workspace) Pin(ids ...string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	next := w.state
+	next.Pinned = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ids))), func(id string) bool { return id == "" })
+	if slices.Equal(next.Pinned, w.state.Pinned) {
+		return nil
+	}
+	return w.save(next)
+}
 
 // Last returns the latest snapshot.
 func (w *Workspace) Last() Snapshot {
@@ -132,6 +151,9 @@ func (w *Workspace) scan(ctx context.Context) (_ trees, err error) {
 			return nil, fmt.Errorf("take a snapshot: %w", err)
 		}
 	}
+	if now[upperTree] == (store.ID{}) {
+		delete(now, upperTree)
+	}
 	return now, nil
 }
 
@@ -162,6 +184,7 @@ func (w *Workspace) save(next state) error {
 	if err := errors.Join(w.forest.Flush(), w.origin.save(w.path(originFile))); err != nil {
 		return err
 	}
+	next.Format = format
 	if err := appendLine(w.path(journalFile), next); err != nil {
 		return fmt.Errorf("list a snapshot: %w", err)
 	}

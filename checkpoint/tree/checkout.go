@@ -93,6 +93,9 @@ func (c *checkout) folder(parent int, have *node, want Entry, path string) (_ no
 	if c.care.guarded() {
 		err = unix.Fsync(dir.fd)
 	}
+	if err == nil && have.Attrs != want.Attrs {
+		err = dir.setOverlayAttrs(want.Attrs)
+	}
 	if err == nil && dir.stat.Mode != want.Mode {
 		dir.lifted, err = false, unix.Fchmod(dir.fd, want.Mode&0o7777)
 	}
@@ -215,6 +218,9 @@ func (c *checkout) write(dir int, name string, e Entry) error {
 		err = errors.Join(c.forest.Copy(sparseWriter{file}, e), file.Truncate(e.Size))
 	} else {
 		err = c.forest.Copy(file, e)
+	}
+	if err == nil && e.Attrs != "" {
+		err = (&handle{fd: fd}).setOverlayAttrs(e.Attrs)
 	}
 	if err == nil {
 		err = unix.Fchmod(fd, e.Mode&0o7777)

@@ -28,6 +28,7 @@ type Entry struct {
 	Size    int64    // for a device, its number
 	ID      store.ID // a file's content, a link's target or a folder's tree
 	Chunked bool     // ID names a list of chunks
+	Attrs   string   // in a Layer: the overlay's extended attributes
 }
 
 // Exists reports whether e stands for something.
@@ -58,16 +59,27 @@ func (e Entry) Subtree() store.ID {
 	return store.ID{}
 }
 
+const (
+	flagChunked = 1 << iota
+	flagAttrs
+)
+
 func (e Entry) appendTo(data []byte) []byte {
-	data = append(binary.AppendUvarint(data, uint64(len(e.Name))), e.Name...)
+	data = appendText(data, e.Name)
 	flags := uint64(0)
 	if e.Chunked {
-		flags = 1
+		flags |= flagChunked
+	}
+	if e.Attrs != "" {
+		flags |= flagAttrs
 	}
 	for _, number := range [...]uint64{uint64(e.Mode), uint64(e.MTime), uint64(e.Size), flags} {
 		data = binary.AppendUvarint(data, number)
 	}
-	return append(data, e.ID[:]...)
+	if data = append(data, e.ID[:]...); e.Attrs != "" {
+		data = appendText(data, e.Attrs)
+	}
+	return data
 }
 
 // A decoder reads zeros once its input has run short.
@@ -93,9 +105,15 @@ func (d *decoder) bytes(count uint64) []byte {
 	return taken
 }
 
+func (d *decoder) text() string { return string(d.bytes(d.number())) }
+
 func (d *decoder) entry() Entry {
-	e := Entry{Name: string(d.bytes(d.number())), Mode: uint32(d.number()), MTime: int64(d.number()), Size: int64(d.number()), Chunked: d.number() == 1}
+	e := Entry{Name: d.text(), Mode: uint32(d.number()), MTime: int64(d.number()), Size: int64(d.number())}
+	flags := d.number()
 	copy(e.ID[:], d.bytes(uint64(len(e.ID))))
+	if e.Chunked = flags&flagChunked != 0; flags&flagAttrs != 0 {
+		e.Attrs = d.text()
+	}
 	return e
 }
 

@@ -20,6 +20,8 @@ type Care int
 const (
 	// Private is sbx's own folder. Permissions are lifted for a moment where they deny its owner.
 	Private Care = iota
+	// Layer is Private, and the upper layer of an overlay, whose extended attributes are kept.
+	Layer
 	// Disposable is Private, but only ever checked out to, so that Scan stores nothing.
 	Disposable
 	// Shared is the person's folder, with an agent at work in it. Checkout replaces

@@ -126,6 +126,11 @@ func (s *scan) folder(parent int, n node, old *node, filter Filter, path string,
 	if err != nil {
 		return n, err
 	}
+	if s.care == Layer && depth > 0 {
+		if n.Attrs, err = dir.overlayAttrs(); err != nil {
+			return n, err
+		}
+	}
 	judge := func(Entry) Verdict { return Verdict{} }
 	if filter != nil {
 		if judge, err = filter(Listing{dir.fd, names}); err != nil {
@@ -250,6 +255,11 @@ func (s *scan) content(dir int, n node, put func([]byte) (store.ID, error)) (_ n
 	defer func() { err = errors.Join(err, file.close()) }()
 	if file.stat.Ino != n.inode {
 		n = describe(n.Name, &file.stat)
+	}
+	if s.care == Layer {
+		if n.Attrs, err = file.overlayAttrs(); err != nil {
+			return n, err
+		}
 	}
 	if file.lifted {
 		// Lifting changed ctime, which must not count as a write.
