@@ -1,12 +1,15 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -26,6 +29,7 @@ var ErrEnded = errors.New("the container ended")
 type Container struct {
 	Init
 	session *yamux.Session
+	handler atomic.Pointer[func([]byte) (string, error)]
 
 	socketsMu sync.Mutex
 	listeners map[uint16]net.Listener
@@ -36,7 +40,12 @@ type Container struct {
 
 // Start has engine make the container that plan describes.
 func Start(ctx context.Context, engine Engine, plan Plan) (*Container, error) {
-	spec, err := Describe(plan)
+	program, release, err := ownProgram(cmp.Or(plan.Work, filepath.Dir(plan.Root)))
+	if err != nil {
+		return nil, fmt.Errorf("find sbx's own program: %w", err)
+	}
+	defer release()
+	spec, err := Describe(plan.withProgram(program))
 	if err != nil {
 		return nil, err
 	}
@@ -48,6 +57,7 @@ func Start(ctx context.Context, engine Engine, plan Plan) (*Container, error) {
 	if c.session, err = yamux.Client(first.Stream(), inside.StreamConfig()); err != nil {
 		return nil, errors.Join(err, c.Kill())
 	}
+	go c.serveCalls()
 	go func() {
 		<-c.session.CloseChan()
 		c.closeAll()

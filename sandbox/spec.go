@@ -43,7 +43,18 @@ func Scratch(path string) bool {
 
 // A Plan is all that differs between containers.
 type Plan struct {
-	Root   string // read-only inside
+	// Root is the whole root, read-only. With Layers it is optional, and lies between them and
+	// Upper: the place for files that differ at each start.
+	Root string
+	// Layers are folders in overlay form, with user.overlay attributes, base first. With them
+	// the root is writable, commands can be root, and Upper and Work are needed.
+	Layers []string
+	Upper  string // takes what is written to the root, and nothing of sbx's
+	Work   string // scratch, on Upper's file system; one container at a time
+
+	// KeepTmp leaves /tmp and /var/tmp to the root, as the steps of a build need.
+	KeepTmp bool
+
 	Mounts []Mount
 	Masked []string // paths inside that must look empty, where they exist
 	Dir    string
@@ -71,13 +82,13 @@ func (l Limits) String() string {
 
 const cpuPeriod = 100_000 // microseconds
 
-// Describe returns the spec of the sealed container for plan.
+// Describe returns the spec of the sealed container for plan, and makes the folders that its layers need.
 func Describe(plan Plan) (*specs.Spec, error) {
 	spec := &specs.Spec{
 		Version:  specs.Version,
 		Hostname: Hostname,
-		Root:     &specs.Root{Path: plan.Root, Readonly: true},
-		Mounts:   mounts(plan.Mounts),
+		Root:     &specs.Root{Path: plan.rootPath(), Readonly: len(plan.Layers) == 0},
+		Mounts:   plan.mounts(),
 		Process: &specs.Process{
 			Args:            []string{InitName},
 			Cwd:             plan.Dir,
@@ -105,6 +116,12 @@ func Describe(plan Plan) (*specs.Spec, error) {
 			ReadonlyPaths: []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"},
 		},
 	}
+	if len(plan.Layers) > 0 {
+		if err := plan.prepareLayers(spec.Mounts); err != nil {
+			return nil, fmt.Errorf("prepare the image's layers: %w", err)
+		}
+		spec.Mounts = slices.Insert(spec.Mounts, 0, plan.overlay())
+	}
 	var err error
 	if spec.Linux.Seccomp, err = systemCalls(spec); err != nil {
 		return nil, fmt.Errorf("describe the seccomp filter: %w", err)
@@ -112,16 +129,19 @@ func Describe(plan Plan) (*specs.Spec, error) {
 	return spec, nil
 }
 
-func mounts(shown []Mount) []specs.Mount {
+func (plan Plan) mounts() []specs.Mount {
 	all := []specs.Mount{
 		{Destination: "/proc", Type: "proc", Source: "proc", Options: []string{"nosuid", "nodev", "noexec"}},
 		{Destination: "/dev", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "mode=755", "size=64k"}},
 		{Destination: "/dev/pts", Type: "devpts", Source: "devpts", Options: []string{"nosuid", "noexec", "ptmxmode=0666", "mode=0620", "max=256"}},
 		{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"nosuid", "nodev", "mode=1777"}},
-		{Destination: "/tmp", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=1777"}},
-		{Destination: "/var/tmp", Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=1777"}},
 	}
-	for _, m := range shown {
+	if !plan.KeepTmp {
+		for _, tmp := range []string{"/tmp", "/var/tmp"} {
+			all = append(all, specs.Mount{Destination: tmp, Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=1777"}})
+		}
+	}
+	for _, m := range plan.Mounts {
 		if m.Source == "" {
 			all = append(all, specs.Mount{Destination: m.Target, Type: "tmpfs", Source: "tmpfs", Options: []string{"nosuid", "nodev", "mode=700"}})
 			continue
@@ -187,6 +207,14 @@ func systemCalls(spec *specs.Spec) (*specs.LinuxSeccomp, error) {
 			Names:  []string{"socket"},
 			Action: specs.ActAllow,
 			Args:   []specs.LinuxSeccompArg{{Value: family, Op: specs.OpEqualTo}},
+		})
+	}
+	if !spec.Root.Readonly { // for sudo: a user namespace, with no other in which it would have power
+		const others = unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWCGROUP
+		filter.Syscalls = append(filter.Syscalls, specs.LinuxSyscall{
+			Names:  []string{"clone"},
+			Action: specs.ActAllow,
+			Args:   []specs.LinuxSeccompArg{{Value: others, Op: specs.OpMaskedEqual}},
 		})
 	}
 	return filter, nil

@@ -5,15 +5,27 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"sbx/internal/frame"
 	"sbx/runner/loop"
 	"sbx/runner/step"
+	"sbx/sandbox"
 	"sbx/sandbox/command"
 	"sbx/sandbox/inside"
 	"sbx/sandbox/native"
+	"sbx/sandbox/sudo"
 )
+
+// otherProgram returns main for what sbx is under its present name, if that is not the command.
+func otherProgram() func() int {
+	return map[string]func() int{
+		sandbox.InitName: runInit,
+		sudo.Name:        func() int { return sudo.Main(os.Args[1:]) },
+		sudo.RootName:    func() int { return sudo.RootMain(os.Args[1:]) },
+	}[filepath.Base(os.Args[0])]
+}
 
 // runInit is main for the container's first process, which also hosts the loop.
 func runInit() int {

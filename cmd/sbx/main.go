@@ -15,7 +15,6 @@ import (
 
 	"sbx/internal/render"
 	"sbx/runner"
-	"sbx/sandbox"
 )
 
 // The exit statuses, beside those of a command that sbx runs.
@@ -40,8 +39,8 @@ type app struct {
 }
 
 func main() {
-	if os.Args[0] == sandbox.InitName {
-		os.Exit(runInit())
+	if run := otherProgram(); run != nil {
+		os.Exit(run())
 	}
 	a := &app{raw: func() bool { return false }}
 	cmd, err := a.commands().ExecuteContextC(context.Background())

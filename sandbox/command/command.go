@@ -18,6 +18,9 @@ const Service = "command"
 type Command struct {
 	Args     Words
 	Env      Words         // added to the container's own
+	Dir      string        // where it starts, if not where the container's commands do
+	Root     bool          // run as id 0, which needs a root of layers
+	UID, GID int           // with Root, the ids to have in place of 0
 	Terminal *Size         // when set, the command gets a terminal of this size
 	JoinErr  bool          // errors go where output goes, in their true order
 	Timeout  time.Duration // zero for none

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"net"
 	"os"
 	"syscall"
 	"time"
@@ -57,6 +58,11 @@ func Serve(link Link, more func(command.Runner) frame.Services) error {
 	if err != nil {
 		return err
 	}
+	callers, err := net.Listen("unix", callSocket)
+	if err != nil {
+		return err
+	}
+	go passCalls(callers, session)
 	family := newFamily(link.ProcessLimit)
 	services := frame.Services{
 		command.Service: func(conn *frame.Conn) { command.Serve(context.Background(), conn, family.run) },

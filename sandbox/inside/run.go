@@ -1,13 +1,14 @@
 package inside
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/sandbox/command"
+	"sbx/sandbox/sudo"
 )
 
 // run is a command.Runner.
@@ -23,27 +25,44 @@ func (f *family) run(ctx context.Context, cmd command.Command, streams command.S
 	if len(args) == 0 {
 		return command.Exit{}, errors.New("no command was given")
 	}
+	if cmd.Root {
+		if err := sudo.Available(); err != nil {
+			return command.Exit{}, err
+		}
+	}
+	if _, err := os.Stat(cmp.Or(cmd.Dir, "/")); err != nil {
+		return command.Exit{Status: command.NotRunnable, NotStarted: cmd.Dir + ": no such folder in the container"}, nil
+	}
 	ends, err := connect(cmd, streams)
 	if err != nil {
 		return command.Exit{}, fmt.Errorf("connect the command's input and output: %w", err)
 	}
 	defer ends.finish()
-	c, err := f.launch(args, &syscall.ProcAttr{
+	c, err := f.launch(cmd, &syscall.ProcAttr{
+		Dir:   cmd.Dir,
 		Env:   environment(cmd.Env.Strings()),
 		Files: []uintptr{ends.child[0].Fd(), ends.child[1].Fd(), ends.child[2].Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: ends.terminal != nil},
 	})
 	ends.closeChildSide()
 	if err != nil {
-		return f.notStarted(args[0], err), nil
+		exit := command.NotStarted(args[0], err)
+		if exit.Status == command.NotRunnable {
+			exit.ProcessLimit = f.limitReached()
+		}
+		return exit, nil
 	}
 	return f.await(ctx, c, cmd.Timeout, streams.Events, ends), nil
 }
 
-func (f *family) launch(args []string, attr *syscall.ProcAttr) (*child, error) {
-	program, err := exec.LookPath(args[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) {
+func (f *family) launch(cmd command.Command, attr *syscall.ProcAttr) (*child, error) {
+	args := cmd.Args.Strings()
+	program, err := command.Find(args[0], attr.Dir, attr.Env)
+	if err != nil {
 		return nil, err
+	}
+	if cmd.Root {
+		program, args = Program, slices.Concat([]string{sudo.RootName, strconv.Itoa(cmd.UID), strconv.Itoa(cmd.GID)}, args)
 	}
 	c, err := f.start(program, args, attr)
 	switch {
@@ -54,16 +73,6 @@ func (f *family) launch(args []string, attr *syscall.ProcAttr) (*child, error) {
 		return f.start(program, args, attr)
 	}
 	return c, err
-}
-
-func (f *family) notStarted(name string, err error) command.Exit {
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return command.Exit{Status: command.NotFound, NotStarted: name + ": not found in the container"}
-	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		err = errno
-	}
-	return command.Exit{Status: command.NotRunnable, NotStarted: name + ": " + err.Error(), ProcessLimit: f.limitReached()}
 }
 
 func (f *family) await(ctx context.Context, c *child, timeout time.Duration, events <-chan command.Event, ends *stdio) command.Exit {
@@ -80,9 +89,7 @@ func (f *family) await(ctx context.Context, c *child, timeout time.Duration, eve
 	for {
 		select {
 		case status := <-c.exited:
-			if exit.Status = status.ExitStatus(); status.Signaled() {
-				exit.Status = 128 + int(status.Signal())
-			}
+			exit.Status = command.StatusOf(syscall.WaitStatus(status))
 			exit.ProcessLimit = max(exit.ProcessLimit, f.limitReached())
 			return exit
 		case <-census.C:

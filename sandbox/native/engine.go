@@ -77,13 +77,8 @@ func (p *initProcess) spawn(spec *specs.Spec) error {
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return diagnose(failed("close inherited descriptors", err))
 	}
-	program, release, err := ownProgram()
-	if err != nil {
-		return fmt.Errorf("find sbx's own program: %w", err)
-	}
-	defer release()
 	cmd := &exec.Cmd{
-		Path: program,
+		Path: sandbox.ProgramOf(spec),
 		Args: spec.Process.Args,
 		// Go would otherwise keep the host's cgroup files open, and a thread for each core.
 		Env:         []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"},
@@ -92,6 +87,7 @@ func (p *initProcess) spawn(spec *specs.Spec) error {
 	}
 	for _, end := range []**net.UnixConn{&p.stream, &p.descriptors} {
 		var theirs *os.File
+		var err error
 		if *end, theirs, err = socketPair(); err != nil {
 			return fmt.Errorf("connect to the container: %w", err)
 		}

@@ -25,16 +25,12 @@ func enterRoot(spec *specs.Spec) error {
 		return err
 	}
 	defer closeFD(host)
-	tree, err := copyTree(unix.AT_FDCWD, spec.Root.Path, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
+	r, mounts, err := mountRoot(spec)
 	if err != nil {
-		return fmt.Errorf("open %s: %w", spec.Root.Path, err)
-	}
-	defer closeFD(tree)
-	if err := unix.MoveMount(tree, "", unix.AT_FDCWD, spec.Root.Path, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_SYMLINKS); err != nil {
 		return fmt.Errorf("mount the root: %w", err)
 	}
-	r := root{tree}
-	for _, m := range spec.Mounts {
+	defer closeFD(r.fd)
+	for _, m := range mounts {
 		if err := r.mount(m); err != nil {
 			return fmt.Errorf("mount %s: %w", m.Destination, err)
 		}
@@ -52,6 +48,21 @@ func enterRoot(spec *specs.Spec) error {
 		return err
 	}
 	return os.Chdir(spec.Process.Cwd)
+}
+
+// mountRoot also returns the mounts that go into the root.
+func mountRoot(spec *specs.Spec) (r root, mounts []specs.Mount, err error) {
+	if first := spec.Mounts[0]; first.Destination == "/" {
+		if err := mountOverlay(first, spec.Root.Path); err != nil {
+			return r, nil, err
+		}
+		r.fd, err = unix.Open(spec.Root.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
+		return r, spec.Mounts[1:], err
+	}
+	if r.fd, err = copyTree(unix.AT_FDCWD, spec.Root.Path, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV); err != nil {
+		return r, nil, fmt.Errorf("open %s: %w", spec.Root.Path, err)
+	}
+	return r, spec.Mounts, unix.MoveMount(r.fd, "", unix.AT_FDCWD, spec.Root.Path, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_SYMLINKS)
 }
 
 func (r root) mount(m specs.Mount) error {
@@ -202,7 +213,7 @@ func (r root) pivot(host int) error {
 	if err := unix.PivotRoot(".", "."); err != nil {
 		return err
 	}
-	// Init's own program stays reachable on the old mounts: see ownProgram.
+	// Init's own program stays reachable on the old mounts, through /proc.
 	if err := setAttributes(host, unix.AT_RECURSIVE, unix.MOUNT_ATTR_RDONLY); err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 	"sbx/sandbox"
 	"sbx/sandbox/inside"
 	"sbx/sandbox/native/cgroup"
-	"sbx/sandbox/native/seccomp"
+	"sbx/sandbox/seccomp"
 )
 
 // The descriptors that the engine passes to init.
@@ -161,9 +161,5 @@ func dropPrivileges(*specs.Spec) error {
 }
 
 func filterSystemCalls(spec *specs.Spec) error {
-	program, err := seccomp.Compile(spec.Linux.Seccomp)
-	if err != nil {
-		return err
-	}
-	return seccomp.Load(program)
+	return seccomp.Apply(spec.Linux.Seccomp, seccomp.AllThreads)
 }

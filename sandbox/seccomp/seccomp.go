@@ -106,18 +106,40 @@ func verdict(action specs.LinuxSeccompAction, errno *uint) (bpf.Instruction, err
 	return nil, fmt.Errorf("action %s is not supported", action)
 }
 
-// Load puts every thread of this process under the filter. The calling thread must
-// have no_new_privs set; the others get it too.
-func Load(program []bpf.Instruction) error {
+// A Reach is which of a process's threads a filter binds.
+type Reach uintptr
+
+// The kinds of Reach.
+const (
+	ThisThread Reach = 0
+	AllThreads Reach = unix.SECCOMP_FILTER_FLAG_TSYNC
+)
+
+// Apply loads profile. The calling thread must have no_new_privs set; the others that it reaches get it too.
+func Apply(profile *specs.LinuxSeccomp, reach Reach) error {
+	program, err := Compile(profile)
+	if err != nil {
+		return err
+	}
 	raw, err := bpf.Assemble(program)
 	if err != nil {
 		return err
 	}
 	filter := unix.SockFprog{Len: uint16(len(raw)), Filter: (*unix.SockFilter)(unsafe.Pointer(&raw[0]))}
+	load := func(flags Reach) (uintptr, unix.Errno) {
+		thread, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, uintptr(flags), uintptr(unsafe.Pointer(&filter)))
+		return thread, errno
+	}
 	// Without SPEC_ALLOW, kernels before 5.16 slow every command down with Spectre mitigations.
-	const flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&filter))); errno != 0 {
+	unbound, errno := load(reach | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW)
+	if errno == unix.EINVAL { // gVisor does not know it
+		unbound, errno = load(reach)
+	}
+	switch {
+	case errno != 0:
 		return errno
+	case unbound != 0:
+		return fmt.Errorf("thread %d has a filter of its own", unbound)
 	}
 	return nil
 }

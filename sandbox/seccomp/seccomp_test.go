@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/sandbox"
-	"sbx/sandbox/native/seccomp"
+	"sbx/sandbox/seccomp"
 )
 
 const (
