@@ -81,8 +81,7 @@ func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange)
 		p.redirects.note(x, reply)
 		return x.inspect(reply)
 	}
-	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { x.connected(got.Conn) }}
-	proxy.ServeHTTP(w, x.in.WithContext(httptrace.WithClientTrace(context.WithValue(ctx, routeKey{}, &x.route), trace)))
+	proxy.ServeHTTP(w, x.in.WithContext(ctx))
 }
 
 // rewrite builds the outgoing request from what was judged. Hop-by-hop headers are already gone.
@@ -129,16 +128,18 @@ func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 	if x.permit.isBuiltIn() {
 		return x.model.Transport.RoundTrip(r)
 	}
+	if x.isPlainRead() {
+		return x.policy.pool.direct.roundTrip(x, r)
+	}
+	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { x.connected(got.Conn) }}
 	if len(x.secrets) > 0 || x.route.hasLogin() {
 		// This runs before ReverseProxy's own hook passes the header on.
-		r = r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
-			Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
-				x.mask(true).header(http.Header(header))
-				return nil
-			},
-		}))
+		trace.Got1xxResponse = func(_ int, header textproto.MIMEHeader) error {
+			x.mask(true).header(http.Header(header))
+			return nil
+		}
 	}
-	return x.policy.pool.transport().RoundTrip(r)
+	return x.policy.pool.transport().RoundTrip(r.WithContext(httptrace.WithClientTrace(x.route.within(r.Context()), trace)))
 }
 
 // inspect puts the reply's body through the count, the meter and the mask, in that order.

@@ -25,6 +25,8 @@ const (
 	handshakeTimeout  = 30 * time.Second
 	maxCAFile         = 4 << 20
 	maxResponseHeader = 1 << 20
+	maxIdle           = 256
+	upstreamIdle      = time.Minute
 )
 
 // An upstream is this machine's way out.
@@ -44,9 +46,14 @@ type pool struct {
 	roots     func() *x509.CertPool // nil stands for the system's
 	transport func() *http.Transport
 	used      atomic.Bool
+	direct    direct
 }
 
 type routeKey struct{}
+
+func (r *route) within(ctx context.Context) context.Context {
+	return context.WithValue(ctx, routeKey{}, r)
+}
 
 func routeOf(ctx context.Context) route {
 	if r, ok := ctx.Value(routeKey{}).(*route); ok {
@@ -78,6 +85,7 @@ func (u *upstream) newPool(caPath string) (*pool, error) {
 		roots.AppendCertsFromPEM([]byte(extraRoots))
 		return roots
 	})}
+	p.direct.upstream, p.direct.roots = u, p.roots
 	p.transport = sync.OnceValue(func() *http.Transport {
 		p.used.Store(true)
 		return u.newTransport(p.roots())
@@ -87,6 +95,7 @@ func (u *upstream) newPool(caPath string) (*pool, error) {
 
 // retire closes the connections that are idle. The rest time out once they are.
 func (p *pool) retire() {
+	p.direct.sweep(0)
 	if p.used.Load() {
 		p.transport().CloseIdleConnections()
 	}
@@ -105,9 +114,9 @@ func (u *upstream) newTransport(roots *x509.CertPool) *http.Transport {
 		ExpectContinueTimeout:  time.Second,
 		ForceAttemptHTTP2:      true,
 		DisableCompression:     true,
-		MaxIdleConns:           256,
+		MaxIdleConns:           maxIdle,
 		MaxIdleConnsPerHost:    64,
-		IdleConnTimeout:        time.Minute,
+		IdleConnTimeout:        upstreamIdle,
 		MaxResponseHeaderBytes: maxResponseHeader,
 	}
 }

@@ -68,7 +68,7 @@ func (h *Webhook) Post(ctx context.Context, body []byte) error {
 	if _, err := h.cfg.Record.Append(record.Entry{Kind: record.KindNotice, Text: string(body), Notice: &notice}); err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(context.WithValue(ctx, routeKey{}, &x.route), http.MethodPost, h.address.String(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(x.route.within(ctx), http.MethodPost, h.address.String(), bytes.NewReader(body))
 	if err != nil {
 		return errors.New("its URL is malformed")
 	}

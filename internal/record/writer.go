@@ -11,6 +11,11 @@ import (
 // MaxLine bounds one line, newline included.
 const MaxLine = 256 << 10
 
+const (
+	rush   = 100 * time.Microsecond // between lines
+	linger = 5 * time.Millisecond
+)
+
 // A Writer appends to one record. It is safe for concurrent use, but only one
 // process may have a Writer for a file. After a failed write it refuses all others.
 type Writer struct {
@@ -20,7 +25,9 @@ type Writer struct {
 	head   string
 	step   int
 	broken error
-	line   []byte
+	last   time.Time   // when the last line was made
+	held   []byte      // lines that are not in the file yet
+	timer  *time.Timer // is running whenever there are some
 
 	project, run string
 }
@@ -64,42 +71,71 @@ func (w *Writer) SetStep(step int) {
 	w.step = step
 }
 
-// Append writes one line and returns its Seq. The line survives the death of the
-// process; to have it survive a power cut, call Sync.
+// Append writes one line and returns its Seq. The line survives the death of the process; to have it
+// survive a power cut, call Sync. In a rush, the end of a request that cost nothing may wait a moment for the next line.
 func (w *Writer) Append(e Entry) (int64, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.broken != nil {
 		return 0, w.broken
 	}
-	e.Seq, e.Prev, e.Time = w.seq+1, w.head, time.Now().UTC()
+	now := time.Now()
+	e.Seq, e.Prev, e.Time = w.seq+1, w.head, now.UTC()
 	if e.Step == 0 {
 		e.Step = w.step
 	}
 	if e.Seq == 1 || e.Kind == KindStart {
 		e.Format, e.Project, e.Run = Format, w.project, w.run
 	}
-	line, err := e.appendJSON(w.line[:0])
+	lines, err := e.appendJSON(w.held)
 	if err != nil {
 		return 0, fmt.Errorf("write the record: %w", err)
 	}
+	line := lines[len(w.held):]
 	if len(line) >= MaxLine {
 		return 0, fmt.Errorf("write the record: a %s entry of %d bytes is over the limit of %d", e.Kind, len(line), MaxLine)
 	}
-	w.line = append(line, '\n') //nolint:gocritic // line is w.line, grown
-	if _, err := w.file.Write(w.line); err != nil {
-		w.broken = fmt.Errorf("write the record: %w", err)
-		return 0, w.broken
+	mayWait := e.Kind == KindResponse && (e.Cost == nil || *e.Cost == Cost{}) && now.Sub(w.last) < rush
+	w.seq, w.head, w.last = e.Seq, Sum(line).String(), now
+	if w.held = append(lines, '\n'); !mayWait { //nolint:gocritic // lines is w.held, grown
+		if err := w.flush(); err != nil {
+			return 0, err
+		}
+	} else if w.timer == nil {
+		w.timer = time.AfterFunc(linger, func() { _ = w.settle() }) // the next Append reports a failure
 	}
-	w.seq, w.head = e.Seq, Sum(line).String()
 	if e.Kind == KindEnd || e.Kind == KindApproval || e.Kind == KindGrant { // no line may follow to vouch for it
 		return e.Seq, keepHead(w.file.Name(), keptHead{Format, e.Seq, w.head, e.Prev})
 	}
 	return e.Seq, nil
 }
 
+func (w *Writer) flush() error {
+	if len(w.held) > 0 && w.broken == nil {
+		if _, err := w.file.Write(w.held); err != nil {
+			w.broken = fmt.Errorf("write the record: %w", err)
+		}
+	}
+	w.held = w.held[:0]
+	return w.broken
+}
+
+// settle leaves no line waiting.
+func (w *Writer) settle() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.timer != nil {
+		w.timer.Stop()
+		w.timer = nil
+	}
+	return w.flush()
+}
+
 // Sync returns once every line so far is on disk.
 func (w *Writer) Sync() error {
+	if err := w.settle(); err != nil {
+		return err
+	}
 	if err := w.file.Sync(); err != nil {
 		return fmt.Errorf("sync the record: %w", err)
 	}
@@ -111,8 +147,17 @@ func (w *Writer) Sync() error {
 func (w *Writer) Head() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	_ = w.flush() // a head must name no line that a crash could lose; the next Append reports a failure
 	return fmt.Sprintf("%d:%s", w.seq, w.head)
 }
 
 // Close closes the file.
-func (w *Writer) Close() error { return w.file.Close() }
+func (w *Writer) Close() error {
+	w.mu.Lock()
+	reported := w.broken
+	w.mu.Unlock()
+	if err := w.settle(); reported == nil && err != nil {
+		return errors.Join(err, w.file.Close())
+	}
+	return w.file.Close()
+}

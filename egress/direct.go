@@ -1,0 +1,204 @@
+package egress
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"slices"
+	"sync"
+	"time"
+)
+
+// direct carries plain reads over HTTP/1.1 in the handler's own goroutine. http.Transport passes each
+// request through two more, which for a small reply costs as much as all the rest of the proxy.
+type direct struct {
+	upstream *upstream
+	roots    func() *x509.CertPool
+
+	mu      sync.Mutex
+	idle    []*directConn // oldest first
+	sweeper *time.Timer
+}
+
+// isPlainRead reports whether x can safely be sent twice, and its client would itself have used HTTP/1.1.
+func (x *exchange) isPlainRead() bool {
+	return x.in.ProtoMajor == 1 && (x.in.Method == http.MethodGet || x.in.Method == http.MethodHead) && x.in.ContentLength == 0 &&
+		x.route.proxy == nil && x.model == nil && len(x.secrets) == 0 && !isWebSocket(x.in)
+}
+
+type directConn struct {
+	net.Conn
+	plain  net.Conn // closing this never waits
+	to     target
+	secure bool
+	room   io.LimitedReader // for the reply's header
+	in     *bufio.Reader
+	out    *bufio.Writer
+	since  time.Time
+}
+
+// roundTrip tries a new connection when a kept one turns out to be dead.
+func (d *direct) roundTrip(x *exchange, r *http.Request) (*http.Response, error) {
+	if kept := d.take(x); kept != nil {
+		reply, err := d.ask(kept, x, r)
+		if err == nil && reply.StatusCode == http.StatusRequestTimeout { // sent while it was idle
+			_ = reply.Body.Close()
+		} else if err == nil || kept.room.N < maxResponseHeader || r.Context().Err() != nil {
+			return reply, err
+		}
+	}
+	conn, err := d.dial(r.Context(), x)
+	if err != nil {
+		return nil, err
+	}
+	return d.ask(conn, x, r)
+}
+
+func (d *direct) dial(ctx context.Context, x *exchange) (*directConn, error) {
+	plain, err := d.upstream.dial(x.route.within(ctx), "tcp", "")
+	if err != nil {
+		return nil, err
+	}
+	c := &directConn{Conn: plain, plain: plain, to: x.to, secure: x.secure}
+	if x.secure {
+		secured := tls.Client(plain, &tls.Config{RootCAs: d.roots(), ServerName: x.to.host, NextProtos: []string{"http/1.1"}})
+		ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+		defer cancel()
+		if err := secured.HandshakeContext(ctx); err != nil {
+			_ = plain.Close()
+			return nil, err
+		}
+		c.Conn = secured
+	}
+	c.room.R = c.Conn
+	c.in, c.out = bufio.NewReader(&c.room), bufio.NewWriter(c.Conn)
+	return c, nil
+}
+
+func (d *direct) ask(c *directConn, x *exchange, r *http.Request) (*http.Response, error) {
+	x.connected(c.plain)
+	body := &directBody{direct: d, conn: c, untie: context.AfterFunc(r.Context(), func() { _ = c.plain.Close() })}
+	reply, err := c.exchange(r)
+	if err != nil {
+		_ = body.Close()
+		return nil, err
+	}
+	body.source, body.reusable = reply.Body, !reply.Close
+	if reply.Body == http.NoBody {
+		body.end()
+	}
+	reply.Body = body
+	return reply, nil
+}
+
+func (c *directConn) exchange(r *http.Request) (*http.Response, error) {
+	c.room.N = maxResponseHeader
+	if err := errors.Join(r.Write(c.out), c.out.Flush()); err != nil {
+		return nil, err
+	}
+	for {
+		reply, err := http.ReadResponse(c.in, r)
+		switch {
+		case err != nil && c.room.N == 0:
+			return nil, errors.New("the reply's header is too long")
+		case err != nil:
+			return nil, err
+		case reply.StatusCode == http.StatusSwitchingProtocols || reply.StatusCode < http.StatusContinue:
+			return nil, errors.New("the server switched protocols unasked")
+		case reply.StatusCode >= http.StatusOK:
+			c.room.N = math.MaxInt64
+			return reply, nil
+		}
+		if err := httptrace.ContextClientTrace(r.Context()).Got1xxResponse(reply.StatusCode, textproto.MIMEHeader(reply.Header)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// A directBody gives its connection back once it has been read whole.
+type directBody struct {
+	direct   *direct
+	conn     *directConn // nil once it is given back
+	untie    func() bool
+	source   io.Reader
+	reusable bool
+}
+
+func (b *directBody) Read(p []byte) (int, error) {
+	if b.conn == nil {
+		return 0, io.EOF
+	}
+	n, err := b.source.Read(p)
+	if errors.Is(err, io.EOF) {
+		b.end()
+	}
+	return n, err
+}
+
+func (b *directBody) end() {
+	if b.untie() && b.reusable && b.conn.in.Buffered() == 0 {
+		b.direct.keep(b.conn)
+	} else {
+		_ = b.conn.plain.Close()
+	}
+	b.conn = nil
+}
+
+func (b *directBody) Close() error {
+	if b.reusable = false; b.conn != nil {
+		b.end()
+	}
+	return nil
+}
+
+func (d *direct) take(x *exchange) *directConn {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i, c := range slices.Backward(d.idle) {
+		if c.to == x.to && c.secure == x.secure {
+			d.idle = slices.Delete(d.idle, i, i+1)
+			return c
+		}
+	}
+	return nil
+}
+
+func (d *direct) keep(c *directConn) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	c.since = time.Now()
+	if d.idle = append(d.idle, c); len(d.idle) > maxIdle {
+		d.drop(1)
+	}
+	if d.sweeper == nil {
+		d.sweeper = time.AfterFunc(upstreamIdle, func() { d.sweep(upstreamIdle) })
+	}
+}
+
+// sweep closes the connections that have been idle for that long.
+func (d *direct) sweep(idle time.Duration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	stale, _ := slices.BinarySearchFunc(d.idle, time.Now().Add(-idle), func(c *directConn, t time.Time) int { return c.since.Compare(t) })
+	if d.drop(stale); len(d.idle) > 0 {
+		d.sweeper.Reset(upstreamIdle)
+	} else if d.sweeper != nil {
+		d.sweeper.Stop()
+		d.sweeper = nil
+	}
+}
+
+func (d *direct) drop(oldest int) {
+	for _, c := range d.idle[:oldest] {
+		_ = c.plain.Close()
+	}
+	d.idle = slices.Delete(d.idle, 0, oldest)
+}
