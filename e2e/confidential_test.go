@@ -171,3 +171,15 @@ func TestConfidentialContentIsNotInTheHistoryUnderAnEarlierName(t *testing.T) {
 	w.Configure("network.allow = ['docs.test']\nconfidential.'data/**' = 'machine'")
 	w.Shell("git cat-file --batch-all-objects --batch | grep -ao '[a-z]*-marked'").Prints("open-marked\n")
 }
+
+func TestClassesInTheProjectsFileHoldUnderAnotherConfig(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Files{"data.txt": "rows", "sbx.toml": "confidential.'data.txt' = 'machine'", "../other.toml": "network.allow = ['docs.test']"})
+	list := func(name string) rig.Result {
+		return w.Run("up", "--name", name, "--config", "../other.toml", "--", "ls")
+	}
+	list("unapproved").Prints("sbx.toml\n")
+	w.Run("approve", "--yes").Exits(0)
+	w.Write(rig.Files{"sbx.toml": ""})
+	list("emptied").Prints("sbx.toml\n")
+}

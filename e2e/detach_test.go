@@ -66,15 +66,7 @@ type scriptedSystemd struct {
 }
 
 func startScriptedSystemd(w *rig.World, refused ...string) *scriptedSystemd {
-	address := fmt.Sprintf("unix:abstract=sbx-test-%p", w)
-	w.Write(rig.Files{"../bus.conf": `<busconfig><listen>` + address + `</listen><policy context="default">
-		<allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>`})
-	w.Launch(w.Program(rig.Need(w.T, "dbus-daemon"), "--config-file=../bus.conf", "--print-address")).AwaitOutput("guid=")
-	w.Env = append(w.Env, "DBUS_SYSTEM_BUS_ADDRESS="+address, "DBUS_SESSION_BUS_ADDRESS="+address)
-	bus, err := dbus.Connect(address)
-	w.Must(err)
-	w.T.Cleanup(func() { _ = bus.Close() })
-
+	bus := startBus(w, "org.freedesktop.login1", "org.freedesktop.systemd1")
 	s := &scriptedSystemd{refused: refused, locks: make(chan [2]*os.File, 2)}
 	type property struct {
 		Name  string
@@ -98,10 +90,6 @@ func startScriptedSystemd(w *rig.World, refused ...string) *scriptedSystemd {
 			return "/job", s.answer(fmt.Sprint(filepath.Ext(name), " ", pids.Value.Value()))
 		},
 	}, "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"))
-	for _, name := range []string{"org.freedesktop.login1", "org.freedesktop.systemd1"} {
-		_, err := bus.RequestName(name, 0)
-		w.Must(err)
-	}
 	return s
 }
 
@@ -181,4 +169,21 @@ func TestDetachedRunLeavesTheLoginSessionAndLingers(t *testing.T) {
 		}
 		w.Run("stop").Exits(0)
 	}
+}
+
+// startBus starts the message bus that sbx will find, and takes the names on it.
+func startBus(w *rig.World, names ...string) *dbus.Conn {
+	address := fmt.Sprintf("unix:abstract=sbx-test-%p", w)
+	w.Write(rig.Files{"../bus.conf": `<busconfig><listen>` + address + `</listen><policy context="default">
+		<allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>`})
+	w.Launch(w.Program(rig.Need(w.T, "dbus-daemon"), "--config-file=../bus.conf", "--print-address")).AwaitOutput("guid=")
+	w.Env = append(w.Env, "DBUS_SYSTEM_BUS_ADDRESS="+address, "DBUS_SESSION_BUS_ADDRESS="+address)
+	bus, err := dbus.Connect(address)
+	w.Must(err)
+	w.T.Cleanup(func() { _ = bus.Close() })
+	for _, name := range names {
+		_, err := bus.RequestName(name, 0)
+		w.Must(err)
+	}
+	return bus
 }

@@ -246,3 +246,19 @@ func TestAllowingAPresetRunsNoProgramOfTheProject(t *testing.T) {
 	w.Run("allow", "preset:go").Exits(0)
 	w.Equal("the project's program ran", w.Exists("../ran"), false)
 }
+
+func TestAModuleProxyOnThisMachineCannotSendADownloadToThePrivateNetwork(t *testing.T) {
+	if !rig.Alone(t, "ip addr add 10.9.0.1/32 dev lo") {
+		return
+	}
+	rig.Need(t, "go")
+	w := rig.New(t, nil)
+	near, far := w.Witness("127.0.0.1:9001", nil, nil), w.Witness("10.9.0.1:9001", nil, nil)
+	w.Witness("127.0.0.1:9000", nil, func(reply http.ResponseWriter, r *http.Request) {
+		http.Redirect(reply, r, "http://"+r.URL.RawQuery+":9001/", http.StatusFound)
+	})
+	w.Env = append(w.Env, "GOPROXY=http://127.0.0.1:9000", "GOSUMDB=off")
+	w.Configure("mode = 'offline'\nnetwork.allow = ['preset:go']")
+	w.Shell(`for to in 127.0.0.1 10.9.0.1; do curl -sL -o /dev/null -w '%{http_code} ' --noproxy '' "127.0.0.1:9000/m.zip?$to"; done`).Prints("200 403 ")
+	w.Equal("requests", []int{len(near.Seen()), len(far.Seen())}, []int{1, 0})
+}

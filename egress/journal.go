@@ -206,4 +206,7 @@ func (j *journal) close() {
 	for _, rule := range slices.Sorted(maps.Keys(j.floods)) {
 		j.noteUnlisted(rule, j.floods[rule].unlisted)
 	}
+	if err := j.record.Flush(); err != nil {
+		j.fault(err)
+	}
 }

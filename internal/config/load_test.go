@@ -239,7 +239,7 @@ env = { A = "personal", B = "personal" }
 network = { allow = ["p.test"], deny = ["no.test"] }
 secret = [{ name = "KEY", from = "env:KEY", hosts = ["m.test"] }]
 model = [{ endpoint = "http://localhost:1" }]`)
-	answer := Answer{&Model{Name: "saved", Endpoint: "http://localhost:2/v1", API: Ollama, Price: &Price{1, 2}}, "saved", []string{"preset:go"}}
+	answer := Answer{Model: &Model{Name: "saved", Endpoint: "http://localhost:2/v1", API: Ollama, Price: &Price{1, 2}}, Check: "saved", Presets: []string{"preset:go"}}
 	f.must(SaveAnswer(f.Sources, answer))
 	f.must(SaveAnswer(f.Sources, Answer{})) // a later answer drops nothing
 	loaded := f.load()

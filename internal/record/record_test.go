@@ -2,10 +2,12 @@ package record
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func write(t *testing.T, path string, entries ...Entry) {
@@ -96,5 +98,45 @@ func TestARequestComesOutOnceWithWhatItCost(t *testing.T) {
 	}
 	if e := entries[1]; e.Host != "cut.test" || *e.Cost != (Cost{USD: 900, Estimate: true}) {
 		t.Errorf("the unanswered request is %+v with %+v", e.Request, e.Cost)
+	}
+}
+
+func TestOnlyAFreeResponseWaitsAndNotForLong(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "record")
+	w, err := Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	written := func() int64 {
+		last, err := Last(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return last.Seq
+	}
+	free := Entry{Kind: KindResponse, Response: &Response{}, Cost: &Cost{}}
+	rushed := func(last Entry) (seq int64) {
+		for _, e := range []Entry{free, free, free, last} {
+			if seq, err = w.Append(e); err != nil {
+				t.Fatal(err)
+			}
+		}
+		return seq
+	}
+	for range 20 {
+		for _, e := range []Entry{{Kind: KindRequest, Request: &Request{}}, {Kind: KindResponse, Response: &Response{}, Cost: &Cost{USD: 1}}} {
+			if rushed(e) != written() {
+				t.Fatalf("a %s line waited", e.Kind)
+			}
+		}
+		if rushed(free); !strings.HasPrefix(w.Head(), fmt.Sprint(written(), ":")) {
+			t.Fatal("the head names a line that is not in the file")
+		}
+	}
+	for seq, deadline := rushed(free), time.Now().Add(20*time.Second); written() != seq; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the last line never came")
+		}
 	}
 }

@@ -102,7 +102,7 @@ func (w *Writer) Append(e Entry) (int64, error) {
 			return 0, err
 		}
 	} else if w.timer == nil {
-		w.timer = time.AfterFunc(linger, func() { _ = w.settle() }) // the next Append reports a failure
+		w.timer = time.AfterFunc(linger, func() { _ = w.Flush() }) // the next Append reports a failure
 	}
 	if e.Kind == KindEnd || e.Kind == KindApproval || e.Kind == KindGrant { // no line may follow to vouch for it
 		return e.Seq, keepHead(w.file.Name(), keptHead{Format, e.Seq, w.head, e.Prev})
@@ -120,8 +120,8 @@ func (w *Writer) flush() error {
 	return w.broken
 }
 
-// settle leaves no line waiting.
-func (w *Writer) settle() error {
+// Flush leaves no line waiting.
+func (w *Writer) Flush() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.timer != nil {
@@ -133,7 +133,7 @@ func (w *Writer) settle() error {
 
 // Sync returns once every line so far is on disk.
 func (w *Writer) Sync() error {
-	if err := w.settle(); err != nil {
+	if err := w.Flush(); err != nil {
 		return err
 	}
 	if err := w.file.Sync(); err != nil {
@@ -156,7 +156,7 @@ func (w *Writer) Close() error {
 	w.mu.Lock()
 	reported := w.broken
 	w.mu.Unlock()
-	if err := w.settle(); reported == nil && err != nil {
+	if err := w.Flush(); reported == nil && err != nil {
 		return errors.Join(err, w.file.Close())
 	}
 	return w.file.Close()

@@ -1,0 +1,106 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/godbus/dbus/v5"
+
+	"sbx/e2e/rig"
+)
+
+func TestNoticesReachTheDesktopACommandAndAWebhook(t *testing.T) {
+	t.Parallel()
+	w, held := rig.New(t, nil), rig.Hold(t)
+	shown, posted := make(chan string, 1000), make(chan string, 1000)
+	bus := startBus(w, "org.freedesktop.Notifications")
+	w.Must(bus.ExportMethodTable(map[string]any{
+		"Notify": func(_ string, _ uint32, _, _, text string, _ []string, _ map[string]dbus.Variant, _ int32) (uint32, *dbus.Error) {
+			shown <- text
+			return 1, nil
+		},
+	}, "/org/freedesktop/Notifications", "org.freedesktop.Notifications"))
+	hook := w.Witness("127.0.0.1:0", nil, func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		var notice struct{ Event, Text string }
+		w.Must(json.Unmarshal(body, &notice))
+		posted <- notice.Event + ": " + notice.Text
+	})
+	w.Env = append(w.Env, "HOOK=http://127.0.0.1:"+hook.Port+"/key-in-path")
+	w.UseModel(centsACall+fmt.Sprintf("[notify]\nwebhook = 'env:HOOK'\nevery = '1s'\ncommand = 'echo \"$SBX_EVENT: $SBX_TEXT\" >>%s'\n", w.Path("../told")),
+		held.Then(rig.Sh("curl -sS --noproxy '' -d from-inside 127.0.0.1:"+hook.Port)), rig.Sh("true"), rig.Do("done", "summary", "from-inside"))
+	run := w.Start("up", "--budget", "0.2", "work")
+	held.Await()
+	rig.Await(t, "progress is told", func() bool { return len(posted) > 0 })
+	held.Release()
+	run.Wait().Exits(4).Says("run work is working at step 1")
+	w.Run("up", "--budget", "1").Exits(0)
+
+	drain := func(from chan string) (all string) {
+		for len(from) > 0 {
+			all += <-from + "\n"
+		}
+		return all
+	}
+	for _, told := range []string{drain(posted), w.Read("../told")} {
+		w.Holds(told, "progress: run work is working at step 1", "warning: run work: ", "pause: run work is paused on its budget at step 2, with $0.20 spent", "end: run work is done")
+		w.Lacks(told, "from-inside")
+	}
+	w.Holds(drain(shown), "is paused on its budget", "is done")
+	w.Equal("notices on the record", len(w.Log("notice")), len(hook.Seen()))
+	w.Run("log", "--json").Omits("key-in-path")
+	w.Run("audit").Exits(0)
+}
+
+func TestAWebhookObeysTheModeAndAFailedNoticeEndsNothing(t *testing.T) {
+	rig.WithNameServer(t, func(names *rig.NameServer) {
+		w := rig.New(t, nil)
+		hook := w.Witness("203.0.113.1:80", nil, func(reply http.ResponseWriter, _ *http.Request) { reply.WriteHeader(http.StatusGone) })
+		names.Point("hooks.test", "203.0.113.1")
+		w.UseModel("[notify]\nwebhook = 'http://hooks.test/key-in-path'\ncommand = 'echo no such mailer >&2; exit 3'\n", rig.Done(), rig.Done())
+		w.Run("up", "--mode", "offline", "work").Exits(0).Says("webhook", "exit status 3: no such mailer").Omits("key-in-path")
+		w.Equal("requests and look-ups offline", len(hook.Seen())+len(names.Asked()), 0)
+		w.Run("up", "more").Exits(0).Says("status 410").Omits("key-in-path")
+		w.Equal("requests", hook.Told("Content-Type"), []string{"POST hooks.test/key-in-path[application/json]"})
+
+		w.UseModel("[notify]\nwebhook = 'env:UNSET'\n")
+		w.Run("up", "again").Exits(1).Says("UNSET, which holds the webhook, is not set")
+	})
+}
+
+func TestD6AtTheCapTheRunMovesToTheNextModelAndAFreeOneNeverToAPaidOne(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	paid, free := rig.NewModel(t, rig.Sh("echo 1 >a"), rig.Sh("echo never >a")), rig.NewModel(t, rig.Sh("echo 2 >>a"), rig.Done())
+	listed := []string{
+		fmt.Sprintf("[[model]]\nname = 'paid'\nendpoint = %q\n%s", paid.Endpoint(), centsACall),
+		fmt.Sprintf("[[model]]\nname = 'keyless'\nendpoint = %q\nsecret = 'KEY'\n[[secret]]\nname = 'KEY'\nfrom = 'env:UNSET'\nhosts = ['127.0.0.1']\n", free.Endpoint()),
+		fmt.Sprintf("[[model]]\nname = 'free'\nendpoint = %q\n", free.Endpoint()),
+	}
+	w.Configure(strings.Join(listed, ""))
+	w.Run("up", "--budget", "0.1", "work").Exits(0).Says("goes on with free at", "$0.10 spent")
+	w.Shell("cat a").Prints("1\n2\n")
+
+	w.Configure(listed[2] + listed[0])
+	free.Script(rig.Sh(`curl -sS --noproxy '' -H 'Content-Type: application/json' -d '{"model":"paid","messages":[]}' `+paid.Endpoint()+"/chat/completions"), rig.Done())
+	w.Run("up", "--budget", "5", "more").Exits(0).Says("$0.00 spent")
+	w.Equal("paid calls", len(paid.Calls()), 1)
+}
+
+func TestAPauseLeavesTheNextStepAndTheRoutesInTheState(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	model := w.UseModel(centsACall, rig.Do("state", "content", "Half is done.\n"), rig.Done())
+	w.Run("up", "--budget", "0.1", "work").Exits(4).Says("next step is 2", "--model NAME")
+	w.Run("up").Exits(4)
+	state := w.Read(".agent/work/STATE.md")
+	w.Holds(state, "Half is done.", "The next step is 2", "sbx up --budget USD")
+	w.Equal("pauses in the state", strings.Count(state, "Paused on budget"), 1)
+	w.Run("up", "--budget", "1").Exits(0)
+	w.Lacks(model.Prompts()[1], "Paused")
+	w.Equal("the state", w.Read(".agent/work/STATE.md"), "Half is done.\n")
+}

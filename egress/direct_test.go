@@ -1,0 +1,86 @@
+package egress
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+)
+
+// rawOrigin answers each request with the bytes for its path, and hangs up where they end in a NUL.
+// It returns its address, and for each request the number of the connection and the path.
+func rawOrigin(t *testing.T, replies map[string]string) (string, *syncLog[string]) {
+	l, seen := listen(t), &syncLog[string]{}
+	t.Cleanup(func() { _ = l.Close() })
+	serve := func(number int, conn net.Conn) {
+		defer conn.Close()
+		for in, last := bufio.NewReader(conn), false; !last; {
+			request, err := http.ReadRequest(in)
+			if err != nil {
+				seen.add(fmt.Sprint(number, " closed"))
+				return
+			}
+			seen.add(fmt.Sprint(number, request.URL.Path))
+			var reply string
+			reply, last = strings.CutSuffix(replies[request.URL.Path], "\x00")
+			fmt.Fprint(conn, reply)
+		}
+	}
+	go func() {
+		for number := 1; ; number++ {
+			conn, err := l.Accept()
+			if err != nil {
+				return
+			}
+			go serve(number, conn)
+		}
+	}()
+	return fmt.Sprint("localhost:", portOf(l)), seen
+}
+
+func TestAConnectionIsKeptOnlyWhenItsReplyEndedCleanly(t *testing.T) {
+	const good = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\ngood"
+	for name, c := range map[string]struct {
+		reply, body string
+		status      int
+		kept        bool
+	}{
+		"whole":        {good, "good", 200, true},
+		"empty":        {"HTTP/1.1 204 No Content\r\n\r\n", "", 204, true},
+		"chunked":      {"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nin\r\n5\r\nparts\r\n0\r\nSum: 1\r\n\r\n", "inparts", 200, true},
+		"hinted":       {"HTTP/1.1 103 Early Hints\r\n\r\n" + good, "good", 200, true},
+		"closing":      {"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok", "ok", 200, false},
+		"unbounded":    {"HTTP/1.0 200 OK\r\n\r\nto the end\x00", "to the end", 200, false},
+		"hung up":      {good + "\x00", "good", 200, false},
+		"with a tail":  {good + "HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nbad", "good", 200, false},
+		"switching":    {"HTTP/1.1 101 Switching Protocols\r\n\r\n", "unasked", 502, false},
+		"endless head": {"HTTP/1.1 200 OK\r\nA: " + strings.Repeat("a", maxResponseHeader), "too long", 502, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			address, seen := rawOrigin(t, map[string]string{"/first": c.reply, "/next": good})
+			r := newRig(t, Config{Network: (&origin{}).network(address)})
+			r.get("http://"+address+"/first").want(t, c.status, c.body)
+			r.get("http://"+address+"/next").want(t, 200, "good")
+			wantText(t, strings.Join(seen.all(), " "), map[bool]string{true: "1/next", false: "2/next"}[c.kept])
+		})
+	}
+}
+
+func TestAReadThatItsClientLeavesIsCutUpstream(t *testing.T) {
+	address, seen := rawOrigin(t, map[string]string{"/": "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n"})
+	r := newRig(t, Config{Network: (&origin{}).network(address)})
+	conn := r.dial()
+	fmt.Fprintf(conn, "GET http://%s/ HTTP/1.1\r\nHost: %[1]s\r\n\r\n", address)
+	_, err := io.ReadFull(conn, make([]byte, 1))
+	must(t, err)
+	must(t, conn.Close())
+	for deadline := time.Now().Add(20 * time.Second); len(seen.all()) < 2; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the server's connection is still open")
+		}
+	}
+}
