@@ -95,7 +95,7 @@ func (w *Writer) Append(e Entry) (int64, error) {
 	if len(line) >= MaxLine {
 		return 0, fmt.Errorf("write the record: a %s entry of %d bytes is over the limit of %d", e.Kind, len(line), MaxLine)
 	}
-	mayWait := e.Kind == KindResponse && (e.Cost == nil || *e.Cost == Cost{}) && now.Sub(w.last) < rush
+	mayWait := e.Response != nil && e.Error == "" && (e.Cost == nil || *e.Cost == Cost{}) && now.Sub(w.last) < rush
 	w.seq, w.head, w.last = e.Seq, Sum(line).String(), now
 	if w.held = append(lines, '\n'); !mayWait { //nolint:gocritic // lines is w.held, grown
 		if err := w.flush(); err != nil {
