@@ -32,6 +32,8 @@ type Console struct {
 	// Started, if set, is called once the run can no longer fail to start, with a
 	// file in which a detached supervisor can keep what it prints.
 	Started func(name, outputPath string) error
+	// Ask, if set, shows a prompt and returns the line that the person types.
+	Ask func(ctx context.Context, prompt string) (string, error)
 }
 
 // A supervisor holds a run's lock, and alone writes its state.

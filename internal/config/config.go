@@ -30,6 +30,7 @@ type Config struct {
 	Secrets        []Secret
 	Budget         Budget
 	Resources      Resources
+	Gates          Gates
 	Notify         Notify
 }
 

@@ -37,6 +37,7 @@ func (c *Config) grant(f *file) error {
 	c.Env = overlay(c.Env, f.Env)
 	c.Services = overlay(c.Services, f.Services)
 	c.classify(f, true)
+	c.Gates.grant(f)
 	c.Notify.grant(f)
 	if slices.Contains(f.keys, "network.keep_sent") {
 		c.Network.KeepSent = f.Network.KeepSent
@@ -100,7 +101,9 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 		return lowerCap(&c.Budget.USD, *f.Budget.USD, mayCap)
 	case "budget.daily_usd":
 		return lowerCap(&c.Budget.DailyUSD, *f.Budget.DailyUSD, mayCap)
-	case "supervision", "engine", "image": // each has one value
+	case "supervision":
+		return c.Gates.tighten(f.Gates.Supervision)
+	case "engine", "image": // each has one value
 		return false, true
 	}
 	return false, false

@@ -24,10 +24,9 @@ func (f *file) schema() map[string]fields {
 			}
 		}
 	}
-	return map[string]fields{
+	return f.withGates(map[string]fields{
 		"": {
 			"mode":            func(v value) { f.Mode = oneOf(v, Offline, Mixed, Online) },
-			"supervision":     only("unattended"),
 			"engine":          only("native"),
 			"image":           only("host"),
 			"setup":           func(v value) { f.Setup = v.text() },
@@ -72,7 +71,7 @@ func (f *file) schema() map[string]fields {
 				}
 			},
 			"confidential": func(v value) { f.Confidential = v.classes() },
-			"build":        nil, "publish": nil,
+			"publish":      nil,
 		},
 		serviceKey: {
 			"local":    func(v value) { service.Local = v.serviceURL() },
@@ -125,7 +124,7 @@ func (f *file) schema() map[string]fields {
 			"processes": func(v value) { f.Resources.Processes = int64(v.count()) },
 			"disk":      nil,
 		},
-	}
+	})
 }
 
 func (v value) pattern() string {

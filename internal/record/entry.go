@@ -37,6 +37,7 @@ func Kinds() []Kind {
 	return []Kind{
 		KindStart, KindRequest, KindResponse, KindStep, KindSnapshot, KindGate,
 		KindPolicy, KindGrant, KindApproval, KindOverride, KindProbe, KindNotice, KindNote, KindEnd,
+		KindChoice, KindApplied, KindReview, KindRevert, KindTask, KindAnswer,
 	}
 }
 
@@ -57,6 +58,12 @@ type Entry struct {
 	Policy *Policy `json:"policy,omitempty"`
 	Probe  *Probe  `json:"probe,omitempty"`
 	Notice *Notice `json:"notice,omitempty"`
+
+	Decision *Decision `json:"decision,omitempty"`
+	Review   *Review   `json:"review,omitempty"`
+	Revert   *Revert   `json:"revert,omitempty"`
+	Outcome  *Outcome  `json:"outcome,omitempty"`
+
 	*Request
 	*Response
 	*Cost
@@ -98,6 +105,8 @@ type Action struct {
 	Failed       bool   `json:"failed,omitempty"`
 	Output       string `json:"output,omitempty"` // file with the full output, relative to the project
 	PromptTokens int    `json:"prompt_tokens,omitempty"`
+	WindowTokens int    `json:"window_tokens,omitempty"` // of the model that got the prompt
+	Role         string `json:"role,omitempty"`
 }
 
 // A Snapshot names one saved state of the workspace.
@@ -112,7 +121,7 @@ type Gate struct {
 	Command string `json:"command"`
 	On      string `json:"on"` // the snapshot that was judged
 	Exit    int    `json:"exit"`
-	Passed  bool   `json:"passed"`
+	Passed  bool   `json:"passed"` // the gate held, which for "tests" means that the command failed
 }
 
 // An End says in which state a supervisor left the run. The entry's Text says why.
