@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"path"
 	"path/filepath"
 	"slices"
@@ -139,10 +140,7 @@ func (r *run) stepsBack(states []state, count int) (state, []Snapshot, error) {
 
 // standingSteps returns, oldest first, the last few steps after states[0] that changed something and that no undo took back.
 func (r *run) standingSteps(states []state, most int) (steps []Snapshot, err error) {
-	from := r.state.Snapshot.Step + 1
-	for _, s := range states {
-		from = max(from, s.Snapshot.Step+1) // commands that run side by side can end in any order
-	}
+	from := math.MaxInt
 	for i := len(states) - 1; i > 0 && len(steps) < most; i-- {
 		s := states[i].Snapshot
 		isAside := func(prefix string) bool { return strings.HasPrefix(s.Message, prefix) }
@@ -170,23 +168,21 @@ func (r *run) standingSteps(states []state, most int) (steps []Snapshot, err err
 
 // prefixes are what goes before the paths of each tree, as the agent would write them.
 func prefixes() map[string]string {
-	return map[string]string{workTree: "", homeTree: homePrefix, gitTree: ".git/"}
+	return map[string]string{workTree: "", homeTree: homePrefix, gitTree: ".git/", upperTree: "/"}
 }
 
 // differences returns the sorted paths that differ in what git would record.
 func (r *run) differences(from, to trees) ([]string, error) {
 	paths := []string{}
-	for name := range to {
+	names := maps.Clone(from)
+	maps.Copy(names, to)
+	for name := range names {
 		changes, err := r.forest.Diff(from[name], to[name], nil)
 		if err != nil {
 			return nil, err
 		}
-		prefix, known := prefixes()[name]
-		if !known {
-			prefix = "/" // the image's layer
-		}
 		for _, c := range changes {
-			paths = append(paths, prefix+c.Path)
+			paths = append(paths, prefixes()[name]+c.Path)
 		}
 	}
 	slices.Sort(paths)

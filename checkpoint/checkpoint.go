@@ -25,6 +25,8 @@ type Options struct {
 	Dir     string // this run's own folder; Create makes it
 	Name    string // the run's branches are sbx/<Name> and sbx/<Name>-wip
 	InPlace bool
+	// OnBranch, in place, commits each step on the folder's own branch, and hands nothing back.
+	OnBranch bool
 
 	Include, Hide []string // gitignore patterns, relative to Project
 

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"sbx/checkpoint/tree"
 	"sbx/internal/durable"
 )
@@ -78,12 +80,16 @@ func (w *Workspace) trustRepositories(ctx context.Context) error {
 }
 
 func (w *Workspace) disarm(ctx context.Context) error {
+	return w.disarmIf(ctx, func(string) bool { return true })
+}
+
+func (w *Workspace) disarmIf(ctx context.Context, wanted func(mark string) bool) error {
 	if !w.watchful {
 		return nil
 	}
 	found, err := w.findRepositories(ctx)
 	for _, path := range found {
-		if slices.Contains(w.trusted, path) {
+		if slices.Contains(w.trusted, path) || !wanted(path) {
 			continue
 		}
 		name := filepath.Base(path) + ".disarmed"
@@ -104,13 +110,43 @@ func (w *Workspace) disarm(ctx context.Context) error {
 	return nil
 }
 
-// endWatch disarms for the last time, once the agent can write no more.
-func (w *Workspace) endWatch() error {
-	if err := w.disarm(context.Background()); err != nil || !w.watchful {
+// claimFolder keeps out a second run in place, which would take this one's new repositories for the person's.
+func (w *Workspace) claimFolder() error {
+	if w.claim != nil {
+		return nil
+	}
+	file, err := os.OpenFile(filepath.Join(w.opts.Store, "in-place.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
 		return err
 	}
-	w.watchful = false
-	return os.RemoveAll(filepath.Join(w.opts.Store, trustedFile))
+	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		err = ErrFolderTaken
+	}
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	w.claim = file
+	return nil
+}
+
+// ErrFolderTaken says that another run is at work in place.
+var ErrFolderTaken = errors.New("another run is at work in this folder itself: wait for it, or end it with `sbx stop --name NAME`; `sbx ls` shows which")
+
+// endWatch disarms for the last time, once the agent can write no more, and lets go of the folder.
+func (w *Workspace) endWatch() error {
+	if w.claim == nil {
+		return nil
+	}
+	err := w.disarm(context.Background())
+	if err == nil && w.watchful {
+		err = os.RemoveAll(filepath.Join(w.opts.Store, trustedFile))
+	}
+	for _, mountPoint := range []string{".git", agentDir} {
+		_ = unix.Rmdir(filepath.Join(w.opts.Project, mountPoint)) // it is empty only if the container made it
+	}
+	err = errors.Join(err, w.claim.Close())
+	w.watchful, w.claim = false, nil
+	return err
 }
 
 // Disarmed returns the new names of the files that were renamed since the last call, so that git ignores their repositories.

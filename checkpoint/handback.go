@@ -64,7 +64,7 @@ func (w *Workspace) HandBack(ctx context.Context, h Handover) (Handed, error) {
 	defer w.mu.Unlock()
 	next := w.state
 	settled := next.Handed.Finished || !h.Finished
-	if w.opts.InPlace || next.Handed.Work == next.Trees[workTree] && settled {
+	if w.opts.OnBranch || next.Handed.Work == next.Trees[workTree] && settled {
 		return next.Handed.result(), nil
 	}
 	task, err := w.workSince(next.Handed.Tree, next.Trees)
@@ -215,6 +215,15 @@ func (h *handing) commit(parent string, task work) (result outcome, err error) {
 	result.Files = len(d.final)
 	if len(d.beneath) > 0 {
 		result.note("The work builds on your own changes to %s, so they are in a commit beneath it.", listed(slices.Sorted(maps.Keys(d.beneath))))
+	}
+	if h.w.opts.InPlace {
+		if len(d.leftOff) > 0 {
+			result.note("Changes to %s are in a nested repository or need a git filter, so only the folder has them.", listed(d.leftOff))
+		}
+		if len(d.undone) > 0 {
+			result.note("The run threw away your uncommitted changes to %s. `sbx snapshots` and `sbx restore ID PATH…` bring them back.", listed(d.undone))
+		}
+		return result, err
 	}
 	if len(d.leftOff) > 0 {
 		result.note("Changes to %s are in a nested repository or need a git filter, so no branch has them; `sbx apply` brings them.", listed(d.leftOff))

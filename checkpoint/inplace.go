@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,16 +14,20 @@ import (
 
 	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/store"
 	"sbx/checkpoint/tree"
 	"sbx/internal/paths"
 )
 
 // adoptInPlace readies the person's folder to be the workspace.
 func (w *Workspace) adoptInPlace(ctx context.Context, next *state) (Imported, error) {
+	if err := w.claimFolder(); err != nil {
+		return Imported{}, err
+	}
 	if _, err := w.inspect(ctx, ""); err != nil {
 		return Imported{}, err
 	}
-	if top := w.origin.top(); !top.Exists() || top.Prefix != "" && len(top.Tracked) == 0 {
+	if top := w.origin.top(); w.opts.OnBranch && (!top.Exists() || top.Prefix != "" && len(top.Tracked) == 0) {
 		git, err := w.git()
 		if err != nil {
 			return Imported{}, err
@@ -33,9 +38,6 @@ func (w *Workspace) adoptInPlace(ctx context.Context, next *state) (Imported, er
 		if _, err := w.inspect(ctx, ""); err != nil {
 			return Imported{}, err
 		}
-	}
-	if err := checkInPlace(w.origin.top()); err != nil {
-		return Imported{}, fmt.Errorf("sbx cannot work in place in %s: %w, or let it work in a copy", w.opts.Project, err)
 	}
 	hidden, err := w.survey(ctx)
 	if err != nil {
@@ -53,7 +55,8 @@ func (w *Workspace) adoptInPlace(ctx context.Context, next *state) (Imported, er
 	return Imported{work.Files(), hidden}, err
 }
 
-func checkInPlace(top *hostgit.Repo) error {
+// checkCommittable refuses a repository on whose branch steps cannot be committed.
+func checkCommittable(top *hostgit.Repo) error {
 	gitDir := filepath.Join(top.Folder, ".git")
 	_, merging := os.Stat(filepath.Join(gitDir, "MERGE_HEAD"))
 	switch {
@@ -66,6 +69,20 @@ func checkInPlace(top *hostgit.Repo) error {
 	case top.Enabled("core.sparsecheckout") || top.Enabled("core.splitindex"):
 		return errors.New("it has a sparse checkout or a split index; turn that off")
 	}
+	return nil
+}
+
+// checkMaskable refuses a repository that the agent could change in spite of the masks.
+func checkMaskable(top *hostgit.Repo) error {
+	gitDir := filepath.Join(top.Folder, ".git")
+	if info, err := os.Lstat(gitDir); err == nil && info.Mode()&os.ModeSymlink != 0 {
+		return errors.New("its .git is a link, which the agent could replace; put the real thing there")
+	}
+	for _, dir := range []string{top.GitDir, top.CommonDir} {
+		if top.Exists() && paths.Within(dir, top.Folder) && !paths.Within(dir, gitDir) {
+			return fmt.Errorf("git keeps its files in %s, where the agent could write them; move them out of the folder", dir)
+		}
+	}
 	for _, file := range top.Includes {
 		if file = resolved(file); paths.Within(file, top.Folder) && !paths.Within(file, gitDir) {
 			return fmt.Errorf("git's settings include %s, which the agent could write; remove that include", file)
@@ -76,6 +93,18 @@ func checkInPlace(top *hostgit.Repo) error {
 
 // survey finds what the agent must not see or write, and returns the part of it that Hide selects.
 func (w *Workspace) survey(ctx context.Context) (hidden []string, err error) {
+	if err := w.claimFolder(); err != nil {
+		return nil, err
+	}
+	if _, err := w.inspect(ctx, ""); err != nil {
+		return nil, err
+	}
+	if w.opts.OnBranch && w.state.Trees == nil {
+		err = checkCommittable(w.origin.top())
+	}
+	if err := cmp.Or(err, checkMaskable(w.origin.top())); err != nil {
+		return nil, fmt.Errorf("sbx cannot work in place in %s: %w, or let it work in a copy", w.opts.Project, err)
+	}
 	if hidden, err = w.findMasked(ctx); err != nil {
 		return nil, err
 	}
@@ -163,7 +192,41 @@ func (w *Workspace) Masks() []Mask {
 			}
 		}
 	}
+	// No folder can be mounted over the file that a linked worktree or a submodule has, so the agent's goes where that leads.
+	if pointer := filepath.Join(w.opts.Project, ".git"); isFile(pointer) {
+		target, _ := filepath.Rel(w.opts.Project, w.origin.top().GitDir) // both are absolute
+		masks[".git"], masks[target] = Mask{".git", pointer, true}, Mask{Path: target, Source: w.path(gitTree)}
+	}
 	return slices.SortedFunc(maps.Values(masks), func(a, b Mask) int { return strings.Compare(a.Path, b.Path) })
+}
+
+func isFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// syncInPlace takes what has changed in the folder since the last snapshot for the person's, and so for no work of the run's.
+// Protected paths are still judged as they were at the start.
+func (w *Workspace) syncInPlace(ctx context.Context, l Label) (err error) {
+	next := w.state
+	if next.Trees, err = w.scan(ctx); err != nil {
+		return err
+	}
+	changes, err := w.forest.Diff(w.state.Trees[workTree], next.Trees[workTree], nil)
+	if err != nil {
+		return err
+	}
+	for _, id := range []*store.ID{&next.Lineage.Base, &next.Lineage.Start, &next.Handed.Tree} {
+		if *id, err = w.follow(ctx, *id, changes, next.Trees[workTree]); err != nil {
+			return err
+		}
+	}
+	if next.Lineage.Head = w.origin.top().Head; !maps.Equal(next.Trees, w.state.Trees) {
+		return w.record(ctx, next, l)
+	} else if next.Lineage != w.state.Lineage {
+		return w.save(next)
+	}
+	return nil
 }
 
 // commitInPlace brings the folder's own branch and index up to a step commit, in all but the paths that sbx leaves alone.

@@ -9,7 +9,7 @@ import (
 
 func TestInPlaceCommitsEachStepInAPlainFolder(t *testing.T) {
 	f := plain(t, "put notes x")
-	f.InPlace = true
+	f.InPlace, f.OnBranch = true, true
 	f.create()
 	f.do("put hello.txt hi; put build/x x; put .agent/log x")
 	f.do("put .gitignore build")
@@ -27,7 +27,7 @@ func TestInPlaceCommitsEachStepInAPlainFolder(t *testing.T) {
 func TestInPlaceMasksAndSparesWhatIsThePersons(t *testing.T) {
 	f := repo(t, `put a 1; put deploy/prod/key hunter2; put .agent/notes x; git init -q ../lib; git -C ../lib commit -qm lib --allow-empty; git submodule -q add ../lib lib`)
 	f.person("git init -q nested; put nested/f x")
-	f.InPlace, f.Hide = true, []string{"key"}
+	f.InPlace, f.OnBranch, f.Hide = true, true, []string{"key"}
 	f.equal(words(f.create().LeftOut), "deploy/prod/key")
 	f.reopen()
 	f.equal(f.Masks(), []checkpoint.Mask{
@@ -55,7 +55,7 @@ func TestInPlaceRefuses(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			f := plain(t, "put a 1; "+script)
-			f.InPlace = true
+			f.InPlace, f.OnBranch = true, true
 			_, _, err := checkpoint.Create(t.Context(), f.Options, f.label())
 			f.contains(fmt.Sprint(err), want)
 		})

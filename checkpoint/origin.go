@@ -59,6 +59,7 @@ func (o *origin) save(path string) error {
 
 // inspect brings the origin up to date on the folder dir, and reports whether it had to.
 func (r *run) inspect(ctx context.Context, dir string) (bool, error) {
+	defer r.hideInWorktrees()
 	if repo := r.origin.Repos[dir]; repo != nil && repo.Current() {
 		return false, nil
 	}

@@ -17,7 +17,7 @@ func (w *Workspace) Sync(ctx context.Context, l Label) (Synced, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.opts.InPlace {
-		return Synced{}, nil
+		return Synced{}, w.syncInPlace(ctx, l)
 	}
 	seen, _, err := w.scanProject(ctx, nil)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +29,7 @@ type Workspace struct {
 	trusted  []string // the person's own repositories, as findRepositories names them
 	watchful bool     // any other repository is disarmed
 	disarmed []string
+	claim    *os.File // locked, so that no other run works in the folder
 }
 
 // A part is a folder that snapshots cover.
@@ -165,7 +167,7 @@ func (w *Workspace) record(ctx context.Context, next state, l Label) error {
 		return fmt.Errorf("commit a snapshot: %w", err)
 	}
 	// A half-restored folder is worth saving, but has no place on the person's branch.
-	if w.opts.InPlace && next.Rollback == nil && next.Trees[workTree] != w.state.Trees[workTree] {
+	if w.opts.OnBranch && next.Rollback == nil && next.Trees[workTree] != w.state.Trees[workTree] {
 		if err := w.commitInPlace(ctx, next.Trees, commit, l); err != nil {
 			return fmt.Errorf("commit in %s: %w", w.opts.Project, err)
 		}

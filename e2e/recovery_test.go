@@ -97,7 +97,7 @@ func TestARunOfANewerFormatIsRefusedByEveryReport(t *testing.T) {
 	w := rig.NewRepo(t, nil)
 	w.Shell("true").Exits(0)
 	manifest := filepath.Join(filepath.Dir(w.Status().Record), "run.json")
-	w.Write(rig.Files{manifest: strings.Replace(w.Read(manifest), `"format":1`, `"format":99`, 1)})
+	w.Write(rig.Files{manifest: strings.Replace(w.Read(manifest), `"format":2`, `"format":99`, 1)})
 	for _, command := range []string{"status", "ls", "diff"} {
 		w.Run(command).Exits(1).Says("upgrade sbx")
 	}

@@ -75,7 +75,7 @@ func (t *task) act(past *step.Past, room int) (failed bool, err error) {
 			window.ChoicesFile: "use the choose action",
 		},
 	}
-	if t.Harness {
+	if t.hasRootPages() {
 		order.ReadOnly[window.StateFile] = "use the state action"
 	}
 	container, err := t.container(agent)

@@ -41,10 +41,7 @@ func (p *Project) Command(ctx context.Context, job CommandJob, console Console) 
 	if err := p.checkSealable(); err != nil {
 		return done, err
 	}
-	r, err := p.Run(job.Name)
-	if isMissing(err) {
-		r, err = p.named(cmp.Or(job.Name, commandRunName))
-	}
+	r, err := p.runForCommand(job.Name, job.Flags.InPlace)
 	if err != nil {
 		return done, err
 	}
@@ -56,7 +53,7 @@ func (p *Project) Command(ctx context.Context, job CommandJob, console Console) 
 	if window.StopRequested(p.Path) {
 		return done, errStopFile
 	}
-	if r.Harness {
+	if r.inPlace() && !job.Flags.InPlace {
 		console.Say("run " + r.Name + " works in place, so this acts on your own files; --name with a new name makes a private copy")
 	}
 	for {
@@ -85,7 +82,7 @@ func (p *Project) Command(ctx context.Context, job CommandJob, console Console) 
 // visit runs job as a guest.
 func (r *Run) visit(ctx context.Context, conn *frame.Conn, job CommandJob, console Console) (done CommandResult, err error) {
 	defer conn.Close()
-	if job.Flags != (Flags{Ports: job.Flags.Ports}) || console.Started != nil {
+	if job.Flags != (Flags{Ports: job.Flags.Ports, InPlace: job.Flags.InPlace && r.inPlace()}) || console.Started != nil {
 		return done, fmt.Errorf("flags cannot change a container that is up, so leave them out or wait: %w", &RunningError{r.Name})
 	}
 	if job.Flags.Ports != "" {

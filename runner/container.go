@@ -164,7 +164,7 @@ func (s *supervisor) coverPersonsFiles(plan *sandbox.Plan) error {
 			plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: mask.Source, Target: inside(mask.Path), Writable: !mask.ReadOnly})
 		}
 	}
-	if !s.Harness {
+	if !s.hasRootPages() {
 		return nil
 	}
 	for _, name := range rootPages {

@@ -135,6 +135,13 @@ func (g *guests) welcome() {
 	g.open, g.changed.L = true, &g.mu
 }
 
+// welcomed reports whether the supervisor has started, and is not leaving.
+func (g *guests) welcomed() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.open
+}
+
 func (g *guests) admit() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -25,6 +25,7 @@ type Flags struct {
 	ContextTokens  int           `json:"context_tokens,omitempty"`
 	ReplyTokens    int           `json:"reply_tokens,omitempty"`
 	Ports          Ports         `json:"ports,omitempty"`
+	InPlace        bool          `json:"-"` // the manifest keeps it
 	ModelFlags
 }
 
@@ -55,6 +56,7 @@ func (f Flags) over(kept Flags) Flags {
 		ContextTokens:  cmp.Or(f.ContextTokens, kept.ContextTokens),
 		ReplyTokens:    cmp.Or(f.ReplyTokens, kept.ReplyTokens),
 		Ports:          cmp.Or(f.Ports, kept.Ports),
+		InPlace:        f.InPlace,
 		ModelFlags:     cmp.Or(f.ModelFlags, kept.ModelFlags),
 	}
 }

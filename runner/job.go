@@ -56,7 +56,7 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 	if window.StopRequested(p.Path) {
 		return &Result{Ending: endingOf(errStopFile)}, nil
 	}
-	if job.Harness { // in place, a start that fails later leaves pages and a commit in the folder
+	if job.Harness || flags.InPlace { // in place, a start that fails later leaves pages and a commit in the folder
 		if err := p.checkMachine(ctx, loaded.Config.Resources, flags.WaiveLimits); err != nil {
 			return nil, err
 		}
@@ -100,7 +100,7 @@ func (r *Run) finishedResult(console Console) (*Result, error) {
 	if ending.State != Done && ending.State != GateFailed {
 		ending = Ending{State: Done, Reason: "its task was finished; " + unverifiedSince}
 	}
-	return &Result{Ending: ending, Name: r.Name, Step: status.Step, Spent: status.Spent, Changed: r.holdsWork(), InPlace: r.Harness}, err
+	return &Result{Ending: ending, Name: r.Name, Step: status.Step, Spent: status.Spent, Changed: r.holdsWork(), InPlace: r.inPlace()}, err
 }
 
 func (r *Run) holdsWork() bool {

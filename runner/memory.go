@@ -111,7 +111,7 @@ func (t *task) overrides() (overrides []step.Override, err error) {
 // writePage changes a page in the window and, when the work is in place, at the root.
 func (t *task) writePage(name string, change func(string) string) error {
 	_, err := t.window.Page(name).Update(change)
-	if err == nil && t.Harness {
+	if err == nil && t.hasRootPages() {
 		_, err = window.RootPage(t.Project.Path, name).Update(change)
 	}
 	return err
@@ -119,8 +119,8 @@ func (t *task) writePage(name string, change func(string) string) error {
 
 // readRootPages starts work in place from what the last run left at the root.
 func (t *task) readRootPages() error {
-	if !t.Harness {
-		return nil
+	if err := t.withholdRootPages(); err != nil || !t.hasRootPages() {
+		return err
 	}
 	state, err := window.RootPage(t.Project.Path, window.StateFile).Update(func(text string) string { return text })
 	if err != nil {

@@ -22,7 +22,7 @@ func (t *task) holdMounted() error {
 	if err != nil {
 		return err
 	}
-	if t.mounted = append(t.mounted, folder); !t.Harness {
+	if t.mounted = append(t.mounted, folder); !t.hasRootPages() {
 		return nil
 	}
 	for _, name := range rootPages {
@@ -58,7 +58,7 @@ func (t *task) guardMounts() error {
 		return err
 	}
 	t.progress.remember(restartNotice)
-	if t.Harness && isReplaced(t.mounted[0]) { // the agent could write the new window
+	if t.hasRootPages() && isReplaced(t.mounted[0]) { // the agent could write the new window
 		for _, name := range rootPages {
 			if _, err := t.window.Page(name).Update(func(string) string { return "" }); err != nil {
 				return err

@@ -24,7 +24,7 @@ import (
 )
 
 // runFormat is the version of a run's folder: its manifest and its progress.
-const runFormat = 1
+const runFormat = 2
 
 // The files in a run's folder.
 const (
@@ -35,6 +35,7 @@ const (
 	outputFile   = "output.txt" // what a detached supervisor prints
 	unsavedFile  = "unsaved"    // is there when the last supervisor could not save the work or write its branch
 	spareWindow  = "window"
+	removedFile  = "removed.json" // the manifest of a run that was removed
 )
 
 // ErrNoRun means that the project has no run yet.
@@ -57,12 +58,16 @@ type manifest struct {
 	Subject   string    `json:"subject,omitempty"`
 	Finished  bool      `json:"finished,omitempty"`
 	Harness   bool      `json:"harness,omitempty"`
+	InPlace   bool      `json:"in_place,omitempty"` // as a harness run is too
 	HasWindow bool      `json:"has_window,omitempty"`
 	SetUp     string    `json:"set_up,omitempty"`  // the setup command that has run in the workspace
 	Allowed   []string  `json:"allowed,omitempty"` // rules that `sbx allow` and `sbx deny` gave this run
 	Denied    []string  `json:"denied,omitempty"`
 	Withheld  []string  `json:"withheld,omitempty"` // confidential patterns that the run was made without
 	Flags     Flags     `json:"flags"`
+
+	PagesWithheld bool   `json:"pages_withheld,omitempty"` // the root's STATE.md and CHOICES.md may quote what is withheld
+	Origin        string `json:"origin,omitempty"`         // of a fork: the ID of the first run, whose caps it shares
 }
 
 func (r *Run) path(name ...string) string {
@@ -76,13 +81,18 @@ func (r *Run) RecordPath() string { return r.path(recordFile) }
 func (r *Run) checkpoints() checkpoint.Options {
 	return checkpoint.Options{
 		Project: r.Project.Path, Store: r.Project.stateDir("store"), Dir: r.path("checkpoint"),
-		Name: r.Name, InPlace: r.Harness,
+		Name: r.Name, InPlace: r.inPlace(), OnBranch: r.Harness,
 	}
 }
 
 func (r *Run) checkpointsUnder(settings config.Config) checkpoint.Options {
 	options := r.checkpoints()
 	options.Include, options.Hide = settings.Include, slices.Concat(settings.Hide, asHidden(r.Withheld...)) // last, where no ! undoes them
+	if r.PagesWithheld {
+		for _, name := range rootPages {
+			options.Hide = append(options.Hide, "/"+name)
+		}
+	}
 	return options
 }
 
@@ -193,23 +203,26 @@ func (r *Run) makeLatest() error {
 }
 
 // Runs returns the project's runs, oldest first. One that cannot be read is reported beside the rest.
-func (p *Project) Runs() ([]*Run, error) { return p.runsIn(p.stateDir("runs")) }
+func (p *Project) Runs() ([]*Run, error) { return p.runsIn(p.stateDir("runs"), manifestFile) }
+
+// removedRuns returns the runs of which only the record is left.
+func (p *Project) removedRuns() ([]*Run, error) { return p.runsIn(p.stateDir("runs"), removedFile) }
 
 // AllRuns is Runs for every project of the person's.
 func (f Folders) AllRuns() (all []*Run, err error) {
 	projects, err := subfolders(filepath.Join(f.State, "projects"))
 	for _, dir := range projects {
-		runs, unread := f.runsIn(filepath.Join(dir, "runs"))
+		runs, unread := f.runsIn(filepath.Join(dir, "runs"), manifestFile)
 		all, err = append(all, runs...), errors.Join(err, unread)
 	}
 	return all, err
 }
 
-func (f Folders) runsIn(dir string) (runs []*Run, err error) {
+func (f Folders) runsIn(dir, file string) (runs []*Run, err error) {
 	dirs, err := subfolders(dir)
 	for _, dir := range dirs {
 		var m manifest
-		if unread := readJSON(filepath.Join(dir, manifestFile), &m); unread == nil {
+		if unread := readJSON(filepath.Join(dir, file), &m); unread == nil {
 			runs = append(runs, &Run{Project: f.project(m.Path), manifest: m})
 		} else if !errors.Is(unread, fs.ErrNotExist) {
 			err = errors.Join(err, unread)

@@ -279,7 +279,7 @@ func (s *supervisor) leave(cause error) (Result, error) {
 	if s.workspace != nil && !s.fresh {
 		err = errors.Join(err, s.saveRest())
 	}
-	result := Result{Ending: endingOf(cause), Name: s.Name, Step: s.currentStep(), Changed: s.hasNewWork(), InPlace: s.Harness}
+	result := Result{Ending: endingOf(cause), Name: s.Name, Step: s.currentStep(), Changed: s.hasNewWork(), InPlace: s.inPlace()}
 	if isFault(cause) {
 		err = errors.Join(cause, err)
 	}

@@ -39,7 +39,7 @@ func (r *Run) Settle(ctx context.Context, console Console) (checkpoint.Options, 
 	if err == nil && (last.End == nil || r.has(unsavedFile)) {
 		err = r.maintain(ctx, console, func(s *supervisor) (Ending, error) { return s.previous, nil })
 	}
-	if _, running := errors.AsType[*RunningError](err); running {
+	if _, running := errors.AsType[*RunningError](err); running || errors.Is(err, checkpoint.ErrFolderTaken) {
 		err = nil
 	} else if err != nil && r.has(unsavedFile) { // what was saved must stay within reach
 		console.Say(fmt.Sprintf("this may lack the run's last changes: %v", err))

@@ -20,7 +20,18 @@ import (
 )
 
 // openWorkspace opens the run's workspace, or imports the project if the run is new.
-func (s *supervisor) openWorkspace() (err error) {
+func (s *supervisor) openWorkspace() error {
+	if err := s.checkPlace(); err != nil {
+		return err
+	}
+	err := s.openOrImport()
+	if err == nil && s.inPlace() {
+		go s.watchRepositories(s.workspace)
+	}
+	return err
+}
+
+func (s *supervisor) openOrImport() (err error) {
 	if !s.fresh {
 		if err := s.resumeWithheld(); err != nil {
 			return err
@@ -29,7 +40,7 @@ func (s *supervisor) openWorkspace() (err error) {
 		if !errors.Is(err, fs.ErrNotExist) || s.currentStep() > 0 { // else an import was cut short
 			return err
 		}
-	} else if err := s.withhold(); err != nil {
+	} else if err := cmp.Or(s.withhold(), s.withholdRootPages()); err != nil {
 		return err
 	}
 	options := s.checkpointsUnder(s.settings)
@@ -45,8 +56,13 @@ func (s *supervisor) openWorkspace() (err error) {
 	if s.workspace, imported, err = checkpoint.Create(s.ctx, options, s.label(0, "Start")); err != nil {
 		return err
 	}
-	if !s.Harness {
+	if !s.inPlace() {
 		s.say("run %s works on a private copy of %s", s.Name, s.Project.Path)
+	} else if !s.Harness {
+		s.say("run %s works in %s itself; `sbx undo` takes a step back", s.Name, s.Project.Path)
+	}
+	if s.PagesWithheld {
+		s.note("left out, as confidential: %s, which an earlier run wrote while it had those paths", strings.Join(rootPages, " and "))
 	}
 	if len(imported.LeftOut) > 0 {
 		s.say("left out, as ignored or hidden: %s", render.Some(imported.LeftOut))
@@ -69,7 +85,7 @@ func (p *Project) newestSaved() *Run {
 // begin fills in the manifest of a new run.
 func (s *supervisor) begin() {
 	s.Format, s.Path, s.Created = runFormat, s.Project.Path, time.Now().UTC()
-	s.ID = strings.ToLower(rand.Text())
+	s.ID, s.InPlace = strings.ToLower(rand.Text()), s.flags.InPlace
 }
 
 // discard removes a run that never started. It holds nothing but a copy of the project.
@@ -115,6 +131,11 @@ func (s *supervisor) bringIn() error {
 	}
 	s.workMu.Lock()
 	defer s.workMu.Unlock()
+	if s.inPlace() {
+		if settled, err := s.bringInPlace(); settled {
+			return err
+		}
+	}
 	before := s.workspace.Last().ID
 	synced, err := s.workspace.Sync(s.ctx, s.label(s.currentStep(), checkpoint.BringingIn))
 	if err != nil {
@@ -151,9 +172,7 @@ func (s *supervisor) finishStep(step int, action record.Action) error {
 func (s *supervisor) snapshot(step int, message string) error {
 	before := s.workspace.Last()
 	saved, changed, err := s.workspace.Snapshot(context.WithoutCancel(s.ctx), s.label(step, message))
-	if renamed := s.workspace.Disarmed(); len(renamed) > 0 {
-		s.note("git on this machine would obey a repository made during the run, so these were renamed: %s", render.Some(renamed))
-	}
+	s.sayDisarmed(s.workspace)
 	if err != nil {
 		return fmt.Errorf("the workspace could not be saved, so the run cannot go on: %w", err)
 	}

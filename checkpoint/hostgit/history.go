@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -99,23 +98,14 @@ func (g Git) rewrite(ctx context.Context, r *Repo, gitDir string, hidden func(st
 	if err != nil {
 		return "", err
 	}
-	w := rewriter{prefix: r.Prefix, hidden: hidden, present: files, secret: map[string]bool{}}
-	for path, file := range files {
-		if path, below := strings.CutPrefix(path, r.Prefix); below && hidden != nil && hidden(path) {
-			w.secret[file.ID] = true
-		}
-	}
+	w := rewriter{prefix: r.Prefix, hidden: hidden, present: files}
 	if hidden != nil {
-		changes, err := git.Output(ctx, "log", "--format=", "--raw", "-m", "-z", "--root", "--no-abbrev", "--no-renames", r.Head, "--")
+		w.secret, err = g.secretContents(ctx, r, git, files, func(full string) bool {
+			path, below := strings.CutPrefix(full, r.Prefix)
+			return below && hidden(path)
+		})
 		if err != nil {
 			return "", err
-		}
-		for pair := range slices.Chunk(strings.Split(changes, "\x00"), 2) {
-			if words := strings.Fields(pair[0]); len(pair) == 2 && len(words) == 5 {
-				if path, below := strings.CutPrefix(pair[1], r.Prefix); below && hidden(path) {
-					w.secret[words[3]] = true
-				}
-			}
 		}
 	}
 	empty, err := r.Format.ID(gitobj.KindBlob, gitobj.Bytes(nil))
@@ -153,7 +143,7 @@ type rewriter struct {
 	prefix  string
 	hidden  func(string) bool
 	present map[string]File
-	secret  map[string]bool // contents of hidden files, which they may have had under an earlier name
+	secret  map[string]bool // contents of hidden files, under any name that they had
 	dropped bool
 }
 

@@ -90,7 +90,7 @@ func (g Git) Inspect(ctx context.Context, folder string) (*Repo, error) {
 	r.watch(filepath.Join(folder, ".git"))
 	g.dir = folder
 	out, err := g.Output(ctx, "rev-parse", "--path-format=absolute", "--show-object-format", "--show-toplevel", "--git-dir", "--git-common-dir")
-	if err != nil && r.Sources[0].Inode == 0 && strings.Contains(err.Error(), "not a git repository (or any") {
+	if err != nil && (r.Sources[0].Inode == 0 || isEmpty(r.Sources[0].Path)) && strings.Contains(err.Error(), "not a git repository (or any") {
 		return g.InspectPlain(ctx, folder)
 	}
 	if err != nil {
@@ -122,6 +122,12 @@ func (g Git) Inspect(ctx context.Context, folder string) (*Repo, error) {
 		return g.InspectPlain(ctx, folder)
 	}
 	return r, nil
+}
+
+// isEmpty reports whether path is an empty folder, such as the mount point that work in place needs.
+func isEmpty(path string) bool {
+	entries, err := os.ReadDir(path)
+	return err == nil && len(entries) == 0
 }
 
 // InspectPlain takes folder to be in no repository.

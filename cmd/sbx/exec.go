@@ -58,7 +58,7 @@ func (a *app) runCommand(ctx context.Context, project *runner.Project, flags run
 		a.sayWhere(done.Result)
 	case done.Interrupted:
 		a.say(done.Reason)
-	case done.Changed && done.Branch != "":
+	case done.Changed && done.Branch != "" && !done.InPlace:
 		a.sayf("the changes are on the branch %s; `sbx apply` brings them into your files", done.Branch)
 	case done.Changed && !done.InPlace:
 		a.sayf("the changes are in run %s; `sbx apply` brings them into your files", done.Name)

@@ -39,7 +39,8 @@ func (a *app) report(r runner.Result) {
 	case !r.Changed:
 		a.say("it has changed no file")
 	case r.InPlace:
-		a.say("the work is in the folder, with a commit for each step")
+		a.say("the work is in the folder")
+		a.sayWhere(r)
 	default:
 		a.sayWhere(r)
 		next = []string{"diff", "see the work", "apply", "bring it into your files"}

@@ -55,6 +55,7 @@ func (a *app) upCommand() *cobra.Command {
 	set.StringVar(&o.job.FollowUp, "continue", "", "follow up on the run with `TEXT`")
 	set.BoolVarP(&o.yes, "yes", "y", false, "accept the model, check and presets that sbx finds")
 	set.BoolVarP(&o.detach, "detach", "d", false, "return once the run has started")
+	set.BoolVar(&o.job.Flags.InPlace, "in-place", false, "work in the folder itself, not in a private copy")
 	addLoopFlags(set, &o.job.Flags)
 	parsed(set, &o.job.Flags.Replay, "replay", parsePath, "take the model's replies from the recording in `FILE`")
 	parsed(set, &o.job.Flags.MaxTime, "max-time", config.ParseDuration, "end the run after `TIME` in all, such as 2h")

@@ -1,0 +1,68 @@
+package checkpoint
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// plainSetting matches the lines that `git init` and `git clone` write, and an identity. None makes git run anything.
+var plainSetting = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^\s*(\[(core|user|extensions|(remote|branch) "[\w./-]+")\]|` +
+		`(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|objectformat|name|email|url|fetch|remote|merge) = [^\\]*)?\s*$`)
+})
+
+// DisarmArmed does not wait for the end of the step with a new repository in which git on the host
+// could run something. One that only has git's own settings stays usable until then, as for a test suite.
+func (w *Workspace) DisarmArmed(ctx context.Context) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	root, err := os.OpenRoot(w.opts.Project)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return w.disarmIf(ctx, func(mark string) bool { return path.Base(mark) != "HEAD" || isArmed(root, path.Dir(mark)) })
+}
+
+func isArmed(root *os.Root, gitDir string) bool {
+	if _, err := root.Lstat(gitDir + "/commondir"); err == nil {
+		return true
+	}
+	hooks, err := readUpTo(root, gitDir+"/hooks", func(file *os.File) ([]fs.DirEntry, error) { return file.ReadDir(maxPlain) })
+	if err != nil || len(hooks) == maxPlain || slices.ContainsFunc(hooks, func(e fs.DirEntry) bool { return !strings.HasSuffix(e.Name(), ".sample") }) {
+		return true
+	}
+	config, err := readUpTo(root, gitDir+"/config", func(file *os.File) ([]byte, error) { return io.ReadAll(io.LimitReader(file, maxPlain)) })
+	return err != nil || len(config) == maxPlain ||
+		slices.ContainsFunc(strings.Split(string(config), "\n"), func(line string) bool { return !plainSetting().MatchString(line) })
+}
+
+// maxPlain bounds the bytes of a plain repository's settings, and the names in its hooks folder.
+const maxPlain = 4096
+
+// readUpTo takes what is missing for empty, and refuses what is neither a file nor a folder.
+func readUpTo[T any](root *os.Root, name string, read func(*os.File) ([]T, error)) ([]T, error) {
+	if info, err := root.Lstat(name); os.IsNotExist(err) {
+		return nil, nil
+	} else if err != nil || !info.IsDir() && !info.Mode().IsRegular() {
+		return nil, fs.ErrInvalid
+	}
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	found, err := read(file)
+	if err == io.EOF {
+		err = nil
+	}
+	return found, err
+}
