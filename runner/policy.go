@@ -50,7 +50,7 @@ func (r *Run) likelyPolicy(c config.Config) egress.Config {
 // usableModels returns the models that the mode and the budget permit, and leaves in c only what those need.
 func usableModels(c *config.Config, f Flags) (usable []egress.Model) {
 	for _, model := range c.Models {
-		if model = f.permit(c.Mode, model); isAffordable(model, c.Budget) && egress.Permitted(c.Mode, model) == nil {
+		if model = f.permit(c.Mode, model); isAffordable(model, c.Budget) && hasKey(*c, model) && egress.Permitted(c.Mode, model) == nil {
 			usable = append(usable, egress.Model{Model: model})
 		}
 	}

@@ -40,7 +40,7 @@ func isFree(m config.Model) bool {
 	return egress.IsLocal(m) && (m.Price == nil || m.Price.Input == 0 && m.Price.Output == 0)
 }
 
-// hasKey keeps a spare model whose key is not at hand from stopping the start.
+// hasKey keeps a model that may never be called from stopping the start when its key is not at hand.
 func hasKey(c config.Config, m config.Model) bool {
 	i := slices.IndexFunc(c.Secrets, func(s config.Secret) bool { return s.Name == m.Secret })
 	return i < 0 || c.Secrets[i].AtHand()

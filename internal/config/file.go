@@ -50,8 +50,8 @@ func parse(sources Sources, path, text string, beneath []Secret) (*file, error) 
 }
 
 func (f *file) noteKey(key string) {
-	isSection := func(name string) bool { return name == "network" || name == "budget" || name == "resources" }
-	if table, _, nested := strings.Cut(key, "."); isSection(table) == nested {
+	sections := []string{"network", "budget", "resources", "notify"}
+	if table, _, nested := strings.Cut(key, "."); slices.Contains(sections, table) == nested {
 		f.keys = append(f.keys, key)
 	}
 }
