@@ -3,7 +3,7 @@
 //
 // The workspace, the home and the agent's git folder are untrusted. They are read
 // by handle and as data; git on the host runs only on repositories that the agent
-// cannot write. docs/checkpoints.md describes what is stored.
+// cannot write. docs/store.md describes what is stored.
 package checkpoint
 
 import (
@@ -29,6 +29,11 @@ type Options struct {
 	OnBranch bool
 
 	Include, Hide []string // gitignore patterns, relative to Project
+
+	// Runs returns the Dir of every run of the project. Without it, nothing is collected and no quota holds.
+	Runs func() ([]string, error)
+	// StoreQuota is the most bytes that Store may take. With zero, it is thinned at a default, which halts no run.
+	StoreQuota int64
 
 	// HomeFrom is the Dir of an earlier run whose last snapshot's home carries over. Only Create reads it.
 	HomeFrom string

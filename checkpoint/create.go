@@ -30,6 +30,8 @@ func Create(ctx context.Context, o Options, l Label) (*Workspace, Imported, erro
 	r := newRun(o, state{Setup: setup{InPlace: o.InPlace, Hide: o.Hide}}, content)
 	r.origin.Repos = map[string]*hostgit.Repo{}
 	w := newWorkspace(r)
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	imported, err := w.create(ctx, l)
 	if err != nil {
 		return nil, Imported{}, errors.Join(err, w.endWatch(), content.Close())

@@ -159,7 +159,7 @@ func TestCreateRefuses(t *testing.T) {
 		"inside the project": func(_ *testing.T, f *fixture) { f.Store = f.Project + "/state" },
 		"branch's name":      func(_ *testing.T, f *fixture) { f.Name = "a b" },
 		"git cannot use":     func(_ *testing.T, f *fixture) { f.person("echo 'gitdir: gone' >.git") },
-		"newer than this":    func(_ *testing.T, f *fixture) { f.person("put ../store/format 2") },
+		"newer than this":    func(_ *testing.T, f *fixture) { f.person("put ../store/format 3") },
 		"copy the history": func(_ *testing.T, f *fixture) {
 			f.person("git init -q; git add a; git commit -qm x; rm .git/objects/$(git rev-parse HEAD^{tree} | sed 's,..,&/,')")
 		},

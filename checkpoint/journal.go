@@ -41,6 +41,8 @@ type state struct {
 	Setup    setup    `json:"setup"`
 	// Rollback is set while the folders are being changed, and says what to return to after a crash.
 	Rollback trees `json:"rollback,omitempty"`
+	// ThinnedFrom is set if the snapshots after this one were dropped, to the step of the first of them.
+	ThinnedFrom *int `json:"thinned_from,omitempty"`
 	// Pinned are the ids of the snapshots that thinning must keep.
 	Pinned []string `json:"pinned,omitempty"`
 }
@@ -179,10 +181,17 @@ func (r *run) find(name string) (state, error) {
 	}
 	if step, err := strconv.Atoi(name); err == nil && step <= last.Step {
 		// A step that changed nothing has the snapshot of the one before.
+		next := last
 		for _, s := range slices.Backward(states) {
-			if s.Snapshot.Step <= step {
+			if s.Snapshot.Step <= step && (s.ThinnedFrom == nil || step < *s.ThinnedFrom) {
 				return s, nil
+			} else if s.Snapshot.Step <= step {
+				return state{}, fmt.Errorf("the snapshot of step %d was dropped to save space: the nearest kept are of steps %d and %d", step, s.Snapshot.Step, next.Step)
 			}
+			next = s.Snapshot
+		}
+		if step >= 0 {
+			return state{}, fmt.Errorf("the run has no snapshot as early as step %d: the first is of step %d", step, next.Step)
 		}
 	}
 	switch states = slices.DeleteFunc(states, func(s state) bool { return name == "" || !strings.HasPrefix(s.Snapshot.ID, name) }); len(states) {

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -21,6 +22,7 @@ type run struct {
 	origin  origin
 	project *tree.Folder
 	git     func() (hostgit.Git, error)
+	commits commitCache
 }
 
 func newRun(o Options, s state, content *store.Store) *run {
@@ -31,17 +33,25 @@ func newRun(o Options, s state, content *store.Store) *run {
 	return r
 }
 
+// openRun holds the store, so that nothing which the run's state names is collected, until it is released or closed.
 func openRun(o Options) (*run, error) {
-	s, err := lastState(o.Dir)
-	if err != nil {
-		return nil, err
-	}
 	content, err := store.Open(o.Store)
 	if err != nil {
+		_, missing := lastState(o.Dir)
+		return nil, cmp.Or(missing, err)
+	}
+	content.Hold()
+	s, err := lastState(o.Dir)
+	r := newRun(o, s, content)
+	if err == nil {
+		err = r.origin.load(r.path(originFile))
+	}
+	if err != nil {
+		content.Release()
 		return nil, err
 	}
-	r := newRun(o, s, content)
-	return r, r.origin.load(r.path(originFile))
+	r.project.Rely(s.Lineage.Seen)
+	return r, nil
 }
 
 // withRun calls use on the run as it is now.

@@ -5,7 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +14,7 @@ import (
 
 	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/store"
 	"sbx/checkpoint/tree"
 )
 
@@ -31,8 +32,30 @@ type committer struct {
 	pack   *gitobj.Pack
 	pool   tree.Pool
 
-	mu    sync.Mutex
-	memos map[string]string
+	mu    sync.Mutex // also guards the cache's maps
+	memos map[store.ID]string
+}
+
+// A commitCache is what one commit leaves for the next, so that this need not look at the unchanged
+// neighbours of a change. It holds for as long as the fields before rules stay the same.
+type commitCache struct {
+	index  tree.Entry // the agent's
+	repos  map[string]*hostgit.Repo
+	sweeps int64
+
+	rules   string // a digest of all that bears on the commit from outside the tree
+	staged  []string
+	tracked map[string]string // by folder: a digest of the tracked paths in it
+	folders map[string]committedFolder
+}
+
+// cachedFolders bounds a commitCache.
+const cachedFolders = 512
+
+type committedFolder struct {
+	rules   string
+	entries []tree.Entry
+	results []gitobj.TreeEntry // one for each entry
 }
 
 // noTree is the memo of a folder in which git would add nothing.
@@ -40,11 +63,15 @@ const noTree = "none"
 
 // commit returns a new commit, on disk, with the tree that `git add -A` would make of the workspace.
 func (r *run) commit(ctx context.Context, t trees, l Label, when time.Time) (id string, err error) {
-	c := &committer{run: r, ctx: ctx, format: r.state.Setup.GitFormat, pool: tree.NewPool(), memos: map[string]string{}}
+	c := &committer{run: r, ctx: ctx, format: r.state.Setup.GitFormat, pool: tree.NewPool(), memos: map[store.ID]string{}}
 	if c.pack, err = c.format.NewPack(r.stepRepository()); err != nil {
 		return "", err
 	}
-	defer func() { err = errors.Join(err, c.pack.Close()) }()
+	defer func() {
+		if err = errors.Join(err, c.pack.Close()); err != nil {
+			r.commits = commitCache{} // it names objects that were never written
+		}
+	}()
 	root, err := c.root(t)
 	if err != nil {
 		return "", err
@@ -61,7 +88,7 @@ func (r *run) commit(ctx context.Context, t trees, l Label, when time.Time) (id 
 		return "", err
 	}
 	for key, value := range c.memos {
-		if err := r.forest.Remember(key, value); err != nil {
+		if err := r.forest.Remember(string(key[:]), value); err != nil {
 			return "", err
 		}
 	}
@@ -70,21 +97,23 @@ func (r *run) commit(ctx context.Context, t trees, l Label, when time.Time) (id 
 
 // publishStep points the run's branch in the step repository at a commit, for people who look there.
 func (r *run) publishStep(commit string) error {
-	ref := filepath.Join(r.stepRepository(), "refs", "heads", r.opts.Name)
+	ref := stepRef(r.stepRepository(), r.opts.Name)
 	if err := os.WriteFile(ref+".lock", []byte(commit+"\n"), 0o600); err != nil {
 		return err
 	}
 	return os.Rename(ref+".lock", ref)
 }
 
-func (c *committer) root(t trees) (string, error) {
-	staged, err := c.agentIndex(t)
+// refresh starts the cache anew if it no longer holds.
+func (c *committer) refresh(t trees) error {
+	gitDir, err := c.agentGit(t)
 	if err != nil {
-		return "", err
+		return err
 	}
-	folder, err := c.topFolder(t[workTree], staged)
-	if err != nil {
-		return "", err
+	index, err := c.forest.Lookup(gitDir, "index")
+	cache := &c.commits
+	if err != nil || cache.index == index && maps.Equal(cache.repos, c.origin.Repos) && cache.sweeps == c.forest.Sweeps() {
+		return err
 	}
 	top := c.origin.top()
 	nested := map[string]string{}
@@ -93,9 +122,26 @@ func (c *committer) root(t trees) (string, error) {
 			nested[dir] = repo.Head
 		}
 	}
-	entries, err := c.entries(folder, digest(fmt.Sprintf("%#v", []any{
-		c.state.Setup, top.Prefix, top.Settings, top.Filters, top.Ignores, top.Attributes, top.InfoAttributes, top.Gitlinks, top.CRLF, nested,
-	})))
+	*cache = commitCache{
+		index: index, repos: maps.Clone(c.origin.Repos), sweeps: c.forest.Sweeps(),
+		tracked: map[string]string{}, folders: map[string]committedFolder{},
+		rules: digest(fmt.Sprintf("%#v", []any{
+			c.state.Setup, top.Prefix, top.Settings, top.Filters, top.Ignores, top.Attributes, top.InfoAttributes, top.Gitlinks, top.CRLF, nested,
+		})),
+	}
+	cache.staged, err = c.agentIndex(t)
+	return err
+}
+
+func (c *committer) root(t trees) (string, error) {
+	if err := c.refresh(t); err != nil {
+		return "", err
+	}
+	folder, err := c.topFolder(t[workTree], c.commits.staged)
+	if err != nil {
+		return "", err
+	}
+	entries, err := c.entries(folder, c.commits.rules)
 	if err != nil {
 		return "", err
 	}
@@ -107,8 +153,10 @@ func (c *committer) root(t trees) (string, error) {
 
 func digest(parts ...string) string {
 	sum := sha256.New()
+	var buffer []byte
 	for _, part := range parts {
-		_, _ = io.WriteString(sum, part+"\x00") // a hash never fails
+		buffer = append(append(buffer[:0], part...), 0)
+		sum.Write(buffer)
 	}
 	return string(sum.Sum(nil))
 }
@@ -122,7 +170,14 @@ func (c *committer) entries(f *storedFolder, outer string) ([]gitobj.TreeEntry, 
 	}
 	entries := make([]gitobj.TreeEntry, len(f.entries))
 	group := tree.Group{Pool: c.pool}
+	c.mu.Lock()
+	last := c.commits.folders[f.dir]
+	c.mu.Unlock()
 	for i, e := range f.entries {
+		if at, found := slices.BinarySearchFunc(last.entries, e, tree.ByName); found && last.rules == inner && last.entries[at] == e {
+			entries[i] = last.results[at]
+			continue
+		}
 		if !f.counts(e.Name, e.IsDir()) || !e.IsDir() && gitMode(e) == 0 {
 			continue
 		}
@@ -136,6 +191,13 @@ func (c *committer) entries(f *storedFolder, outer string) ([]gitobj.TreeEntry, 
 		})
 	}
 	err := group.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.commits.folders) >= cachedFolders {
+		clear(c.commits.folders)
+		clear(c.commits.tracked)
+	}
+	c.commits.folders[f.dir] = committedFolder{inner, f.entries, slices.Clone(entries)}
 	return slices.DeleteFunc(entries, func(e gitobj.TreeEntry) bool { return !c.format.Valid(e.ID) }), err
 }
 
@@ -157,7 +219,11 @@ func (c *committer) file(f *storedFolder, e tree.Entry) (gitobj.TreeEntry, error
 		if err != nil {
 			return "", err
 		}
-		return c.add(gitobj.KindBlob, content)
+		id, err := c.format.ID(gitobj.KindBlob, content)
+		if err != nil {
+			return "", err
+		}
+		return id, c.pack.Add(id, gitobj.KindBlob, content)
 	})
 	return gitobj.TreeEntry{Name: e.Name, Mode: gitMode(e), ID: id}, err
 }
@@ -170,7 +236,14 @@ func (c *committer) folder(parent *storedFolder, e tree.Entry, rules string) (gi
 			return gitobj.TreeEntry{Name: e.Name, Mode: gitobj.ModeGitlink, ID: commit}, err
 		}
 	}
-	id, err := c.memo("tree "+digest(rules, path, e.ID.String(), digest(tracked...), digest(also...)), func() (string, error) {
+	c.mu.Lock()
+	paths, known := c.commits.tracked[path]
+	if !known {
+		paths = digest(tracked...) + "\x00" + digest(also...)
+		c.commits.tracked[path] = paths
+	}
+	c.mu.Unlock()
+	id, err := c.memo("tree "+digest(rules, path, e.ID.String(), paths), func() (string, error) {
 		folder, err := parent.open(e.Name)
 		if err != nil {
 			return "", err
@@ -205,18 +278,15 @@ func (c *committer) addTree(entries []gitobj.TreeEntry) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return c.add(gitobj.KindTree, gitobj.Bytes(data))
-}
-
-func (c *committer) add(kind gitobj.Kind, content gitobj.Content) (string, error) {
-	id, err := c.format.ID(kind, content)
+	id, err := c.format.ID(gitobj.KindTree, gitobj.Bytes(data))
 	if err != nil {
 		return "", err
 	}
-	_, err = c.memo("have "+id, func() (string, error) { return "y", c.pack.Add(id, kind, content) })
+	_, err = c.memo("have "+id, func() (string, error) { return id, c.pack.Add(id, gitobj.KindTree, gitobj.Bytes(data)) })
 	return id, err
 }
 
+// memo returns a git id, or noTree. A collection keeps the memos whose value is an object that it keeps.
 func (c *committer) memo(key string, compute func() (string, error)) (string, error) {
 	key = digest(string(c.format), key)
 	value, err := c.forest.Recall(key)
@@ -228,6 +298,6 @@ func (c *committer) memo(key string, compute func() (string, error)) (string, er
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.memos[key] = value
+	c.memos[store.ID([]byte(key))] = value
 	return value, nil
 }

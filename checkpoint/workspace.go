@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sbx/checkpoint/store"
@@ -19,10 +20,13 @@ import (
 // A Workspace is a run's open checkpoints. Its user holds the run's lock. It is safe for
 // concurrent use: each call waits for the one before.
 type Workspace struct {
-	mu sync.Mutex
+	mu turn
 	*run
 	parts  map[string]part // by the name of their tree
 	masked []string        // in place: paths that the agent does not see, sorted; a folder ends in a slash
+
+	processes atomic.Pointer[string] // what Watch was given
+	snapshots int                    // calls of Snapshot
 
 	// In place only.
 	guarded  []string // paths that the agent sees read-only
@@ -30,6 +34,28 @@ type Workspace struct {
 	watchful bool     // any other repository is disarmed
 	disarmed []string
 	claim    *os.File // locked, so that no other run works in the folder
+}
+
+// A turn is one call's use of a workspace, during which nothing is collected from the store.
+type turn struct {
+	calls sync.Mutex
+	w     *Workspace
+}
+
+func (t *turn) Lock() {
+	t.calls.Lock()
+	w := t.w
+	w.forest.Hold()
+	// Since the last turn, all but what the state names may have been collected.
+	w.project.Rely(w.state.Lineage.Seen)
+	for name, p := range w.parts {
+		p.folder.Rely(w.state.Trees[name])
+	}
+}
+
+func (t *turn) Unlock() {
+	t.w.forest.Release()
+	t.calls.Unlock()
 }
 
 // A part is a folder that snapshots cover.
@@ -40,6 +66,7 @@ type part struct {
 
 func newWorkspace(r *run) *Workspace {
 	w := &Workspace{run: r, parts: map[string]part{}}
+	w.mu.w = w
 	private := func(name string, filter tree.Filter) {
 		w.parts[name] = part{r.forest.Folder(r.path(name), r.path(name+".stat"), tree.Private), filter}
 	}
@@ -76,13 +103,15 @@ func Open(o Options) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
+	w := newWorkspace(r)
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if !slices.Equal(o.Hide, r.state.Setup.Hide) {
 		return nil, ErrHideChanged
 	}
 	if o.InPlace != r.opts.InPlace {
 		return nil, errors.New("a run cannot change between working in place and in a copy: start a new run")
 	}
-	w := newWorkspace(r)
 	ctx := context.Background()
 	if err = w.makeFolders(); err == nil && o.InPlace {
 		_, err = w.survey(ctx)
@@ -119,23 +148,56 @@ func (w *Workspace) Pin(ids ...string) error {
 
 // Last returns the latest snapshot.
 func (w *Workspace) Last() Snapshot {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.mu.calls.Lock()
+	defer w.mu.calls.Unlock()
 	return w.state.Snapshot
 }
 
+// Watch names the proc file system of the container that writes the folders, which lets Snapshot look only at
+// what has changed. Its processes must run on this kernel. While it cannot be read, every snapshot is a full walk.
+func (w *Workspace) Watch(proc string) { w.processes.Store(&proc) }
+
+// WalkNext makes the next snapshot a full walk.
+func (w *Workspace) WalkNext() {
+	w.mu.calls.Lock()
+	defer w.mu.calls.Unlock()
+	w.distrust()
+}
+
+func (w *Workspace) distrust() {
+	for _, p := range w.parts {
+		p.folder.Distrust()
+	}
+}
+
 // Snapshot saves the present and returns once it is on disk. If nothing changed, it returns the last snapshot.
+// If it is saved but the store cannot be brought within its quota, there is both a snapshot and an error.
 func (w *Workspace) Snapshot(ctx context.Context, l Label) (s Snapshot, changed bool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	// A single command is not worth setting watches for.
+	if w.snapshots++; w.snapshots > 1 && w.processes.Load() != nil {
+		for _, p := range w.parts {
+			p.folder.Watch()
+		}
+	}
 	before := w.state.Snapshot.ID
-	if err := w.snapshot(ctx, l); err != nil {
+	if err := w.saveChanges(ctx, l); err != nil {
 		return Snapshot{}, false, err
 	}
-	return w.state.Snapshot, w.state.Snapshot.ID != before, nil
+	if w.state.Snapshot.ID == before {
+		return w.state.Snapshot, false, nil
+	}
+	return w.state.Snapshot, true, w.keepQuota(ctx)
 }
 
-func (w *Workspace) snapshot(ctx context.Context, l Label) (err error) {
+// snapshot saves the present by a full walk.
+func (w *Workspace) snapshot(ctx context.Context, l Label) error {
+	w.distrust()
+	return w.saveChanges(ctx, l)
+}
+
+func (w *Workspace) saveChanges(ctx context.Context, l Label) (err error) {
 	next := w.state
 	if next.Trees, err = w.scan(ctx); err != nil || maps.Equal(next.Trees, w.state.Trees) {
 		return err
@@ -143,20 +205,35 @@ func (w *Workspace) snapshot(ctx context.Context, l Label) (err error) {
 	return w.record(ctx, next, l)
 }
 
-func (w *Workspace) scan(ctx context.Context) (_ trees, err error) {
+// scan stores the folders as they are now. After a checkout it is a full walk.
+func (w *Workspace) scan(ctx context.Context) (trees, error) {
 	if err := w.disarm(ctx); err != nil {
 		return nil, err
 	}
-	now := trees{}
-	for name, p := range w.parts {
-		if now[name], err = p.folder.Scan(ctx, p.filter); err != nil {
+	writers := sync.OnceValue(func() *tree.Writers {
+		if proc := w.processes.Load(); proc != nil {
+			return tree.FindWriters(*proc)
+		}
+		return nil
+	})
+	for _, p := range w.parts {
+		if _, err := p.folder.Update(ctx, p.filter, writers); err != nil {
 			return nil, fmt.Errorf("take a snapshot: %w", err)
 		}
+	}
+	return w.checkedOut(), nil
+}
+
+// checkedOut returns the folders' trees as of the last scan or checkout.
+func (w *Workspace) checkedOut() trees {
+	now := trees{}
+	for name, p := range w.parts {
+		now[name] = p.folder.Tree()
 	}
 	if now[upperTree] == (store.ID{}) {
 		delete(now, upperTree)
 	}
-	return now, nil
+	return now
 }
 
 // record makes a snapshot of next's trees, which are in the store, and moves on to next.
@@ -178,7 +255,11 @@ func (w *Workspace) record(ctx context.Context, next state, l Label) error {
 	if err := w.publishStep(commit); err != nil {
 		return err
 	}
-	return w.save(next)
+	if err := w.save(next); err != nil {
+		return err
+	}
+	_ = w.mergeStepPacks(ctx) // the snapshot is whole without, and the next one tries again
+	return nil
 }
 
 // save moves on to next, once all that it names is on disk.
@@ -200,6 +281,7 @@ func (w *Workspace) Close() error {
 	defer w.mu.Unlock()
 	err := errors.Join(w.endWatch(), w.project.SaveCache())
 	for _, p := range w.parts {
+		p.folder.Unwatch()
 		err = errors.Join(err, p.folder.SaveCache())
 	}
 	return errors.Join(err, w.forest.Close())

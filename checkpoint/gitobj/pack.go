@@ -19,7 +19,10 @@ import (
 	"sbx/internal/durable"
 )
 
-const packHeader = "PACK\x00\x00\x00\x02\x00\x00\x00\x00"
+const (
+	packHeader  = "PACK\x00\x00\x00\x02\x00\x00\x00\x00"
+	indexHeader = "\xfftOc\x00\x00\x00\x02"
+)
 
 // A Pack gathers objects for a repository, which sees none of them before Finish.
 // It is safe for concurrent use.
@@ -137,7 +140,7 @@ func (p *Pack) index(packSum []byte) ([]byte, error) {
 		}
 		offsets = binary.BigEndian.AppendUint32(offsets, offset)
 	}
-	index, total := []byte("\xfftOc\x00\x00\x00\x02"), uint32(0)
+	index, total := []byte(indexHeader), uint32(0)
 	for _, count := range startingWith {
 		total += count
 		index = binary.BigEndian.AppendUint32(index, total)
@@ -146,6 +149,23 @@ func (p *Pack) index(packSum []byte) ([]byte, error) {
 	hasher := p.format.hash()
 	hasher.Write(index)
 	return hasher.Sum(index), nil
+}
+
+// PackedIDs returns the ids in version 2 of a pack's index.
+func (f Format) PackedIDs(index []byte) (ids []string, err error) {
+	const namesAt = len(indexHeader) + 256*4
+	if len(index) < namesAt || string(index[:len(indexHeader)]) != indexHeader {
+		return nil, errors.New("it is not the index of a pack")
+	}
+	size := f.hash().Size()
+	end := namesAt + size*int(binary.BigEndian.Uint32(index[namesAt-4:]))
+	if end > len(index) {
+		return nil, io.ErrUnexpectedEOF
+	}
+	for name := range slices.Chunk(index[namesAt:end], size) {
+		ids = append(ids, hex.EncodeToString(name))
+	}
+	return ids, nil
 }
 
 // Close drops the pack, unless it was finished.

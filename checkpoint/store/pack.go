@@ -1,6 +1,8 @@
 package store
 
 import (
+	"bufio"
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -42,14 +44,37 @@ type location struct {
 	kind   byte
 }
 
-func (at location) read() ([]byte, error) {
+// A record is one entry of an index.
+type record struct {
+	id ID
+	location
+}
+
+func (at location) appendTo(data []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(data, uint64(at.offset)), at.length), at.kind)
+}
+
+func (r record) appendTo(data []byte) []byte {
+	start := len(data)
+	data = r.location.appendTo(append(data, r.id[:]...))
+	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data[start:]))
+}
+
+// raw returns the bytes as the pack has them.
+func (at location) raw() ([]byte, error) {
 	p := at.pack
 	p.open.Do(func() { p.file, p.err = os.Open(p.path + ".pack") })
 	if p.err != nil {
 		return nil, p.err
 	}
 	data := make([]byte, at.length)
-	if _, err := p.file.ReadAt(data, at.offset); err != nil || at.kind != kindZstd {
+	_, err := p.file.ReadAt(data, at.offset)
+	return data, err
+}
+
+func (at location) read() ([]byte, error) {
+	data, err := at.raw()
+	if err != nil || at.kind != kindZstd {
 		return data, err
 	}
 	decompressor, err := decoder()
@@ -59,53 +84,77 @@ func (at location) read() ([]byte, error) {
 	return decompressor.DecodeAll(data, nil)
 }
 
-func (s *Store) locate(id ID) (location, bool, error) {
-	if s.index == nil {
-		s.index = map[ID]location{}
-		if err := s.readIndexes(); err != nil {
+func (p *pack) close() error {
+	if p.file == nil {
+		return nil
+	}
+	return p.file.Close()
+}
+
+func (s *Store) pack(name string) *pack {
+	if s.packs[name] == nil {
+		s.packs[name] = &pack{path: filepath.Join(s.dir, name)}
+	}
+	return s.packs[name]
+}
+
+func (s *Store) locate(id ID) (at location, have bool, err error) {
+	if s.tail == nil && s.unheld == nil {
+		s.tail = map[ID]location{}
+		if err := errors.Join(s.openTable(), s.readIndexes()); err != nil {
 			s.broken = err
 		}
 	}
-	at, have := s.index[id]
-	return at, have, s.broken
+	if err := cmp.Or(s.unheld, s.broken); err != nil {
+		return at, false, err
+	}
+	if at, have = s.tail[id]; !have {
+		if at, have, err = s.table.find(id); err != nil {
+			err = fmt.Errorf("read the snapshot store %s: %w", filepath.Dir(s.dir), err)
+		}
+	}
+	return at, have, err
 }
 
 func (s *Store) readIndexes() error {
 	files, err := os.ReadDir(s.dir)
+	for _, file := range files {
+		if name, isIndex := strings.CutSuffix(file.Name(), ".idx"); isIndex && err == nil {
+			err = s.pack(name).readIndex(func(r record) error {
+				s.tail[r.id] = r.location
+				return nil
+			})
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("read the snapshot store: %w", err)
-	}
-	for _, file := range files {
-		name, isIndex := strings.CutSuffix(file.Name(), ".idx")
-		if !isIndex {
-			continue
-		}
-		if s.packs[name] == nil {
-			s.packs[name] = &pack{path: filepath.Join(s.dir, name)}
-		}
-		if err := s.readIndex(s.packs[name]); err != nil {
-			return fmt.Errorf("read the snapshot store: %w", err)
-		}
 	}
 	return nil
 }
 
-func (s *Store) readIndex(p *pack) error {
+// readIndex visits the records that have not been read yet.
+func (p *pack) readIndex(visit func(record) error) error {
 	file, err := os.Open(p.path + ".idx")
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	records, err := io.ReadAll(io.NewSectionReader(file, p.indexed, 1<<40))
-	for ; len(records) >= recordSize; records = records[recordSize:] {
+	in, data := bufio.NewReaderSize(io.NewSectionReader(file, p.indexed, 1<<40), 32<<10), make([]byte, recordSize)
+	for {
+		if _, err := io.ReadFull(in, data); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
 		p.indexed, p.synced = p.indexed+int64(recordSize), false
 		// A record that fails its check was cut by a crash, before anything named it.
-		if body := records[:recordSize-4]; crc32.ChecksumIEEE(body) == binary.BigEndian.Uint32(records[len(body):]) {
+		if body := data[:recordSize-4]; crc32.ChecksumIEEE(body) == binary.BigEndian.Uint32(data[len(body):]) {
 			fields := body[len(ID{}):]
-			s.index[ID(body)] = location{p, int64(binary.BigEndian.Uint64(fields)), binary.BigEndian.Uint32(fields[8:]), fields[12]}
+			if err := visit(record{ID(body), location{p, int64(binary.BigEndian.Uint64(fields)), binary.BigEndian.Uint32(fields[8:]), fields[12]}}); err != nil {
+				return err
+			}
 		}
 	}
-	return err
 }
 
 // An appender is the one writer of a pack, by a lock that others never wait for.
@@ -113,6 +162,7 @@ type appender struct {
 	pack        *pack
 	data, index *os.File
 	size        int64
+	started     int64  // up to here, writing to the disk has begun
 	pending     []byte // index records of contents that are not yet synced
 }
 
@@ -122,18 +172,28 @@ func (s *Store) add(id ID, kind byte, data []byte) error {
 	if _, have, err := s.locate(id); have || err != nil {
 		return err
 	}
-	if err := s.makeRoom(); err != nil {
+	if err := s.append(id, kind, data); err != nil {
 		return fmt.Errorf("write to the snapshot store: %w", err)
+	}
+	return nil
+}
+
+func (s *Store) append(id ID, kind byte, data []byte) error {
+	if err := s.makeRoom(); err != nil {
+		return err
 	}
 	out := s.out
 	if _, err := out.data.WriteAt(data, out.size); err != nil {
-		return fmt.Errorf("write to the snapshot store: %w", err)
+		return err
 	}
-	s.index[id] = location{out.pack, out.size, uint32(len(data)), kind}
-	record := binary.BigEndian.AppendUint64(id[:], uint64(out.size))
-	record = append(binary.BigEndian.AppendUint32(record, uint32(len(data))), kind)
-	out.pending = binary.BigEndian.AppendUint32(append(out.pending, record...), crc32.ChecksumIEEE(record))
+	at := location{out.pack, out.size, uint32(len(data)), kind}
+	s.tail[id], out.pending = at, record{id, at}.appendTo(out.pending)
 	out.size += int64(len(data))
+	// Writing starts early, so that the sync has little left to wait for.
+	if out.size-out.started > 8<<20 {
+		_ = unix.SyncFileRange(int(out.data.Fd()), out.started, out.size-out.started, unix.SYNC_FILE_RANGE_WRITE) // the sync reports it
+		out.started = out.size
+	}
 	return nil
 }
 
@@ -142,23 +202,22 @@ func (s *Store) makeRoom() (err error) {
 	if s.out != nil && s.out.size < fullPack {
 		return nil
 	}
-	err = errors.Join(s.flush(), s.out.close())
+	err = errors.Join(s.sync(), s.out.close())
 	if s.out = nil; err != nil {
 		return err
 	}
 	for _, p := range s.packs {
+		if s.sweeping { // any of them may be about to go
+			break
+		}
 		if s.out, err = take(p); s.out != nil || err != nil {
 			return err
 		}
 	}
-	for s.out == nil {
-		name := strings.ToLower(rand.Text())
-		s.packs[name] = &pack{path: filepath.Join(s.dir, name), synced: true}
-		if s.out, err = take(s.packs[name]); err != nil {
-			return err
-		}
+	for s.out == nil && err == nil {
+		s.out, err = take(s.pack(strings.ToLower(rand.Text())))
 	}
-	return nil
+	return err
 }
 
 // take returns nil if the pack is full or has a writer.
@@ -190,10 +249,10 @@ func take(p *pack) (out *appender, err error) {
 			return nil, errors.Join(err, index.Close())
 		}
 	}
-	return &appender{pack: p, data: data, index: index, size: size}, nil
+	return &appender{pack: p, data: data, index: index, size: size, started: size}, nil
 }
 
-func (s *Store) flush() error {
+func (s *Store) sync() error {
 	if s.broken != nil {
 		return s.broken
 	}
@@ -233,6 +292,9 @@ func (a *appender) sync() error {
 	const size = int64(recordSize)
 	if _, err := a.index.WriteAt(a.pending, (end+size-1)/size*size); err != nil {
 		return err
+	}
+	if a.pack.indexed == end { // they need not be read back
+		a.pack.indexed += int64(len(a.pending))
 	}
 	a.pending = nil
 	return a.index.Sync()

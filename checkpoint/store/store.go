@@ -1,10 +1,11 @@
 // Package store keeps byte strings once each, by their hash, in append-only packs.
 //
-// Several processes may use one store at once. None ever waits for another: each
-// appends to a pack that no one else is writing.
+// Several processes may use one store at once. Each appends to a pack that no one else
+// is writing, so none waits for another, unless that one is sweeping.
 package store
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -23,7 +24,7 @@ import (
 )
 
 // Format is the version of the store's layout.
-const Format = 1
+const Format = 2
 
 // An ID is the SHA-256 of some content.
 type ID [sha256.Size]byte
@@ -69,13 +70,23 @@ var (
 
 // A Store is safe for concurrent use. It reads its indexes only when first needed.
 type Store struct {
-	dir string
+	dir    string
+	format int
 
-	mu     sync.Mutex
-	index  map[ID]location
-	packs  map[string]*pack
-	out    *appender
-	broken error // after a failed sync, nothing more can be promised
+	mu       sync.Mutex
+	table    *table
+	tail     map[ID]location // the records that the table lacks
+	packs    map[string]*pack
+	out      *appender
+	broken   error // after a failed sync, nothing more can be promised
+	lock     *os.File
+	unheld   error // why Hold failed
+	sweeps   int64 // how many the store had seen at the last hold
+	sweeping bool
+}
+
+func writeFormat(dir string) error {
+	return durable.WriteFile(filepath.Join(dir, "format"), fmt.Appendln(nil, Format))
 }
 
 // Create makes the store at dir unless it exists, and opens it.
@@ -87,8 +98,7 @@ func Create(dir string) (*Store, error) {
 	if err := os.MkdirAll(filepath.Join(dir, "packs"), 0o700); err != nil {
 		return nil, fmt.Errorf("create the snapshot store: %w", err)
 	}
-	err = durable.WriteFile(filepath.Join(dir, "format"), fmt.Appendln(nil, Format))
-	if err := errors.Join(err, durable.SyncDir(filepath.Dir(dir))); err != nil {
+	if err := errors.Join(writeFormat(dir), durable.SyncDir(filepath.Dir(dir))); err != nil {
 		return nil, fmt.Errorf("create the snapshot store: %w", err)
 	}
 	return Open(dir)
@@ -107,7 +117,7 @@ func Open(dir string) (*Store, error) {
 	if format > Format {
 		return nil, fmt.Errorf("the snapshot store %s has format %d, newer than this sbx reads (%d): upgrade sbx", dir, format, Format)
 	}
-	return &Store{dir: filepath.Join(dir, "packs"), packs: map[string]*pack{}}, nil
+	return &Store{dir: filepath.Join(dir, "packs"), format: format, packs: map[string]*pack{}}, nil
 }
 
 // Put stores data, which can be read at once and is durable after Flush.
@@ -139,20 +149,26 @@ func (s *Store) reuse(id ID) (bool, error) {
 	return have, err
 }
 
-// Get returns the content with the given ID, checked against it.
-func (s *Store) Get(id ID) ([]byte, error) {
+// require locates content that must be there.
+func (s *Store) require(id ID) (location, error) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	at, have, err := s.locate(id)
 	if !have && err == nil {
 		err = s.readIndexes() // another process may have added it
-		at, have = s.index[id]
+		at, have = s.tail[id]
 	}
-	s.mu.Unlock()
+	if !have && err == nil {
+		err = fmt.Errorf("the snapshot store %s lacks content %s", s.dir, id)
+	}
+	return at, err
+}
+
+// Get returns the content with the given ID, checked against it.
+func (s *Store) Get(id ID) ([]byte, error) {
+	at, err := s.require(id)
 	if err != nil {
 		return nil, err
-	}
-	if !have {
-		return nil, fmt.Errorf("the snapshot store %s lacks content %s", s.dir, id)
 	}
 	data, err := at.read()
 	if err == nil && Sum(data) != id {
@@ -190,19 +206,30 @@ func (s *Store) Recall(key string) (string, error) {
 func (s *Store) Flush() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.flush()
+	if err := cmp.Or(s.unheld, s.sync()); err != nil {
+		return err
+	}
+	if len(s.tail) >= tailLimit {
+		_ = s.writeTable() // it only saves time and memory
+	}
+	return nil
 }
 
-// Close flushes the store and releases its files.
+// forget closes the packs, and drops all that is known of them or is not yet flushed.
+func (s *Store) forget() error {
+	err := errors.Join(s.out.close(), s.table.close())
+	for _, p := range s.packs {
+		err = errors.Join(err, p.close())
+	}
+	s.out, s.table, s.tail, s.packs, s.sweeping = nil, nil, nil, map[string]*pack{}, false
+	return err
+}
+
+// Close flushes the store, and releases its files and any hold.
 func (s *Store) Close() error {
+	defer s.Release()
+	err := s.Flush()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := errors.Join(s.flush(), s.out.close())
-	for _, p := range s.packs {
-		if p.file != nil {
-			err = errors.Join(err, p.file.Close())
-		}
-	}
-	s.out, s.index, s.packs = nil, nil, map[string]*pack{}
-	return err
+	return errors.Join(err, s.forget())
 }

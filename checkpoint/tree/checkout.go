@@ -39,6 +39,7 @@ func (f *Folder) Checkout(ctx context.Context, want store.ID) error {
 	if root.ID == want && root.Mode == mode {
 		return nil
 	}
+	f.watch.loseTrack()
 	c := checkout{f, ctx, NewPool()}
 	root, err := c.folder(unix.AT_FDCWD, &root, Entry{Name: f.path, Mode: mode, ID: want}, f.path)
 	if err != nil {

@@ -170,9 +170,12 @@ func (f *Forest) Entries(id store.ID) ([]Entry, error) {
 	return entries, nil
 }
 
+// ByName is the order of a tree's entries.
+func ByName(a, b Entry) int { return strings.Compare(a.Name, b.Name) }
+
 // Find returns the entry of that name among a tree's entries.
 func Find(entries []Entry, name string) Entry {
-	if i, found := slices.BinarySearchFunc(entries, name, func(e Entry, name string) int { return strings.Compare(e.Name, name) }); found {
+	if i, found := slices.BinarySearchFunc(entries, Entry{Name: name}, ByName); found {
 		return entries[i]
 	}
 	return Entry{}

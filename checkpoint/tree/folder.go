@@ -40,7 +40,9 @@ type Folder struct {
 	cache  string
 	care   Care
 	root   *node
-	stale  bool // the cache file is behind root
+	stale  bool      // the cache file is behind root
+	kept   *store.ID // what Rely was given since the last Scan
+	watch  *watch
 }
 
 // A node is an Entry with the identity of the file that it was read from.
@@ -49,6 +51,7 @@ type node struct {
 	inode    uint64
 	ctime    int64
 	settled  bool // any later write must change ctime
+	linked   bool // it has other names; not kept in the cache
 	children []node
 }
 
@@ -58,7 +61,7 @@ func describe(name string, st *unix.Stat_t) node {
 		return n
 	}
 	n.MTime, n.Size, n.inode, n.ctime = st.Mtim.Nano(), st.Size, st.Ino, st.Ctim.Nano()
-	if !n.IsFile() && !n.IsLink() {
+	if n.linked = st.Nlink > 1; !n.IsFile() && !n.IsLink() {
 		n.Size = int64(st.Rdev)
 	}
 	return n
@@ -78,6 +81,14 @@ func (n *node) child(name string) *node {
 	return &nothing
 }
 
+// childAt is child, with a guess at its place.
+func (n *node) childAt(i int, name string) *node {
+	if i < len(n.children) && n.children[i].Name == name {
+		return &n.children[i]
+	}
+	return n.child(name)
+}
+
 var nothing node
 
 func entriesOf(nodes []node) []Entry {
@@ -91,6 +102,32 @@ func entriesOf(nodes []node) []Entry {
 // Folder returns the folder at path. What is known of it lasts in the file cache, which may be lost at any time.
 func (f *Forest) Folder(path, cache string, care Care) *Folder {
 	return &Folder{forest: f, path: path, cache: cache, care: care}
+}
+
+// Rely says that nothing but the given tree is sure to be still in the store. The next Scan reads
+// again whatever else it knew.
+func (f *Folder) Rely(kept store.ID) { f.kept = &kept }
+
+// reduce makes n describe the stored tree id, and keeps what it knows of the files that are the same there.
+func (n *node) reduce(forest *Forest, id store.ID) error {
+	if n.ID == id {
+		return nil
+	}
+	entries, err := forest.Entries(id)
+	children := make([]node, len(entries))
+	for i, e := range entries {
+		if old := n.child(e.Name); old.Entry == e || old.IsDir() && e.IsDir() {
+			children[i] = *old
+		}
+		if e.IsDir() && err == nil {
+			err = children[i].reduce(forest, e.ID)
+		}
+		children[i].Entry = e
+	}
+	if err == nil {
+		n.ID, n.children = id, children
+	}
+	return err
 }
 
 // Tree returns the tree of the last Scan or Checkout.
@@ -111,12 +148,19 @@ func (n *node) files() (count int) {
 }
 
 // Has reports whether the last Scan or Checkout found path.
-func (f *Folder) Has(path string) bool {
-	n := f.known()
+func (f *Folder) Has(path string) bool { return f.known().at(path).Exists() }
+
+func (n *node) at(path string) *node {
 	for name := range strings.SplitSeq(path, "/") {
 		n = n.child(name)
 	}
-	return n.Exists()
+	return n
+}
+
+func (n *node) unsettle() {
+	if n.Exists() {
+		n.settled = false
+	}
 }
 
 func (f *Folder) known() *node {

@@ -84,6 +84,15 @@ func (h *handle) lower() error {
 
 func (h *handle) close() error { return errors.Join(h.lower(), unix.Close(h.fd)) }
 
+// hasWriter reports whether a file is open or mapped for writing, which is when the kernel refuses a lease on it.
+func (h *handle) hasWriter() bool {
+	_, err := unix.FcntlInt(uintptr(h.fd), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
+		_, _ = unix.FcntlInt(uintptr(h.fd), unix.F_SETLEASE, unix.F_UNLCK) // closing ends it too
+	}
+	return errors.Is(err, unix.EAGAIN)
+}
+
 // Read reads from a file.
 func (h *handle) Read(buffer []byte) (int, error) {
 	count, err := unix.Read(h.fd, buffer)

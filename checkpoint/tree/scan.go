@@ -17,6 +17,7 @@ import (
 
 const (
 	maxDepth = 1000
+	maxFile  = 128 << 30
 	// A file changed this recently may be written again with no new timestamp, or be amid a write.
 	settleTime = 50 * time.Millisecond
 )
@@ -77,25 +78,62 @@ type scan struct {
 	*Folder
 	ctx     context.Context
 	pool    Pool
+	began   time.Time
+	writers func() *Writers
 	learned atomic.Bool
 }
 
-// Scan stores the folder as it is now and returns its tree. It reads only files whose
-// status changed, and does not touch the store if none of them differs.
+// Scan walks the folder, stores it as it is now and returns its tree. It reads only files whose
+// status changed or that may be mapped for writing, and does not touch the store if none of them differs.
 func (f *Folder) Scan(ctx context.Context, filter Filter) (store.ID, error) {
-	s := &scan{Folder: f, ctx: ctx, pool: NewPool()}
-	root, err := lstat(unix.AT_FDCWD, f.path)
+	return f.Update(ctx, filter, func() *Writers { return nil })
+}
+
+// Update is Scan, but looks only at what has changed, if the folder is watched and writers does not
+// return nil. That must give the same answer each time, and no answer from before this call.
+func (f *Folder) Update(ctx context.Context, filter Filter, writers func() *Writers) (store.ID, error) {
+	s := &scan{Folder: f, ctx: ctx, pool: NewPool(), began: time.Now(), writers: writers}
+	if f.kept != nil && *f.kept != f.known().ID {
+		f.watch.loseTrack()
+		if err := f.root.reduce(f.forest, *f.kept); err != nil {
+			return store.ID{}, err
+		}
+	}
+	f.kept = nil
+	err := s.top(filter, f.watch.changes(f.known(), writers))
+	if errors.Is(err, errUntracked) {
+		err = s.top(filter, nil)
+	}
+	if err != nil {
+		f.watch.loseTrack()
+		return store.ID{}, failure("read", f.path, err)
+	}
+	return f.root.ID, nil
+}
+
+func (s *scan) top(filter Filter, only *changed) error {
+	if only == nil {
+		s.watch.restart()
+	}
+	root, err := lstat(unix.AT_FDCWD, s.path)
 	if err == nil && !root.IsDir() {
 		err = unix.ENOTDIR
 	}
 	if err == nil {
-		root, err = s.folder(unix.AT_FDCWD, root, f.known(), filter, f.path, 0)
+		root, err = s.folder(unix.AT_FDCWD, root, visit{s.known(), only, s.path, 0}, filter)
 	}
-	if err != nil {
-		return store.ID{}, failure("read", f.path, err)
+	if err == nil {
+		s.root, s.stale = &root, s.stale || s.learned.Load()
 	}
-	f.root, f.stale = &root, f.stale || s.learned.Load()
-	return root.ID, nil
+	return err
+}
+
+// A visit is one name on a scan's way.
+type visit struct {
+	old   *node
+	only  *changed // nil in a full walk
+	path  string
+	depth int
 }
 
 // failure names the deepest path at which err arose.
@@ -113,8 +151,8 @@ func (s *scan) lift(permissions uint32) uint32 {
 	return permissions
 }
 
-func (s *scan) folder(parent int, n node, old *node, filter Filter, path string, depth int) (_ node, err error) {
-	if depth > maxDepth {
+func (s *scan) folder(parent int, n node, v visit, filter Filter) (_ node, err error) {
+	if v.depth > maxDepth {
 		return n, fmt.Errorf("folders are nested more than %d deep: remove them", maxDepth)
 	}
 	dir, err := open(parent, n.Name, n.Mode, s.lift(0o500))
@@ -122,11 +160,17 @@ func (s *scan) folder(parent int, n node, old *node, filter Filter, path string,
 		return n, err
 	}
 	defer func() { err = errors.Join(err, dir.close()) }()
-	names, err := dir.names()
-	if err != nil {
-		return n, err
+	old := v.old
+	var names []string
+	if v.only != nil {
+		names = v.only.namesWith(old)
+	} else {
+		s.watch.add(dir, v.path[len(s.path):]) // first, so that nothing falls between the listing and the watch
+		if names, err = dir.names(); err != nil {
+			return n, err
+		}
 	}
-	if s.care == Layer && depth > 0 {
+	if s.care == Layer && v.depth > 0 {
 		if n.Attrs, err = dir.overlayAttrs(); err != nil {
 			return n, err
 		}
@@ -138,29 +182,48 @@ func (s *scan) folder(parent int, n node, old *node, filter Filter, path string,
 		}
 	}
 
-	children := make([]node, len(names))
+	// Most folders have not changed, so their nodes are copied only at the first difference.
+	var children []node
 	group := Group{Pool: s.pool}
 	for i, name := range names {
-		was := old.child(name)
-		now, err := lstat(dir.fd, name)
-		if err == nil && was.settled && was.sameFile(&now) {
-			if !judge(now.Entry).Skip {
-				children[i] = *was
+		child := visit{old: old.childAt(i, name), depth: v.depth}
+		now, same := node{}, false
+		if v.only != nil {
+			child.only = v.only.inside[name]
+			same = child.only == nil
+		}
+		if !same {
+			now, _ = lstat(dir.fd, name) // a failure is met again below
+			if child.only.hides(&now) {
+				return n, errors.Join(group.Wait(), errUntracked)
+			}
+			same = child.old.settled && child.old.sameFile(&now) && !judge(now.Entry).Skip
+		}
+		if children == nil && (!same || i >= len(old.children) || child.old != &old.children[i]) {
+			children = make([]node, len(names))
+			copy(children, old.children[:i])
+		}
+		if same {
+			if children != nil {
+				children[i] = *child.old
 			}
 			continue
 		}
-		isDir, mode := err == nil && now.IsDir(), now.Mode
+		if !now.IsDir() { // a folder needs no second look
+			now = node{Entry: Entry{Name: name}}
+		}
+		child.path = v.path + "/" + name
+		result, seen, at := &children[i], now, child
 		group.Go(func() (err error) {
-			n := node{Entry: Entry{Name: name}}
-			if isDir {
-				n.Mode = mode // a folder needs no second look
-			}
-			children[i], err = s.entry(dir.fd, n, was, judge, path+"/"+name, depth)
+			*result, err = s.entry(dir.fd, seen, at, judge)
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return n, err
+	}
+	if children == nil {
+		children = old.children[:len(names)]
 	}
 
 	n.children = slices.DeleteFunc(children, func(c node) bool { return !c.Exists() })
@@ -176,24 +239,24 @@ func (s *scan) folder(parent int, n node, old *node, filter Filter, path string,
 }
 
 // entry reads one name, starting over if it is swapped meanwhile.
-func (s *scan) entry(dir int, seen node, old *node, judge Judge, path string, depth int) (node, error) {
+func (s *scan) entry(dir int, seen node, v visit, judge Judge) (node, error) {
 	for attempt := 0; ; attempt, seen.Mode = attempt+1, 0 {
 		if err := s.ctx.Err(); err != nil {
 			return node{}, err
 		}
-		n, err := s.attempt(dir, seen, old, judge, path, depth)
+		n, err := s.attempt(dir, seen, v, judge)
 		_, isDeeper := errors.AsType[*fs.PathError](err)
 		switch {
 		case !isDeeper && errors.Is(err, unix.ENOENT):
 			return node{}, nil
 		case isDeeper || !errors.Is(err, errMoved) || attempt == 100:
-			return n, failure("read", path, err)
+			return n, failure("read", v.path, err)
 		}
 	}
 }
 
-func (s *scan) attempt(dir int, n node, old *node, judge Judge, path string, depth int) (_ node, err error) {
-	began := time.Now()
+func (s *scan) attempt(dir int, n node, v visit, judge Judge) (_ node, err error) {
+	old := v.old
 	if !n.Exists() {
 		if n, err = lstat(dir, n.Name); err != nil {
 			return n, err
@@ -204,7 +267,10 @@ func (s *scan) attempt(dir int, n node, old *node, judge Judge, path string, dep
 		return node{}, nil
 	}
 	if n.IsDir() {
-		n, err = s.folder(dir, n, old, verdict.Inside, path, depth+1)
+		if v.depth++; v.only != nil && !old.IsDir() {
+			return n, errUntracked
+		}
+		n, err = s.folder(dir, n, v, verdict.Inside)
 		if verdict.SkipEmpty && len(n.children) == 0 {
 			n = node{}
 		}
@@ -212,7 +278,7 @@ func (s *scan) attempt(dir int, n node, old *node, judge Judge, path string, dep
 	}
 
 	s.learned.Store(true)
-	settled := began.Add(-settleTime)
+	settled := s.began.Add(-settleTime)
 	if n.wholeSeconds() {
 		settled = settled.Add(-2 * time.Second)
 	}
@@ -229,6 +295,19 @@ func (s *scan) attempt(dir int, n node, old *node, judge Judge, path string, dep
 		}
 	}
 	return s.content(dir, n, s.forest.Put)
+}
+
+func (s *scan) mapped(file *handle) bool {
+	if s.care == Personal {
+		return false
+	}
+	// The inodes in a process's maps are the overlay's, not the layer's.
+	if s.care != Layer {
+		if writers := s.writers(); writers != nil {
+			return writers.mapped[file.stat.Ino]
+		}
+	}
+	return file.hasWriter()
 }
 
 // content completes n. If the file changes meanwhile, n has the older status, so the next Scan reads it again.
@@ -253,6 +332,9 @@ func (s *scan) content(dir int, n node, put func([]byte) (store.ID, error)) (_ n
 		return n, err
 	}
 	defer func() { err = errors.Join(err, file.close()) }()
+	if file.stat.Size > maxFile {
+		return n, errors.New("it is over 128 GiB, the most that a snapshot takes of one file: shrink or remove it")
+	}
 	if file.stat.Ino != n.inode {
 		n = describe(n.Name, &file.stat)
 	}
@@ -268,6 +350,8 @@ func (s *scan) content(dir int, n node, put func([]byte) (store.ID, error)) (_ n
 		}
 		n.ctime = file.stat.Ctim.Nano()
 	}
+	// A write to a page that is mapped and already dirty leaves no trace in the file's status.
+	n.settled = n.settled && !s.mapped(file)
 	err = n.fill(s.ctx, file, put)
 	return n, err
 }
