@@ -16,7 +16,7 @@ import (
 
 // The messages of snapshots that are no step's work begin with one of these.
 const (
-	BeforeRestoring = "Before restoring"
+	beforeRestoring = "Before restoring"
 	BringingIn      = "Bring in the person's changes"
 	beforeSync      = "Before bringing in changes from the project"
 	afterBreak      = "After an interrupted restore"
@@ -45,6 +45,7 @@ func (b Back) String() string {
 
 // Went is what GoBack did.
 type Went struct {
+	Before  Snapshot // the present, as it was saved first; it may be set in spite of an error
 	To      Snapshot
 	Changed []string   // outside .git; those in the home begin with ~/
 	Undone  []Snapshot // the steps that were taken back whole, oldest first
@@ -65,22 +66,39 @@ func (w *Workspace) CheckBack(b Back) error {
 	return err
 }
 
-// GoBack is Restore from the last snapshot, which the caller has just taken. It words the new snapshot's message itself.
+// GoBack saves the present as part of the step before l's, goes back, and ends in a new snapshot, whose message it words
+// itself. No container may run meanwhile. The next Sync brings in again what the person has changed since the target.
 func (w *Workspace) GoBack(ctx context.Context, b Back, l Label) (Went, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	way, err := w.route(ctx, b)
-	if err != nil {
+	if err := w.snapshot(ctx, Label{max(l.Step-1, w.state.Snapshot.Step), beforeRestoring, l.RecordHead}); err != nil {
 		return Went{}, err
 	}
-	if way.Changed, err = w.differences(w.state.Trees, way.next.Trees); err != nil {
-		return Went{}, err
+	before := w.state.Snapshot
+	way, err := w.route(ctx, b)
+	if err == nil {
+		way.Changed, err = w.differences(w.state.Trees, way.next.Trees)
+	}
+	if way.Before = before; err != nil {
+		return way.Went, err
 	}
 	way.Changed = slices.DeleteFunc(way.Changed, func(path string) bool { return strings.Contains("/"+path, "/.git/") })
 	if err := w.change(ctx, way.next, l.saying(way.message)); err != nil {
-		return Went{}, fmt.Errorf("restore %s: %w", way.To.ID, err)
+		return way.Went, fmt.Errorf("restore %s: %w", way.To.ID, err)
 	}
 	return way.Went, nil
+}
+
+// Find returns the snapshot with an id, a unique prefix of one or a step, and those after it. It needs no lock.
+func Find(o Options, id string) (at Snapshot, later []Snapshot, err error) {
+	err = withRun(o, func(r *run) error {
+		target, err := r.find(id)
+		if at = target.Snapshot; err == nil {
+			later, err = List(o.Dir)
+		}
+		return err
+	})
+	return at, later[slices.IndexFunc(later, func(s Snapshot) bool { return s.ID == at.ID })+1:], err
 }
 
 // Unsettled reports whether a restore failed and could not be taken back. Then only Open may follow.
@@ -144,7 +162,7 @@ func (r *run) standingSteps(states []state, most int) (steps []Snapshot, err err
 	for i := len(states) - 1; i > 0 && len(steps) < most; i-- {
 		s := states[i].Snapshot
 		isAside := func(prefix string) bool { return strings.HasPrefix(s.Message, prefix) }
-		if s.Step >= from || slices.ContainsFunc([]string{BeforeRestoring, BringingIn, beforeSync, afterBreak, mendingBreak}, isAside) {
+		if s.Step >= from || slices.ContainsFunc([]string{beforeRestoring, BringingIn, beforeSync, afterBreak, mendingBreak}, isAside) {
 			continue
 		}
 		if _, notUndo := fmt.Sscanf(s.Message, undoMessage, &from); notUndo == nil {

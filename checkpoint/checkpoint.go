@@ -85,6 +85,7 @@ type Mirrored struct {
 // A Handover describes the work that HandBack commits.
 type Handover struct {
 	Finished      bool
+	Branch        string // what follows sbx/ in the branch's name; empty for the run's name
 	Subject, Body string
 	Trailers      []string // whole lines, such as "Verified: make test"
 	RecordHead    string

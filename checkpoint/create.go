@@ -165,11 +165,25 @@ func (w *Workspace) clone(ctx context.Context, dir string, files store.ID, targe
 	if err != nil {
 		return "", err
 	}
-	v, err := w.view(files, nil)
+	c, err := w.cloneRules(dir, files)
 	if err != nil {
 		return "", err
 	}
-	var c hostgit.Clone
+	err = w.withScratch(func(scratch string) error {
+		gitDir := filepath.Join(scratch, "git")
+		if head, err = git.Clone(ctx, w.origin.Repos[dir], gitDir, c); err != nil {
+			return err
+		}
+		return errors.Join(os.RemoveAll(target), os.Rename(gitDir, target))
+	})
+	return head, err
+}
+
+func (w *Workspace) cloneRules(dir string, files store.ID) (c hostgit.Clone, err error) {
+	v, err := w.view(files, nil)
+	if err != nil {
+		return c, err
+	}
 	if dir == "" {
 		for _, file := range w.origin.top().Ignores {
 			c.Exclude = append(c.Exclude, file.Lowered()...)
@@ -187,14 +201,7 @@ func (w *Workspace) clone(ctx context.Context, dir string, files store.ID, targe
 		}
 		return folder.conversion(name) >= gitobj.LFS, nil
 	}
-	err = w.withScratch(func(scratch string) error {
-		gitDir := filepath.Join(scratch, "git")
-		if head, err = git.Clone(ctx, w.origin.Repos[dir], gitDir, c); err != nil {
-			return err
-		}
-		return errors.Join(os.RemoveAll(target), os.Rename(gitDir, target))
-	})
-	return head, err
+	return c, nil
 }
 
 // prepareStepRepository also gives it what the person's HEAD has at .agent, which snapshots leave out.

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -175,16 +176,17 @@ func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string
 	if err != nil {
 		return "", task, err
 	}
+	if len(d.final) == 0 { // HEAD has the earlier tasks in another form, as after a squash or a rebase
+		return s.Lineage.Head, task, nil
+	}
 	// This task was done and checked on the person's newer commits, so the branch needs them.
 	if goesOn {
 		merge := hostgit.Commit{Message: commitMessage("Merge your newer commits with the earlier work", ""), Files: d.final, Merges: done.Commit}
 		parent, err := d.write(s.Lineage.Head, []hostgit.Commit{merge}, Handover{})
 		return parent, task, err
 	}
-	// Unless HEAD has the earlier tasks in another form, they go on the new branch too.
-	if len(d.final) > 0 {
-		task, err = h.w.workSince(s.Lineage.Start, s.Trees)
-	}
+	// The earlier tasks go on the new branch too.
+	task, err = h.w.workSince(s.Lineage.Start, s.Trees)
 	return s.Lineage.Head, task, err
 }
 
@@ -243,9 +245,10 @@ func (h *handing) commit(parent string, task work) (result outcome, err error) {
 
 // moveBranch points the first of the run's branch names that is not the person's at the result.
 func (h *handing) moveBranch(branches map[string]hostgit.Branch, result *outcome) error {
-	wanted := "sbx/" + h.w.opts.Name
+	name := cmp.Or(h.handover.Branch, h.w.opts.Name)
+	wanted := "sbx/" + name
 	if _, inTheWay := branches["sbx"]; inTheWay {
-		wanted = "sbx-" + h.w.opts.Name
+		wanted = "sbx-" + name
 	}
 	if !h.handover.Finished {
 		wanted += "-wip"

@@ -191,3 +191,14 @@ func TestLaterTaskStandsOnThePersonsNewerCommits(t *testing.T) {
 		f.says(f.person("git rev-list sbx/job | grep -c "+first+" || :"), kept)
 	}
 }
+
+func TestEachTaskCanHaveABranchOfItsOwn(t *testing.T) {
+	f := repo(t, "")
+	f.create()
+	for _, task := range []string{"one", "two"} {
+		f.do("put " + task + " x")
+		_, err := f.HandBack(t.Context(), checkpoint.Handover{Finished: true, Branch: "job-" + task})
+		f.must(err)
+	}
+	f.says(f.person(branches+"; git diff --name-only main sbx/job-one; git diff --name-only sbx/job-one sbx/job-two"), "main sbx/job-one sbx/job-two one two")
+}

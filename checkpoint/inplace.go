@@ -221,12 +221,22 @@ func (w *Workspace) syncInPlace(ctx context.Context, l Label) (err error) {
 			return err
 		}
 	}
-	if next.Lineage.Head = w.origin.top().Head; !maps.Equal(next.Trees, w.state.Trees) {
-		return w.record(ctx, next, l)
-	} else if next.Lineage != w.state.Lineage {
+	if !maps.Equal(next.Trees, w.state.Trees) {
+		if err := w.record(ctx, next, l); err != nil {
+			return err
+		}
+	}
+	next = w.state
+	if next.Lineage.Head = w.origin.top().Head; next.Lineage == w.state.Lineage {
+		return nil
+	}
+	if err := w.freshenAgentGit(ctx, &next); err != nil {
+		return err
+	}
+	if maps.Equal(next.Trees, w.state.Trees) {
 		return w.save(next)
 	}
-	return nil
+	return w.change(ctx, next, l)
 }
 
 // commitInPlace brings the folder's own branch and index up to a step commit, in all but the paths that sbx leaves alone.

@@ -11,27 +11,10 @@ import (
 	"sbx/checkpoint/tree"
 )
 
-// Restore saves the present, returns the workspace and the home to a snapshot, and ends
-// in a new one. No container may run meanwhile. The next Sync brings in again what the
-// person has changed since that snapshot.
+// Restore is GoBack to all of one snapshot, and returns the new one.
 func (w *Workspace) Restore(ctx context.Context, id string, l Label) (Snapshot, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	target, err := w.find(id)
-	if err != nil {
-		return Snapshot{}, err
-	}
-	if err := w.snapshot(ctx, l.saying(BeforeRestoring)); err != nil {
-		return Snapshot{}, err
-	}
-	next, err := w.returnedTo(ctx, target)
-	if err != nil {
-		return Snapshot{}, err
-	}
-	if err := w.change(ctx, next, l); err != nil {
-		return Snapshot{}, fmt.Errorf("restore %s: %w", target.Snapshot.ID, err)
-	}
-	return w.state.Snapshot, nil
+	_, err := w.GoBack(ctx, Back{To: id}, l)
+	return w.Last(), err
 }
 
 // returnedTo returns the state that follows a restore of all of target.

@@ -30,7 +30,10 @@ func (w *Workspace) Sync(ctx context.Context, l Label) (Synced, error) {
 		return Synced{}, err
 	}
 	next, synced, err := w.planSync(ctx, seen)
-	if err == nil && len(synced.Changed) > 0 {
+	if err == nil {
+		err = w.freshenAgentGit(ctx, &next)
+	}
+	if err == nil && !maps.Equal(next.Trees, w.state.Trees) {
 		err = w.change(ctx, next, l)
 	} else if err == nil {
 		err = w.save(next)

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,6 +48,7 @@ func (r *Run) Restore(ctx context.Context, back checkpoint.Back, console Console
 				return Ending{}, err
 			}
 			done, err = s.restoreForPerson(back)
+			s.saved = err == nil
 			return s.previous, err
 		})
 		if _, running := errors.AsType[*RunningError](err); !running {
@@ -150,11 +152,13 @@ func (s *supervisor) restore(back checkpoint.Back, who string, advice ...string)
 			return Restored{}, err
 		}
 	}
-	if err := s.snapshot(s.currentStep(), checkpoint.BeforeRestoring); err != nil {
-		return Restored{}, err
-	}
-	number, before := s.nextStep(), s.workspace.Last()
+	last, number := s.workspace.Last(), s.nextStep()
 	went, err := s.workspace.GoBack(s.ctx, back, s.label(number, ""))
+	s.sayDisarmed(s.workspace)
+	if went.Before.ID != "" && went.Before.ID != last.ID {
+		s.unhanded, s.baseline = true, cmp.Or(s.baseline, last.ID)
+		err = errors.Join(err, s.recordSnapshot(went.Before))
+	}
 	if err != nil {
 		s.cancelStep(number)
 		if s.workspace.Unsettled() {
@@ -162,13 +166,11 @@ func (s *supervisor) restore(back checkpoint.Back, who string, advice ...string)
 		}
 		return Restored{}, err
 	}
-	done := Restored{Before: before, To: went.To, After: s.workspace.Last(), Changed: went.Changed[:min(len(went.Changed), 1000)], Undone: []string{}}
+	done := Restored{Before: went.Before, To: went.To, After: s.workspace.Last(), Changed: went.Changed[:min(len(went.Changed), 1000)], Undone: []string{}}
 	for _, undone := range went.Undone[max(0, len(went.Undone)-100):] {
 		done.Undone = append(done.Undone, undone.Message)
 	}
-	if s.unhanded = true; s.baseline == "" {
-		s.baseline = before.ID
-	}
+	s.unhanded, s.baseline = true, cmp.Or(s.baseline, went.Before.ID)
 	_, err = s.record.Append(record.Entry{Kind: record.KindStep, Step: number, Action: &record.Action{
 		Tool: "restore", Subject: render.Cut(strings.Join(append([]string{went.To.ID}, back.Paths...), " "), 2000), Result: "saved as " + done.After.ID,
 	}})
@@ -179,11 +181,13 @@ func (s *supervisor) restore(back checkpoint.Back, who string, advice ...string)
 	return done, nil
 }
 
+func isSetUp(s checkpoint.Snapshot) bool {
+	return strings.HasPrefix(s.Message, fmt.Sprintf("Step %d: setup ", s.Step))
+}
+
 // forgetSetUp has the setup run again if its step was taken back.
 func (s *supervisor) forgetSetUp(undone []checkpoint.Snapshot) error {
-	if !slices.ContainsFunc(undone, func(u checkpoint.Snapshot) bool {
-		return strings.HasPrefix(u.Message, fmt.Sprintf("Step %d: setup ", u.Step))
-	}) {
+	if !slices.ContainsFunc(undone, isSetUp) {
 		return nil
 	}
 	s.SetUp = ""

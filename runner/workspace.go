@@ -70,12 +70,12 @@ func (s *supervisor) openOrImport() (err error) {
 	return s.recordSnapshot(s.workspace.Last())
 }
 
-// newestSaved returns the newest run that has a snapshot, or nil. One
-// that is importing the project, or was killed at it, has none.
+// newestSaved returns the newest run that has a snapshot, or nil. One that is importing
+// the project, or was killed at it, has none, and neither has one whose journal is damaged.
 func (p *Project) newestSaved() *Run {
 	runs, _ := p.Runs() // one that cannot be read must not keep a new one from starting
 	for _, r := range slices.Backward(runs) {
-		if _, err := checkpoint.List(r.checkpoints().Dir); !errors.Is(err, fs.ErrNotExist) {
+		if saved, err := checkpoint.List(r.checkpoints().Dir); err == nil && len(saved) > 0 {
 			return r
 		}
 	}

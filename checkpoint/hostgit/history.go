@@ -23,6 +23,9 @@ type Clone struct {
 	// Frozen selects files of the last commit that the agent's git is to take for unchanged.
 	Frozen  func(path string, file File) (bool, error)
 	Exclude []string // gitignore patterns
+	// Have, unless nil, lists commits that the receiver has. What it lacks is then packed into the folder news, and
+	// the rest of the objects are of no use.
+	Have []string
 }
 
 // Clone makes gitDir a git folder with the history of r's HEAD, as far as it concerns
@@ -33,12 +36,12 @@ func (g Git) Clone(ctx context.Context, r *Repo, gitDir string, c Clone) (head s
 		return "", err
 	}
 	if r.Head != "" {
-		if head, err = g.copyHistory(ctx, r, gitDir, c.Hidden); err != nil {
+		if head, err = g.copyHistory(ctx, r, gitDir, c); err != nil {
 			return "", fmt.Errorf("copy the history of %s (if `git fsck` finds objects missing there, fetch them first): %w", r.Folder, err)
 		}
 	}
 	if head != "" {
-		if err := own.fillIndex(ctx, head, c.Frozen); err != nil {
+		if err := own.Borrowing(r).fillIndex(ctx, head, c.Frozen); err != nil {
 			return "", err
 		}
 	}
@@ -55,7 +58,7 @@ func (g Git) Clone(ctx context.Context, r *Repo, gitDir string, c Clone) (head s
 
 func (r *Repo) cloneBranch() string { return cmp.Or(r.Branch, "refs/heads/main") }
 
-func (g Git) copyHistory(ctx context.Context, r *Repo, gitDir string, hidden func(string) bool) (string, error) {
+func (g Git) copyHistory(ctx context.Context, r *Repo, gitDir string, c Clone) (string, error) {
 	borrowing := g.Own(gitDir).Borrowing(r)
 	shallow, err := os.ReadFile(filepath.Join(r.CommonDir, "shallow"))
 	if r.Enabled("partial") { // older contents were never fetched
@@ -69,8 +72,8 @@ func (g Git) copyHistory(ctx context.Context, r *Repo, gitDir string, hidden fun
 	}
 
 	head := r.Head
-	if hidden != nil || r.Prefix != "" {
-		if head, err = g.rewrite(ctx, r, gitDir, hidden); head == "" || err != nil {
+	if c.Hidden != nil || r.Prefix != "" {
+		if head, err = g.rewrite(ctx, r, gitDir, c.Hidden); head == "" || err != nil {
 			return "", err
 		}
 	}
@@ -85,9 +88,28 @@ func (g Git) copyHistory(ctx context.Context, r *Repo, gitDir string, hidden fun
 	if err := writeFile(gitDir+"/packed-refs", []byte(refs)); err != nil {
 		return "", err
 	}
+	if c.Have != nil {
+		return head, borrowing.packNews(ctx, c.Have)
+	}
 	// This also drops whatever the rewriting left unreachable. Deltas are reused, but none is searched for,
 	// and loose objects, which git must compress anew, get the quickest level.
 	return head, borrowing.Run(ctx, nil, nil, "-c", "pack.compression=1", "repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index", "--window=0")
+}
+
+// packNews packs what the refs reach, but for what the commits in have do.
+func (g Git) packNews(ctx context.Context, have []string) error {
+	var known strings.Builder
+	for _, commit := range have {
+		if id, err := g.Resolve(ctx, commit+"^{commit}"); err != nil {
+			return err
+		} else if id != "" {
+			known.WriteString("^" + id + "\n")
+		}
+	}
+	if err := os.Mkdir(filepath.Join(g.dir, "news"), 0o755); err != nil {
+		return err
+	}
+	return g.Run(ctx, strings.NewReader(known.String()), nil, "-c", "pack.compression=1", "pack-objects", "--revs", "--all", "-q", "--non-empty", "--window=0", "news/pack")
 }
 
 // rewrite returns a history without hidden files and with r's folder at its top.

@@ -23,6 +23,15 @@ func (g Git) Contains(ctx context.Context, head, commit string) (bool, error) {
 	return contained, err
 }
 
+// Keeps reports whether any ref has commit in its history.
+func (g Git) Keeps(ctx context.Context, commit string) (bool, error) {
+	if id, err := g.Resolve(ctx, commit+"^{commit}"); id == "" {
+		return false, err
+	}
+	ref, err := g.Output(ctx, "for-each-ref", "--count=1", "--contains="+commit)
+	return ref != "", err
+}
+
 // A Branch is one of the person's branches.
 type Branch struct {
 	Commit string

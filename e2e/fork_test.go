@@ -1,0 +1,49 @@
+package e2e
+
+import (
+	"testing"
+
+	"sbx/e2e/rig"
+)
+
+func TestAForkWorksBesideARunningFirstRun(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	held := rig.Hold(t)
+	model := w.UseModel("", rig.Sh("echo 1 >a; echo 1 >~/rc"), rig.Sh("echo 2 >a; echo 2 >~/rc"), held.Then(rig.Done()), rig.Sh("cat a ~/rc >b"), rig.Done())
+	first := w.Start("up", "work")
+	held.Await()
+	w.Run("fork", "1").Exits(1).Says("--name")
+	w.Run("fork", "1", "--name", "work").Exits(1).Says("is taken")
+	w.Run("fork", "9", "--name", "other").Exits(1).Says("no snapshot")
+	w.Run("fork", "1", "--name", "other").Exits(0).Says("sbx up --name other")
+	w.Run("up").Exits(0)
+	w.Holds(model.Prompts()[3], "began as a copy of another at its step 1")
+	w.Equal("the first run", w.Status("--name", "work").State, "running")
+	held.Release()
+	first.Wait().Exits(0)
+	w.Equal("the branches", w.Git("show", "sbx/work:a", "sbx/other:a", "sbx/other:b"), "2\n1\n1\n1")
+	w.Run("audit", "--all").Exits(0)
+}
+
+func TestNeitherAForkNorARestoreBringsBackWhatIsWithheld(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"data/rows": "secret-marked", "open": "open-marked"})
+	const class, far = "confidential.'data/**' = 'machine'\n", "network.allow = ['docs.test']"
+	const look = "grep -rho '[a-z]*-marked' . ~; git log -p | grep secret-"
+	w.Configure(class)
+	w.Run("exec", "--name", "near", "--", "sh", "-c", "cp data/rows ~/copy").Exits(0)
+	had := w.Snapshots()[1].ID
+	w.Configure(class + far)
+	w.Run("fork", "1", "--name", "near-fork").Exits(0)
+	w.Shell(look).Exits(125).Says("could then travel too far")
+
+	w.Run("exec", "--name", "far", "--", "touch", "x").Exits(0)
+	w.Configure("")
+	w.Run("restore", had).Exits(1).Says("no snapshot")
+	w.Run("restore", "0", "data").Exits(1).Says("neither")
+	w.Run("restore", "0").Exits(0)
+	w.Shell(look).Prints("open-marked\n")
+	w.Run("fork", "0", "--name", "far-fork").Exits(0)
+	w.Shell(look).Prints("open-marked\n")
+}
