@@ -43,7 +43,7 @@ func TestInPlaceMasksAndSparesWhatIsThePersons(t *testing.T) {
 	f.must(err)
 	f.says(f.sh(m.Dir, listFiles+"; git status --short"), ".gitmodules a nested/f M a ?? nested/")
 	f.restore("0")
-	f.says(f.person("cat a deploy/prod/key; echo; git -C nested rev-parse --git-dir; git log --format=%s --name-only -2; git diff --cached"), "1changed .git step 1 a step 1 a")
+	f.says(f.person("cat a deploy/prod/key; echo; git -C nested rev-parse --git-dir; git log --format=%s --name-only -2; git diff --cached"), "1changed .git "+f.Last().Message+" a step 1 a")
 }
 
 func TestInPlaceRefuses(t *testing.T) {
