@@ -39,9 +39,7 @@ func (w *Workspace) change(ctx context.Context, next state, l Label) error {
 	}
 	err := w.checkout(ctx, next.Trees)
 	if err == nil {
-		next.Trees, err = w.scan(ctx)
-	}
-	if err == nil {
+		next.Trees = w.checkedOut()
 		err = w.record(ctx, next, l)
 	}
 	if err != nil {

@@ -95,6 +95,7 @@ func (f *Folder) Update(ctx context.Context, filter Filter, writers func() *Writ
 	s := &scan{Folder: f, ctx: ctx, pool: NewPool(), began: time.Now(), writers: writers}
 	if f.kept != nil && *f.kept != f.known().ID {
 		f.watch.loseTrack()
+		f.root.Mode |= unix.S_IFDIR // it has none when the cache was lost
 		if err := f.root.reduce(f.forest, *f.kept); err != nil {
 			return store.ID{}, err
 		}
