@@ -1,21 +1,31 @@
 package egress
 
 import (
+	"cmp"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
 	"sbx/internal/config"
 	"sbx/internal/record"
+	"sbx/limits"
 )
 
-// An endpoint is the routes that listing a model opens.
+// An endpoint is the routes that listing a model opens. One with no Name stands for every model there.
 type endpoint struct {
 	record.Model
-	to        target
-	secure    bool
-	inference map[string]config.API // by path
-	listings  []string
+	to         target
+	secure     bool
+	base, root string // its path, and the one that a server's own routes are under
+}
+
+// A callRoute is a path at which a model is called. The path decides the wire format, whichever the model is listed with.
+type callRoute struct {
+	api      config.API
+	model    string // the one that the path names
+	counts   bool   // it only counts tokens, which is free
+	compacts bool   // it takes no output limit
 }
 
 func newEndpoint(from record.Model) (*endpoint, error) {
@@ -24,23 +34,79 @@ func newEndpoint(from record.Model) (*endpoint, error) {
 		return nil, err
 	}
 	base := strings.TrimRight(location.EscapedPath(), "/")
-	e := &endpoint{
-		Model: from, to: to, secure: location.Scheme == "https",
-		inference: map[string]config.API{base + "/chat/completions": config.Chat},
-		listings:  []string{base + "/models"},
+	return &endpoint{Model: from, to: to, secure: location.Scheme == "https", base: base, root: strings.TrimSuffix(base, "/v1")}, nil
+}
+
+// routeAt returns the zero callRoute for a path at which no calls are made.
+func (e *endpoint) routeAt(path string) callRoute {
+	switch rest, under := strings.CutPrefix(path, e.root); {
+	case under && (rest == "/api/chat" || rest == "/api/generate") && config.API(e.API) == config.Ollama:
+		return callRoute{api: config.Ollama}
+	case under && rest == "/completion":
+		return callRoute{api: limits.Completion, model: e.Name}
 	}
-	if config.API(from.API) == config.Ollama {
-		root := strings.TrimSuffix(base, "/v1")
-		e.inference[root+"/api/chat"] = config.Ollama
-		e.listings = append(e.listings, root+"/api/tags", root+"/api/version")
+	rest, under := strings.CutPrefix(path, e.base+"/")
+	if !under {
+		return callRoute{}
 	}
-	return e, nil
+	_, deployment, _ := strings.Cut(e.base, "/openai/deployments/") // Azure obeys that, whatever the body names
+	switch rest {
+	case "chat/completions":
+		return callRoute{api: config.Chat, model: deployment}
+	case "responses", "responses/input_tokens", "responses/compact":
+		return callRoute{api: config.Responses, model: deployment, counts: rest == "responses/input_tokens", compacts: rest == "responses/compact"}
+	case "messages", "messages/count_tokens":
+		return callRoute{api: config.Messages, model: deployment, counts: rest != "messages"}
+	}
+	kind, rest, _ := strings.Cut(rest, "/")
+	if name, ok := strings.CutSuffix(rest, "/chat/completions"); ok && kind == "deployments" && isPlainName(name) {
+		return callRoute{api: config.Chat, model: name}
+	}
+	name, verb, _ := strings.Cut(rest, ":")
+	if kind == "models" && isPlainName(name) && slices.Contains([]string{"generateContent", "streamGenerateContent", "countTokens"}, verb) {
+		return callRoute{api: config.Gemini, model: name, counts: verb == "countTokens"}
+	}
+	return callRoute{}
+}
+
+func isPlainName(name string) bool {
+	return name != "" && strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789._-") == ""
+}
+
+// modelOf returns the model that a call at route is served by, given the one that its body names. It is not ok when the two disagree.
+func (e *endpoint) modelOf(route callRoute, named string) (model string, ok bool) {
+	model = cmp.Or(route.model, named)
+	if strings.HasSuffix(e.base, "/openai/deployments/"+model) {
+		model = cmp.Or(e.Name, model)
+	}
+	return model, named == "" || sameModel(named, model) || named == route.model
+}
+
+func sameModel(a, b string) bool {
+	return strings.TrimPrefix(a, "models/") == strings.TrimPrefix(b, "models/")
+}
+
+func (e *endpoint) lists(path string) bool {
+	name, one := strings.CutPrefix(path, e.base+"/models/")
+	return path == e.base+"/models" || one && isPlainName(name) ||
+		config.API(e.API) == config.Ollama && (path == e.root+"/api/tags" || path == e.root+"/api/version")
+}
+
+// isHarmlessQuery reports whether a query can pick no account, model or dearer feature.
+func isHarmlessQuery(query string) bool {
+	values, err := url.ParseQuery(query)
+	for key := range values {
+		if !slices.Contains([]string{"beta", "alt", "api-version", "client_version", "limit", "after_id", "before_id", "pageSize", "pageToken"}, key) {
+			return false
+		}
+	}
+	return err == nil
 }
 
 func (e *endpoint) opens(q question) bool {
 	a := q.first()
 	return e.to.is(a.target) && e.secure == q.secure && a.form == "" &&
-		(a.method == http.MethodPost && e.inference[a.path.escaped] != "" || a.method == http.MethodGet && slices.Contains(e.listings, a.path.escaped))
+		(a.method == http.MethodPost && e.routeAt(a.path.escaped).api != "" || a.method == http.MethodGet && e.lists(a.path.escaped))
 }
 
 func (j *Judge) hostsModel(to target) bool {
@@ -56,17 +122,24 @@ func (j *Judge) opening(q question) *endpoint {
 }
 
 func refuseModelRoute() *refusal {
-	return refuse(ruleModel, "a model's host is open only for chat calls and model lists at its endpoint, with no query or WebSocket, and no allow rule changes that")
+	return refuse(ruleModel, "a model's host is open only for the calls that sbx can meter, token counts and model lists, at its endpoint and with the key in a header. No allow rule changes that")
 }
 
 // grantsCall decides a request to a model's host and port, where allow rules count for nothing.
 func (j *Judge) grantsCall(q question) (permit, *refusal) {
+	if q.first().form == record.WebSocket {
+		no := refuse(ruleModel, "sbx cannot meter a WebSocket: have the client call the model over HTTP")
+		no.status = http.StatusUpgradeRequired // at which Codex does so
+		return permit{}, no
+	}
 	if j.opening(q) == nil {
 		return permit{}, refuseModelRoute()
 	}
-	for _, e := range j.endpoints {
-		if e.opens(q) && (q.first().method == http.MethodGet || e.Name == q.model) {
-			return permit{rule: ruleModel, endpoint: e, local: true, public: e.Remote}, nil
+	for _, name := range []string{q.model, ""} {
+		for _, e := range j.endpoints {
+			if e.opens(q) && (q.first().method == http.MethodGet || sameModel(e.Name, name)) {
+				return permit{rule: ruleModel, endpoint: e, local: true, public: e.Remote}, nil
+			}
 		}
 	}
 	return permit{}, refuse(ruleModel, "that model is not listed for this endpoint. To allow it, add a [[model]] with name = %.100q to sbx.toml", q.model)

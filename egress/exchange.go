@@ -7,9 +7,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"sbx/internal/config"
 	"sbx/internal/record"
-	"sbx/limits"
 )
 
 // An exchange is one request or stream from its arrival to the last line about it. Outside
@@ -37,16 +35,8 @@ type exchange struct {
 	secrets  []*secret
 	shown    record.Request // a refusal's line
 
-	// Set only on a model's host.
-	model    *model
-	header   http.Header // sent in place of the client's
-	api      config.API
-	call     *limits.Call
 	buffered int64
-	hold     *limits.Hold
-	meter    *limits.Meter
-	copy     string
-	settled  bool
+	modelCall
 
 	// What happened.
 	seq            int64

@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -145,6 +144,9 @@ func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 // inspect puts the reply's body through the count, the meter and the mask, in that order.
 func (x *exchange) inspect(reply *http.Response) error {
 	x.status = reply.StatusCode
+	if err := x.awaitHook(); err != nil {
+		return err
+	}
 	if x.status == http.StatusSwitchingProtocols {
 		socket, ok := reply.Body.(io.ReadWriteCloser)
 		if !ok || !isWebSocket(x.in) {
@@ -161,9 +163,9 @@ func (x *exchange) inspect(reply *http.Response) error {
 		x.finish()
 		return nil
 	}
-	if encoding := strings.Join(reply.Header["Content-Encoding"], ","); x.readsReply() && encoding != "" && encoding != "identity" {
-		plain, err := gzip.NewReader(body.source)
-		if err != nil || encoding != "gzip" {
+	if encoding := encodingOf(reply.Header); x.readsReply() && encoding != "" {
+		plain, err := decompress(encoding, body.source)
+		if err != nil {
 			return fmt.Errorf("the reply is encoded as %q, which cannot be metered or masked", encoding)
 		}
 		body.source, reply.ContentLength = plain, -1

@@ -18,20 +18,51 @@ const (
 	maxCallBodies = 4 * maxCallBody
 )
 
+// A Call is what Config.OnCall is told of a call to a model. All of it comes from the agent.
+type Call struct {
+	Model string
+	Body  []byte // checked JSON, as it came but for compression
+}
+
+// A CallHook is called once for each call that the policy allows, before that is reserved and recorded.
+// It may block until ctx ends, and its error refuses the call. If it returns a wait, no part of the
+// reply is let through before that has returned nil. A call that gets no reply never waits.
+type CallHook func(ctx context.Context, call Call) (wait func() error, err error)
+
+// A modelCall is the part of an exchange that is set only on a model's host.
+type modelCall struct {
+	callRoute
+	model     *model
+	header    http.Header // sent in place of the client's
+	call      *limits.Call
+	asSent    []byte
+	announced bool
+	wait      func() error
+	hold      *limits.Hold
+	meter     *limits.Meter
+	copy      string
+	settled   bool
+}
+
 // readCall parses the body of a request to a model's host, if that is to a route where calls are made.
 func (p *Proxy) readCall(w http.ResponseWriter, x *exchange, at *endpoint) *refusal {
 	r := x.in
-	if r.URL.RawQuery != "" {
+	if at != nil && r.Method == http.MethodPost {
+		x.callRoute = at.routeAt(x.path.escaped)
+	}
+	if !isHarmlessQuery(r.URL.RawQuery) && !isWebSocket(r) {
 		return refuseModelRoute()
 	}
-	if at == nil || r.Method != http.MethodPost {
+	if x.api == "" {
 		return nil
 	}
-	x.api = at.inference[x.path.escaped]
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return refuse(ruleModel, "a compressed call cannot be metered: send it without Content-Encoding")
+	if encoding := encodingOf(r.Header); encoding != "" {
+		r.Body, r.ContentLength = &decompressed{ReadCloser: r.Body, encoding: encoding}, -1
 	}
 	body, whole, err := p.readBody(w, x, maxCallBody)
+	if packed, ok := r.Body.(*decompressed); ok && err != nil {
+		return refuse(ruleMalformed, "the body cannot be decompressed as %.40q (%v): send it without Content-Encoding", packed.encoding, err)
+	}
 	if err != nil || !whole {
 		return refuse(ruleMalformed, "a call's body must arrive whole within a minute, and be at most %d MiB", maxCallBody>>20)
 	}
@@ -39,7 +70,11 @@ func (p *Proxy) readCall(w http.ResponseWriter, x *exchange, at *endpoint) *refu
 	if err != nil {
 		return refuse(ruleMalformed, "%v", err)
 	}
-	x.call = call
+	var agree bool
+	if call.Model, agree = at.modelOf(x.callRoute, call.Model); !agree {
+		return refuse(ruleMalformed, "the body names another model than the path does")
+	}
+	x.call, x.asSent = call, body
 	return nil
 }
 
@@ -47,8 +82,14 @@ func (p *Proxy) readCall(w http.ResponseWriter, x *exchange, at *endpoint) *refu
 func (p *Proxy) judgeCall(ctx context.Context, x *exchange) (no *refusal) {
 	m := p.models[slices.Index(x.policy.endpoints, x.permit.endpoint)]
 	x.model, x.to, x.accesses[0].target = m, m.to, m.to
-	if x.call != nil {
-		if err := x.call.Check(m.terms()); err != nil {
+	var terms limits.Terms
+	if x.call != nil && x.hold == nil {
+		var err error
+		if terms, err = m.terms(x.call.Model); err == nil {
+			terms.TakesNoLimit = terms.TakesNoLimit || x.compacts
+			err = x.call.Check(terms)
+		}
+		if err != nil {
 			return refuse(ruleModel, "%v", err)
 		}
 	}
@@ -66,8 +107,19 @@ func (p *Proxy) judgeCall(ctx context.Context, x *exchange) (no *refusal) {
 	if x.call == nil {
 		return nil
 	}
-	if no := p.reserve(x); no != nil || !m.remote || x.policy.keepSent <= 0 || p.started.SentDir == "" {
+	if no := p.checkRelay(ctx, x); no != nil {
 		return no
+	}
+	if !x.counts && x.hold == nil {
+		if no := p.announce(ctx, x); no != nil {
+			return no
+		}
+		if no := p.reserve(ctx, x, terms); no != nil {
+			return no
+		}
+	}
+	if !m.remote || x.policy.keepSent <= 0 || p.started.SentDir == "" {
+		return nil
 	}
 	var err error
 	if x.copy, err = p.keep(x.call.Body()); err != nil {
@@ -77,22 +129,35 @@ func (p *Proxy) judgeCall(ctx context.Context, x *exchange) (no *refusal) {
 	return nil
 }
 
-// reserve holds the call's worst case, once.
-func (p *Proxy) reserve(x *exchange) *refusal {
-	m := x.model
-	if x.hold != nil {
-		return nil
-	}
-	if x.cost.Estimate = m.remote; m.Price == nil {
+func (p *Proxy) announce(ctx context.Context, x *exchange) *refusal {
+	if x.announced || p.started.OnCall == nil {
 		return nil
 	}
 	var err error
-	if x.hold, err = x.call.Reserve(p.account, m.terms()); err == nil {
-		x.cost = record.Cost{USD: x.hold.Amount, Estimate: true}
+	if x.wait, err = p.started.OnCall(ctx, Call{x.call.Model, x.asSent}); err != nil {
+		no := refuse(ruleModel, "%v", err)
+		no.status = http.StatusPaymentRequired // the one status at which every agent gives up
+		return no
+	}
+	x.announced = true
+	return nil
+}
+
+// reserve holds the worst case of a call that a cap bears on.
+func (p *Proxy) reserve(ctx context.Context, x *exchange, terms limits.Terms) *refusal {
+	if x.cost.Estimate = terms.Remote; terms.Price == nil && (!terms.Remote && !x.model.Subscription || !p.account.CapsTokens()) {
+		return nil
+	}
+	var err error
+	if x.hold, err = x.call.Reserve(ctx, p.account); err == nil {
+		x.cost = record.Cost{USD: x.hold.Amount(), Estimate: true}
 		return nil
 	}
 	if _, over := errors.AsType[*limits.OverBudgetError](err); over {
 		return refuse(RuleBudget, "%v", err)
+	}
+	if ctx.Err() != nil {
+		return refuse(ruleModel, "the client left, or the run ended, while the call waited for room under a cap")
 	}
 	p.journal.fault(err)
 	return refuse(ruleFault, "the spend ledger cannot be used, so paid calls are blocked")
@@ -100,7 +165,10 @@ func (p *Proxy) reserve(x *exchange) *refusal {
 
 // outboundHeader is made afresh, since other headers can pick an account, a route or a dearer feature.
 func (m *model) outboundHeader(in http.Header) (http.Header, *refusal) {
-	out := http.Header{"Content-Type": {"application/json"}, "Accept": in["Accept"], "User-Agent": in["User-Agent"]}
+	out := http.Header{"Content-Type": {"application/json"}}
+	for _, name := range []string{"Accept", "User-Agent", "Anthropic-Version", "Anthropic-Beta", "X-App", "Openai-Beta", "Originator", "X-Goog-Api-Client"} {
+		out[name] = in[name]
+	}
 	for _, name := range []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"} { // any other is dropped
 		for _, value := range in[name] {
 			switch {
@@ -114,9 +182,17 @@ func (m *model) outboundHeader(in http.Header) (http.Header, *refusal) {
 	return out, nil
 }
 
+// awaitHook returns once the reply may be let through.
+func (c *modelCall) awaitHook() error {
+	if c.wait == nil {
+		return nil
+	}
+	return c.wait()
+}
+
 // settle charges the call once: by its usage, as nothing when the provider cannot have billed it, or else as reserved.
 func (x *exchange) settle() {
-	if x.call == nil || x.settled {
+	if x.call == nil || x.counts || x.settled {
 		return
 	}
 	x.settled = true
@@ -128,18 +204,25 @@ func (x *exchange) settle() {
 			x.model.refusesMaxTokens.Store(true)
 		}
 	}
-	switch {
-	case reported:
+	unbilled := x.seq == 0 || x.status >= http.StatusMultipleChoices || x.status == 0 && x.peer.Load() == nil && x.model.Transport == nil
+	if reported {
 		x.cost.InputTokens, x.cost.OutputTokens = usage.Input, usage.Output
-		if x.hold != nil {
-			x.cost.USD, x.cost.Estimate = usage.Cost(*x.model.Price), false
-		}
-	case x.seq == 0, x.status >= http.StatusMultipleChoices, x.status == 0 && x.peer.Load() == nil && x.model.Transport == nil:
+		x.cost.CacheReadTokens, x.cost.CacheWriteTokens = usage.CacheRead, usage.CacheWrite+usage.CacheWriteHour
+	} else if unbilled {
 		x.cost = record.Cost{}
 	}
-	if x.hold != nil {
-		if err := x.hold.Settle(x.cost.USD); err != nil {
-			x.journal.fault(err)
-		}
+	var err error
+	switch {
+	case x.hold == nil:
+	case reported:
+		x.cost.Estimate = false
+		x.cost.USD, err = x.call.Settle(x.hold, usage)
+	case unbilled:
+		err = x.hold.Settle(0)
+	default:
+		err = x.hold.Forfeit()
+	}
+	if err != nil {
+		x.journal.fault(err)
 	}
 }

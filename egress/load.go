@@ -29,6 +29,8 @@ type Config struct {
 	OnFault   func(error)                        // the record or the ledger failed: the run must halt
 	TakeBack  func(deny string) (command string) // for a deny that a command lifts, or else ""
 
+	OnCall CallHook // alone of these, it may block
+
 	bound []record.Secret // set at the start, so that no later grant moves a secret
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"sbx/internal/config"
@@ -16,7 +17,7 @@ import (
 	"sbx/limits"
 )
 
-// A Model is a model that the agent may call.
+// A Model is a model that the agent may call. One with no Name stands for every model at its endpoint that is not listed by name.
 type Model struct {
 	config.Model
 	// Transport, when set, serves the model in place of the network. It is judged,
@@ -83,33 +84,49 @@ func (m Model) describe(mode config.Mode) (record.Model, error) {
 type model struct {
 	Model
 	to               target
-	remote           bool
+	remote, capped   bool
 	key              *secret
+	counts           limits.Counts
 	refusesMaxTokens atomic.Bool
+
+	asking  sync.Mutex
+	relayed map[string]bool // nil until its server has answered
 }
 
 func (p *Proxy) newModel(from Model, at *endpoint) (*model, error) {
-	m := &model{Model: from, to: at.to, remote: at.Remote}
+	m := &model{Model: from, to: at.to, remote: at.Remote, capped: p.account.Capped()}
 	if i := slices.IndexFunc(p.secrets, func(s *secret) bool { return s.name == m.Secret }); i >= 0 && !at.BuiltIn {
 		m.key = p.secrets[i]
 	}
 	m.refusesMaxTokens.Store(m.to.host == "api.openai.com" || strings.HasSuffix(m.to.host, ".openai.azure.com"))
-	return m, m.settlePrice(p.account != nil && p.account.Capped())
+	if m.Unpriced || at.BuiltIn && m.Price == nil {
+		return m, nil
+	}
+	return m, affordable(m.Model.Model, m.capped, p.account.CapsTokens())
 }
 
-// settlePrice leaves Price set only when calls are to be charged.
-func (m *model) settlePrice(capped bool) error {
-	free := m.Price != nil && *m.Price == config.Price{}
+// Affordable says why m lacks a price or a cap, or returns nil.
+func Affordable(m config.Model, b config.Budget) error {
+	return affordable(m, b.USD != nil || b.DailyUSD != nil, b.Tokens > 0)
+}
+
+func affordable(m config.Model, capsDollars, capsTokens bool) error {
 	switch {
-	case m.Unpriced && (m.Price == nil || !capped), !m.remote && (m.Price == nil || free):
-		m.Price = nil
-	case m.Price == nil:
-		return errors.New("a remote model needs a price: set price = { input = …, output = … } in its [[model]], in USD for a million tokens")
-	case !capped:
+	case m.Subscription && !capsTokens:
+		return errors.New("a model on a subscription needs a cap on tokens: pass --max-tokens, or set tokens under [budget]")
+	case m.Subscription, IsLocal(m) && isFree(m.Price):
+		return nil
+	case m.Price == nil && m.Name != "" && limits.LookUp(m.Endpoint, m.Name).Price == nil:
+		return errors.New("a remote model needs a price, and the built-in table has none for it: " + howToPrice)
+	case !capsDollars:
 		return errors.New("a remote or priced model needs a cap: pass --budget, or set usd under [budget]")
 	}
 	return nil
 }
+
+const howToPrice = "set price = { input = …, output = … } in its [[model]], in USD for a million tokens"
+
+func isFree(price *config.Price) bool { return price == nil || *price == config.Price{} }
 
 // checkKey refuses a model whose key would go where it must not.
 func (j *Judge) checkKey(m Model, at *endpoint, secrets []config.Secret) error {
@@ -130,6 +147,25 @@ func (j *Judge) checkKey(m Model, at *endpoint, secrets []config.Secret) error {
 	return err
 }
 
-func (m *model) terms() limits.Terms {
-	return limits.Terms{Price: m.Price, Remote: m.remote, Reply: m.Reply, RefusesMaxTokens: m.refusesMaxTokens.Load()}
+// terms returns what a call to the model of that name is held to.
+func (m *model) terms(name string) (limits.Terms, error) {
+	terms := limits.Terms{Fees: m.Fees, Remote: m.remote, Reply: m.Reply, Context: m.Context, Counts: &m.counts, Quirks: limits.Quirks{
+		RefusesMaxTokens: m.refusesMaxTokens.Load(), TakesNoLimit: m.to.host == "chatgpt.com",
+		PicksTier: m.to.host == "api.openai.com", Routes: strings.HasSuffix("."+m.to.host, ".openrouter.ai"),
+	}}
+	var listing limits.Listing
+	if m.remote {
+		listing = limits.LookUp(m.Endpoint, name)
+		terms.Context = max(terms.Context, listing.Context)
+	}
+	if m.Subscription || m.Unpriced && !m.capped || !m.remote && isFree(m.Price) {
+		return terms, nil
+	}
+	if terms.Price = cmp.Or(m.Price, listing.Price); m.Name == "" { // one price cannot be right for every model there
+		terms.Price = cmp.Or(listing.Price, m.Price)
+	}
+	if terms.Price == nil && !m.Unpriced {
+		return terms, fmt.Errorf("the built-in table has no price for the model %.100q: call another, or list it by name and %s", name, howToPrice)
+	}
+	return terms, nil
 }

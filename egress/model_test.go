@@ -57,7 +57,7 @@ func (h hosted) call(body string) result {
 
 func (h hosted) wantTotals(want limits.Totals) {
 	h.t.Helper()
-	if got, err := h.account.Totals(); err != nil || got != want {
+	if got, err := h.account.Totals(); err != nil || got.Spent != want.Spent || got.Reserved != want.Reserved {
 		h.t.Fatalf("totals are %+v, %v; want %+v", got, err, want)
 	}
 }
@@ -88,13 +88,12 @@ func TestB4ListingAModelOpensNothingElseOnItsHost(t *testing.T) {
 		"its address":     h.do(http.MethodPost, strings.Replace(chat, "api.test", "127.0.0.1", 1), thirtyCents),
 		"another model":   h.call(`{"model":"dearer"}`),
 		"a hosted search": h.call(`{"model":"big","web_search_options":{}}`),
-		"compression":     h.do(http.MethodPost, chat, thirtyCents, "Content-Encoding", "zstd"),
-		"a WebSocket":     raw(h.tunnel(h.at("api.test"), "api.test"), "GET /v1/models HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nHost: "+h.at("api.test")),
 	} {
 		if got.status != 403 || !strings.Contains(got.body, "rule: model") {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
+	raw(h.tunnel(h.at("api.test"), "api.test"), "GET /v1/responses HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nHost: "+h.at("api.test")).want(t, 426, "over HTTP")
 	raw(h.tunnel(h.at("api.test"), "api.test"), fmt.Sprintf("POST /v1/chat/completions HTTP/1.1\r\nContent-Length: %d\r\nHost: %s", maxCallBody+1, h.at("api.test"))).want(t, 400, "16 MiB")
 	h.get(h.endpoint+"/models").want(t, 200)
 	h.wantRequests(t, 1)
@@ -125,8 +124,8 @@ func TestD1TheProviderNeverBillsOverTheCap(t *testing.T) {
 	for range 20 {
 		group.Go(func() { h.call(thirtyCents) })
 	}
-	eventually(t, "all were judged", func() bool { return len(h.refusals.all())+len(h.seen.all()) == 20 })
-	h.wantTotals(limits.Totals{Reserved: money.Dollar})
+	eventually(t, "three are under way", func() bool { return len(h.seen.all()) == 3 })
+	h.wantTotals(limits.Totals{Reserved: 90 * cent})
 	close(release)
 	group.Wait()
 	h.wantTotals(limits.Totals{Spent: money.Dollar})

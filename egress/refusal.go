@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"strings"
 
-	"sbx/internal/config"
 	"sbx/internal/record"
 )
 
@@ -75,9 +74,9 @@ func (x *exchange) writeRefusal(w http.ResponseWriter, no *refusal) {
 	}
 	var body any
 	switch accept := x.in.Header.Get("Accept"); {
-	case x.api == config.Chat:
-		body = map[string]any{"error": map[string]any{"message": text, "type": "sbx_refused", "param": nil, "code": no.rule}}
-	case x.api == config.Ollama, strings.HasPrefix(x.in.UserAgent(), "npm/"):
+	case x.api != "":
+		body = vendorError(x.api, no, text)
+	case strings.HasPrefix(x.in.UserAgent(), "npm/"):
 		body = map[string]any{"error": text}
 	case strings.Contains(accept, "json"):
 		body = map[string]any{"error": text, "message": text} // git-lfs and forges' clients show the latter

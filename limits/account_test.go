@@ -3,6 +3,7 @@ package limits
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) {
 	if dir := os.Getenv("SPENDER_LEDGER"); dir != "" {
 		account := OpenAccount(dir, os.Getenv("SPENDER_RUN"), Caps{Daily: new(money.Dollar)})
 		for {
-			hold, err := account.Reserve(cent, cent)
+			hold, err := account.Reserve(context.Background(), cent)
 			if _, over := errors.AsType[*OverBudgetError](err); over {
 				os.Exit(0)
 			}
@@ -55,9 +56,24 @@ func must(t *testing.T, err error) {
 
 func reserve(t *testing.T, a *Account, amount money.Micros) *Hold {
 	t.Helper()
-	hold, err := a.Reserve(amount, amount)
+	hold, err := a.Reserve(t.Context(), amount)
 	must(t, err)
 	return hold
+}
+
+// impatient ends any wait at once.
+func impatient() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func wantRefusal(t *testing.T, a *Account, amount money.Micros, by Cap) {
+	t.Helper()
+	_, err := a.Reserve(impatient(), amount)
+	if over, ok := errors.AsType[*OverBudgetError](err); !ok || over.Gauge.Cap != by || a.LastRefusal() != over {
+		t.Fatalf("got %v, want a refusal by %s", err, by)
+	}
 }
 
 func wantTotals(t *testing.T, a *Account, want Totals) {
@@ -73,10 +89,10 @@ func TestD1ConcurrentHoldsStayUnderTheCap(t *testing.T) {
 	var group sync.WaitGroup
 	for range cap(holds) {
 		group.Go(func() {
-			hold, err := account.Reserve(30*cent, 30*cent)
+			hold, err := account.Reserve(impatient(), 30*cent)
 			if err == nil {
 				holds <- hold
-			} else if _, over := errors.AsType[*OverBudgetError](err); !over {
+			} else if !errors.Is(err, context.Canceled) {
 				t.Error(err)
 			}
 		})
@@ -87,9 +103,8 @@ func TestD1ConcurrentHoldsStayUnderTheCap(t *testing.T) {
 	first := <-holds
 	must(t, errors.Join(first.Settle(5*cent), first.Settle(5*cent), (<-holds).Settle(0)))
 	wantTotals(t, account, Totals{Spent: 5 * cent, Reserved: 30 * cent})
-	if hold, err := account.Reserve(cent, money.Dollar); err != nil || hold.Amount != 65*cent {
-		t.Fatalf("got %+v, %v; want the 65 cents that are left", hold, err)
-	}
+	reserve(t, account, 65*cent)
+	wantRefusal(t, account, 96*cent, RunCap)
 }
 
 func TestProcessesShareTheDailyCap(t *testing.T) {
@@ -106,8 +121,7 @@ func TestProcessesShareTheDailyCap(t *testing.T) {
 		})
 	}
 	group.Wait()
-	// A run may give up on a last cent that another held for a moment.
-	if got := billed.Load(); got > 100 || got < 95 {
+	if got := billed.Load(); got != 100 {
 		t.Fatalf("%d cents were billed under a cap of 100", got)
 	}
 }
@@ -119,10 +133,10 @@ func TestRunsThatRaceForTheSameRoomDoNotBothGetIt(t *testing.T) {
 		var group sync.WaitGroup
 		for run := range 4 {
 			group.Go(func() {
-				_, err := OpenAccount(dir, fmt.Sprint(run), Caps{Daily: new(money.Dollar)}).Reserve(60*cent, 60*cent)
+				_, err := OpenAccount(dir, fmt.Sprint(run), Caps{Daily: new(money.Dollar)}).Reserve(impatient(), 60*cent)
 				if err == nil {
 					winners.Add(1)
-				} else if _, over := errors.AsType[*OverBudgetError](err); !over {
+				} else if !errors.Is(err, context.Canceled) {
 					t.Error(err)
 				}
 			})
@@ -156,9 +170,9 @@ func TestD4SpendSurvivesSIGKILL(t *testing.T) {
 func TestD4DamageBlocksPaidCalls(t *testing.T) {
 	for name, test := range map[string]struct{ old, new, want string }{
 		"a changed digit": {"0.90", "0.10", "damaged"},
-		"a cut":           {"}}}}", "", "damaged"},
+		"a cut":           {"}}", "", "damaged"},
 		"emptied":         {"", "", "damaged"},
-		"a newer format":  {`"format":1`, `"format":2`, "upgrade sbx"},
+		"a newer format":  {`"format":2`, `"format":3`, "upgrade sbx"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -171,8 +185,8 @@ func TestD4DamageBlocksPaidCalls(t *testing.T) {
 			}
 			must(t, errors.Join(err, os.WriteFile(path, data, 0o600)))
 
-			_, own := account.Reserve(cent, cent)
-			_, other := OpenAccount(dir, "b2", Caps{Daily: new(5 * money.Dollar)}).Reserve(cent, cent)
+			_, own := account.Reserve(t.Context(), cent)
+			_, other := OpenAccount(dir, "b2", Caps{Daily: new(5 * money.Dollar)}).Reserve(t.Context(), cent)
 			for _, err := range []error{own, other, account.ForfeitOpen()} {
 				if err == nil || !strings.Contains(err.Error(), test.want) || !strings.Contains(err.Error(), path) {
 					t.Errorf("got %v, want an error with the file and %q", err, test.want)
@@ -186,7 +200,7 @@ func TestALedgerRemovedMidRunGivesNothingBack(t *testing.T) {
 	account := OpenAccount(t.TempDir(), "a1", Caps{Run: new(money.Dollar)})
 	must(t, reserve(t, account, money.Dollar).Settle(money.Dollar))
 	must(t, os.Remove(account.ledger.runPath("a1")))
-	if _, err := account.Reserve(cent, cent); err == nil {
+	if _, err := account.Reserve(t.Context(), cent); err == nil {
 		t.Fatal("the cap started afresh")
 	}
 }
@@ -196,15 +210,11 @@ func TestTheDailyCapStartsAfreshAndTheRunsDoesNot(t *testing.T) {
 	now := time.Date(2030, 1, 1, 23, 59, 0, 0, time.UTC)
 	account.now = func() time.Time { return now }
 	overnight := reserve(t, account, money.Dollar)
-	_, err := account.Reserve(cent, cent)
-	if over, ok := errors.AsType[*OverBudgetError](err); !ok || !over.Daily {
-		t.Fatalf("got %v, want the daily cap's refusal", err)
-	}
-	now = now.Add(time.Hour)
 	must(t, overnight.Settle(money.Dollar))
-	if hold, err := account.Reserve(cent, money.Dollar); err != nil || hold.Amount != 50*cent {
-		t.Fatalf("got %+v, %v; want what the run's cap leaves", hold, err)
-	}
+	wantRefusal(t, account, cent, DailyCap)
+	now = now.Add(time.Hour)
+	must(t, reserve(t, account, 50*cent).Settle(50*cent))
+	wantRefusal(t, account, cent, RunCap)
 }
 
 func TestAnAccountThatHoldsNothingWritesNothing(t *testing.T) {
@@ -212,7 +222,7 @@ func TestAnAccountThatHoldsNothingWritesNothing(t *testing.T) {
 	uncapped, closed := OpenAccount(dir, "a1", Caps{}), OpenAccount(dir, "b2", Caps{Run: new(money.Dollar)})
 	must(t, errors.Join(uncapped.ForfeitOpen(), closed.Close()))
 	for _, account := range []*Account{uncapped, closed} {
-		if _, err := account.Reserve(cent, cent); err == nil {
+		if _, err := account.Reserve(t.Context(), cent); err == nil {
 			t.Errorf("run %s got a hold", account.run)
 		}
 		wantTotals(t, account, Totals{})

@@ -1,11 +1,10 @@
 package limits
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sort"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -13,43 +12,61 @@ import (
 	"sbx/internal/money"
 )
 
-const (
-	// hiddenTokens covers what a server adds to a prompt. The rest has at most one token for each byte.
-	hiddenTokens = 512
-	// defaultReply is the output limit of a priced call when neither it nor its model sets one.
-	defaultReply = 4096
-	// leastReply is the lowest that an output limit is cut to. Some servers refuse less.
-	leastReply = 16
-)
+// Completion is the format of llama.cpp's own /completion, which only an agent's own code speaks.
+const Completion config.API = "completion"
 
 // A dialect is what one wire format does with a request and its reply.
 type dialect interface {
-	// check refuses content that would make the server fetch something. With
-	// strict, it refuses all whose cost the request's size and output limit do not bound.
-	check(strict bool) error
-	// output returns the limit asked for, or zero, and the number of replies that it applies to.
-	output() (limit, replies int64)
-	// limitOutput puts limit in every field that the server may obey.
-	limitOutput(limit int64, terms Terms)
-	meter(contentType string) *Meter
+	// check tells in of all that the request holds.
+	check(in *inspection) error
+	// prepare sets the output limit in every field that the server may obey, and pins what else decides the price.
+	prepare(limit int64, terms Terms, dearest rates)
+	// read takes in a whole reply, or one event of a stream.
+	read(m *Meter, data []byte)
 }
 
 // Terms are what a model's calls are held to.
 type Terms struct {
-	Price  *config.Price // nil when calls are free
-	Remote bool
-	Reply  int // the output limit of a priced call that sets none
+	Price   *config.Price // nil when calls cost no money
+	Fees    map[string]money.Micros
+	Remote  bool
+	Reply   int // the output limit of a reserved call that sets none
+	Context int // the window in tokens, or zero
+	Counts  *Counts
+	Quirks
+}
+
+// Quirks are how a server departs from the rest that speak its format.
+type Quirks struct {
 	// RefusesMaxTokens says that the server is known to obey max_completion_tokens.
 	// Many ignore that field, so all others are sent max_tokens too.
 	RefusesMaxTokens bool
+	TakesNoLimit     bool // it refuses any output limit
+	PicksTier        bool // a call that names no service tier gets the account's, which may be a dear one
+	Routes           bool // it picks among providers at different prices, and reports what it billed
 }
 
 // A Call is one request to a model.
 type Call struct {
-	Model   string
+	Model string // empty when the body names none
+
+	api     config.API
 	fields  object
 	size    int64
 	dialect dialect
+	stream  bool
+	output  output
+
+	terms   Terms
+	content inspection // these two are set by Check
+}
+
+// An output is what a request asks to be written.
+type output struct {
+	limit, replies int64 // the limit is zero when it sets none
+	usual          int64 // the limit to give it then
+	least          int64 // the lowest limit that the server takes
+	beside         int64 // tokens that the limit may not cover
 }
 
 // ParseCall reads a request's body. Its errors are safe to show to the sender.
@@ -58,57 +75,61 @@ func ParseCall(api config.API, body []byte) (*Call, error) {
 	if !json.Valid(body) {
 		return nil, errors.New("the body is not valid JSON")
 	}
-	fields, err := readObject(gjson.ParseBytes(body), "the body")
+	keys := lowerCase
+	if api == config.Gemini {
+		keys = camelCase
+	}
+	fields, err := keys.object(gjson.ParseBytes(body), "the body")
 	if err != nil {
 		return nil, err
 	}
-	if fields["model"].Type != gjson.String {
-		return nil, errors.New("the body names no model")
+	if fields.has("model") && fields["model"].Type != gjson.String {
+		return nil, errors.New("model must be a string")
 	}
-	call := &Call{Model: fields["model"].Str, fields: fields, size: int64(len(body))}
+	c := &Call{
+		Model: fields["model"].Str, api: api, fields: fields, size: int64(len(body)),
+		output: output{replies: 1, usual: shortReply, least: leastReply},
+	}
+	if c.stream, err = fields.boolean("stream", api == config.Ollama); err != nil {
+		return nil, err
+	}
 	switch api {
 	case config.Chat:
-		call.dialect, err = parseChat(fields)
+		c.dialect, err = parseChat(c)
+	case config.Responses:
+		c.dialect, err = parseResponses(c)
+	case config.Messages:
+		c.dialect, err = parseMessages(c)
+	case config.Gemini:
+		c.dialect, err = parseGemini(c)
 	case config.Ollama:
-		call.dialect, err = parseOllama(fields)
+		c.dialect, err = parseOllama(c)
+	case Completion:
+		c.dialect, err = parseCompletion(c)
 	default:
 		err = fmt.Errorf("sbx cannot meter the %q wire format", api)
 	}
-	return call, err
+	return c, err
 }
 
-// Check refuses a call that asks for more than a reply to its own content.
-func (c *Call) Check(terms Terms) error { return c.dialect.check(terms.Remote || terms.Price != nil) }
-
-// Reserve holds the worst case of a checked, priced call, and sets the call's output
-// limit to what that hold pays for.
-func (c *Call) Reserve(account *Account, terms Terms) (*Hold, error) {
-	asked, replies := c.dialect.output()
-	asked = cmp.Or(asked, int64(terms.Reply), defaultReply)
-	worst := func(limit int64) money.Micros {
-		return Usage{Input: c.size + hiddenTokens, Output: limit * replies}.Cost(*terms.Price)
+// Check refuses a call that would have the server fetch or run something. For a remote or
+// priced model, it also refuses all whose cost it cannot bound. The call is held to terms from then on.
+func (c *Call) Check(terms Terms) error {
+	c.terms = terms
+	c.content = inspection{terms: &c.terms, strict: terms.Remote || terms.Price != nil}
+	c.content.history.begin(c.Model, c.fields)
+	if err := c.dialect.check(&c.content); err != nil {
+		return err
 	}
-	hold, err := account.Reserve(worst(min(asked, leastReply)), worst(asked))
-	if err != nil {
-		return nil, err
-	}
-	affordable := sort.Search(int(asked), func(limit int) bool { return worst(int64(limit)+1) > hold.Amount })
-	c.dialect.limitOutput(int64(affordable), terms)
-	return hold, nil
+	return c.content.finish()
 }
 
 // Body is what to send: the fields that were checked, and no others.
 func (c *Call) Body() string { return c.fields.String() }
 
 // Meter returns a meter for the reply's body.
-func (c *Call) Meter(contentType string) *Meter { return c.dialect.meter(contentType) }
-
-// checkTools lets through only tools that the caller runs itself.
-func checkTools(fields object) error {
-	return eachObject(fields["tools"], "tools", func(tool object) error {
-		if kind := tool["type"].Str; kind != "function" {
-			return fmt.Errorf("a tool of type %.60q runs at the provider, out of sbx's sight: use only function tools", kind)
-		}
-		return nil
-	})
+func (c *Call) Meter(contentType string) *Meter {
+	contentType = strings.ToLower(contentType)
+	events := strings.HasPrefix(contentType, "text/event-stream") || c.stream && c.api != config.Ollama && !strings.Contains(contentType, "json")
+	return &Meter{events: events, byLine: events || c.stream && c.api == config.Ollama, read: c.dialect.read}
 }

@@ -27,16 +27,15 @@ func TestCallsThatCannotBePricedAreRefused(t *testing.T) {
 		{config.Chat, `"n":0`, "1 or more", true},
 		{config.Chat, `"stream":"yes"`, "true or false", true},
 		{config.Chat, `"x":` + strings.Repeat("[", 1<<20), "not valid JSON", true},
-		{config.Chat, `"tools":[{"type":"web_search"}]`, "function tools", true},
+		{config.Chat, `"tools":[{"type":"web_search"}]`, `fees = { "web_search" = USD }`, true},
 		{config.Chat, `"messages":[{"content":[{"type":"text","type":"file"}]}]`, "twice", true},
 		{config.Chat, strings.Replace(image, "%s", "http://a.test/", 1), "", true},
-		{config.Chat, strings.Replace(image, "%s", "data:,", 1), "send text", false},
 		{config.Chat, `"n_predict":-1`, "n_predict", false},
 		{config.Chat, `"models":["dearer"]`, "models", false},
-		{config.Chat, `"service_tier":"priority"`, "no price", false},
+		{config.Chat, `"service_tier":"scale"`, "no price", false},
 		{config.Chat, `"messages":[{"audio":{"id":"a"}}]`, "audio", false},
 		{config.Ollama, `"options":{"num_predict":1,"NUM_PREDICT":9}`, "lower-case", true},
-		{config.Ollama, `"messages":[{"images":["AAAA"]}]`, "images", false},
+		{config.Ollama, `"template":"{{ . }}"`, "template", false},
 	} {
 		check := func(terms Terms) error {
 			call, err := ParseCall(test.api, []byte(`{"model":"m",`+test.fields+`}`))
@@ -69,7 +68,7 @@ func TestTheOutputLimitIsWhatTheHoldPaysFor(t *testing.T) {
 		{config.Chat, Terms{}, `"n":4`, `{"max_tokens":250,"model":"m","n":4}`, 100},
 		{config.Chat, Terms{}, `"max_completion_tokens":10`, `{"max_completion_tokens":10,"max_tokens":10,"model":"m"}`, 1},
 		{config.Chat, Terms{}, `"max_completion_tokens":10,"max_tokens":50`, `{"max_completion_tokens":50,"max_tokens":50,"model":"m"}`, 5},
-		{config.Chat, Terms{RefusesMaxTokens: true}, `"seed":1`, `{"max_completion_tokens":1000,"model":"m","seed":1}`, 100},
+		{config.Chat, Terms{Quirks: Quirks{RefusesMaxTokens: true}}, `"seed":1`, `{"max_completion_tokens":1000,"model":"m","seed":1}`, 100},
 		{config.Chat, Terms{}, `"stream":true,"stream_options":{"include_usage":false}`,
 			`{"max_tokens":1000,"model":"m","stream":true,"stream_options":{"include_usage":true}}`, 100},
 		{config.Ollama, Terms{}, `"options":{"num_ctx":8,"num_predict":-1}`, `{"model":"m","options":{"num_ctx":8,"num_predict":1000}}`, 100},
@@ -77,10 +76,11 @@ func TestTheOutputLimitIsWhatTheHoldPaysFor(t *testing.T) {
 		call, err := ParseCall(test.api, []byte(`{"model":"m",`+test.sent+`}`))
 		must(t, err)
 		test.terms.Price = perToken
-		hold, err := call.Reserve(OpenAccount(t.TempDir(), "a1", Caps{Run: new(money.Dollar)}), test.terms)
+		must(t, call.Check(test.terms))
+		hold, err := call.Reserve(t.Context(), OpenAccount(t.TempDir(), "a1", Caps{Run: new(money.Dollar)}))
 		must(t, err)
-		if got := call.Body(); got != test.want || hold.Amount != test.cents*cent {
-			t.Errorf("%s became %s with %s held; want %s with %s", test.sent, got, hold.Amount, test.want, test.cents*cent)
+		if got := call.Body(); got != test.want || hold.Amount() != test.cents*cent {
+			t.Errorf("%s became %s with %s held; want %s with %s", test.sent, got, hold.Amount(), test.want, test.cents*cent)
 		}
 	}
 }
@@ -89,17 +89,18 @@ func TestInputIsHeldAtATokenForEachByte(t *testing.T) {
 	body := `{"model":"m","messages":[{"content":"` + strings.Repeat("é", 500) + `"}]}`
 	call, err := ParseCall(config.Chat, []byte(body))
 	must(t, err)
-	hold, err := call.Reserve(OpenAccount(t.TempDir(), "a1", Caps{Run: new(money.Dollar)}), Terms{Price: &config.Price{Input: money.Dollar}})
-	if err != nil || hold.Amount != money.Micros(len(body)+hiddenTokens) {
+	must(t, call.Check(Terms{Price: &config.Price{Input: money.Dollar}}))
+	hold, err := call.Reserve(t.Context(), OpenAccount(t.TempDir(), "a1", Caps{Run: new(money.Dollar)}))
+	if err != nil || hold.Amount() != money.Micros(len(body)+hiddenTokens) {
 		t.Fatalf("got %+v, %v for %d bytes", hold, err, len(body))
 	}
 }
 
 func TestCostRoundsUpAndSaturates(t *testing.T) {
-	if got := (Usage{Input: 1}).Cost(config.Price{Input: cent}); got != 1 {
+	if got := (rates{input: cent}).cost(Usage{Input: 1}); got != 1 {
 		t.Errorf("one cheap token costs %s", got)
 	}
-	if got := (Usage{Output: 1 << 47}).Cost(config.Price{Output: money.Max}); got != money.Max {
+	if got := (rates{output: money.Max}).cost(Usage{Output: 1 << 47}); got != money.Max {
 		t.Errorf("a huge usage costs %s", got)
 	}
 }
@@ -116,16 +117,16 @@ func TestMeter(t *testing.T) {
 		cut                bool
 		want               Usage
 	}{
-		"whole":                   {config.Chat, "", "{\n" + usage + "\n}", false, Usage{7, 3}},
-		"reasoning in the total":  {config.Chat, "", `{"usage":{"prompt_tokens":7,"completion_tokens":3,"total_tokens":20}}`, false, Usage{7, 13}},
+		"whole":                   {config.Chat, "", "{\n" + usage + "\n}", false, Usage{Input: 7, Output: 3}},
+		"reasoning in the total":  {config.Chat, "", `{"usage":{"prompt_tokens":7,"completion_tokens":3,"total_tokens":20}}`, false, Usage{Input: 7, Output: 13}},
 		"usage in the text":       {config.Chat, "", `{"choices":[{` + usage + `}]}`, false, Usage{}},
 		"negative":                {config.Chat, "", `{"usage":{"prompt_tokens":7,"completion_tokens":-3}}`, false, Usage{}},
 		"zeros":                   {config.Chat, "", `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`, false, Usage{}},
-		"running count, done":     {config.Chat, events, running + "data: [DONE]\n", true, Usage{7, 3}},
+		"running count, done":     {config.Chat, events, running + "data: [DONE]\n", true, Usage{Input: 7, Output: 3}},
 		"running count, cut":      {config.Chat, events, running, true, Usage{}},
-		"last chunk, cut":         {config.Chat, events, `data:{"choices":[],` + usage + "}\n", true, Usage{7, 3}},
-		"ollama":                  {config.Ollama, "", `{"done":false}` + "\n" + `{"done":true,"prompt_eval_count":7,"eval_count":3}`, false, Usage{7, 3}},
-		"ollama, prompt in cache": {config.Ollama, "", `{"done":true,"eval_count":3}` + "\n", true, Usage{0, 3}},
+		"last chunk, cut":         {config.Chat, events, `data:{"choices":[],` + usage + "}\n", true, Usage{Input: 7, Output: 3}},
+		"ollama":                  {config.Ollama, "", `{"done":false}` + "\n" + `{"done":true,"prompt_eval_count":7,"eval_count":3}`, false, Usage{Input: 7, Output: 3}},
+		"ollama, prompt in cache": {config.Ollama, "", `{"done":true,"eval_count":3}` + "\n", true, Usage{Input: 0, Output: 3}},
 		"ollama, not done":        {config.Ollama, "", `{"done":false,"eval_count":3}` + "\n", false, Usage{}},
 	} {
 		call, err := ParseCall(test.api, []byte(`{"model":"m"}`))

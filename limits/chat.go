@@ -1,151 +1,133 @@
 package limits
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"slices"
-	"strconv"
-	"strings"
+	"cmp"
+	"encoding/json"
 
-	"github.com/tidwall/gjson"
+	"sbx/internal/money"
 )
 
 const (
-	chatFields = `model messages max_tokens max_completion_tokens n stream stream_options service_tier
-		temperature top_p top_k min_p seed stop frequency_penalty presence_penalty logit_bias logprobs top_logprobs
-		tools tool_choice parallel_tool_calls response_format reasoning_effort verbosity
-		user safety_identifier prompt_cache_key`
-	chatMessageFields = "role content name tool_calls tool_call_id refusal reasoning reasoning_content"
+	openAIFields = `model stream stream_options service_tier temperature top_p top_logprobs tools tool_choice parallel_tool_calls
+		reasoning store metadata user safety_identifier prompt_cache_key prompt_cache_retention prompt_cache_options `
+	chatFields = openAIFields + `messages max_tokens max_completion_tokens n top_k min_p seed stop frequency_penalty presence_penalty
+		repetition_penalty logit_bias logprobs response_format reasoning_effort verbosity prediction functions function_call
+		usage include_reasoning session_id cache_control cache_prompt chat_template_kwargs`
+	chatMessageFields = "role content name tool_calls tool_call_id function_call refusal reasoning reasoning_content reasoning_details cache_control"
 )
 
 var chatLimitFields = []string{"max_tokens", "max_completion_tokens"}
 
-// chat is a request in OpenAI's Chat Completions format.
-type chat struct {
-	fields         object
-	limit, replies int64
-}
+// chat is a request in OpenAI's Chat Completions format, which Azure, OpenRouter, Ollama and llama.cpp speak too.
+type chat struct{ fields, provider object }
 
-func parseChat(fields object) (*chat, error) {
-	c := &chat{fields: fields}
-	for _, key := range chatLimitFields {
-		limit, err := fields.integer(key)
-		if err != nil {
-			return nil, err
-		}
-		c.limit = max(c.limit, limit)
+func parseChat(call *Call) (c chat, err error) {
+	c.fields = call.fields
+	if call.output.limit, err = c.fields.limit(chatLimitFields...); err != nil {
+		return c, err
 	}
-	replies, err := fields.integer("n")
-	if err != nil || fields.has("n") && replies < 1 {
-		return nil, errors.New("n must be a whole number, 1 or more")
+	if call.output.replies, err = c.fields.count("n"); err != nil {
+		return c, err
 	}
-	c.replies = max(replies, 1)
-
-	if stream, err := fields.boolean("stream", false); err != nil || !stream {
+	call.output.beside = int64(len(c.fields["prediction"].Raw)) // what is rejected of it is billed as output
+	if c.provider, err = lowerCase.object(c.fields["provider"], "provider"); err != nil || !call.stream {
 		return c, err
 	}
 	// A stream reports its usage only when asked.
-	options, err := readObject(fields["stream_options"], "stream_options")
+	options, err := lowerCase.object(c.fields["stream_options"], "stream_options")
 	if err != nil {
-		return nil, err
+		return c, err
 	}
 	options.set("include_usage", "true")
-	fields.set("stream_options", options.String())
+	c.fields.set("stream_options", options.String())
 	return c, nil
 }
 
-func (c *chat) check(strict bool) error {
-	if strict {
-		if err := c.fields.only(chatFields); err != nil {
-			return err
-		}
-		if tier := c.fields["service_tier"].String(); !slices.Contains([]string{"", "auto", "default", "flex"}, tier) {
-			return fmt.Errorf("the service tier %.60q has no price: leave service_tier out", tier)
-		}
+func (c chat) check(in *inspection) error {
+	known := chatFields
+	if in.terms.Routes {
+		known += " provider"
 	}
-	if err := checkTools(c.fields); err != nil {
+	if err := cmp.Or(in.fields(c.fields, known), checkOpenAISettings(in, c.fields), in.functionTools(c.fields["tools"])); err != nil {
 		return err
 	}
-	return eachObject(c.fields["messages"], "messages", func(message object) error {
-		if strict {
-			if err := message.only(chatMessageFields); err != nil {
-				return err
-			}
-		}
-		if message["content"].Type == gjson.String {
-			return nil
-		}
-		return eachObject(message["content"], "content", func(part object) error { return checkChatPart(part, strict) })
+	return in.turns(lowerCase, c.fields["messages"], "messages", func(message object) error {
+		in.history.addBlock(message)
+		return cmp.Or(in.fields(message, chatMessageFields), eachPart(message["content"], func(part object) error { return checkChatPart(in, part) }))
 	})
 }
 
-func checkChatPart(part object, strict bool) error {
-	switch kind := part["type"].Str; {
-	case kind == "text":
-		return part.only("type text")
-	case kind == "image_url" && !strict:
-		image, err := readObject(part["image_url"], "image_url")
-		if err == nil && !strings.HasPrefix(image["url"].Str, "data:") {
-			err = errors.New("the model's server would fetch that image itself: send it as a data: URL")
-		}
-		return err
+// checkOpenAISettings checks what both of OpenAI's formats have.
+func checkOpenAISettings(in *inspection, fields object) error {
+	in.tier = fields["service_tier"].String()
+	if !in.strict {
+		return nil
+	}
+	cache, errCache := lowerCase.object(fields["prompt_cache_options"], "prompt_cache_options")
+	reasoning, errReasoning := lowerCase.object(fields["reasoning"], "reasoning")
+	return cmp.Or(errCache, errReasoning, in.setting(cache, "ttl", "30m"), in.setting(reasoning, "mode", "standard"))
+}
+
+func checkChatPart(in *inspection, part object) error {
+	switch kind := part["type"].Str; kind {
+	case "text", "refusal":
+		return in.fields(part, "type text refusal cache_control prompt_cache_breakpoint")
+	case "image_url":
+		image, err := lowerCase.object(part[kind], kind)
+		return cmp.Or(err, in.imageURL(image["url"]), in.cacheMark(part))
+	case "file":
+		file, err := lowerCase.object(part[kind], kind)
+		return cmp.Or(err, checkOpenAIFile(in, file), in.cacheMark(part))
 	default:
-		return fmt.Errorf("sbx cannot tell what content of type %.60q would cost or reach: send text", kind)
+		return in.otherContent(kind)
 	}
 }
 
-func (c *chat) output() (limit, replies int64) { return c.limit, c.replies }
+func checkOpenAIFile(in *inspection, file object) error {
+	if file.has("file_id") || file.has("file_url") || isURL(file["file_data"].Str) {
+		return in.hosted("a file that the server fetches, as", "file_url")
+	}
+	in.fillsWindow("a document")
+	return nil
+}
 
-func (c *chat) limitOutput(limit int64, terms Terms) {
+func (c chat) prepare(limit int64, terms Terms, dearest rates) {
 	obeyed := "max_tokens"
 	if terms.RefusesMaxTokens {
 		obeyed = "max_completion_tokens"
 	}
 	for _, key := range chatLimitFields {
 		if c.fields.has(key) || key == obeyed && (!terms.RefusesMaxTokens || !c.fields.has("max_tokens")) {
-			c.fields.set(key, strconv.FormatInt(limit, 10))
+			c.fields.setInteger(key, limit)
 		}
 	}
+	pinOpenAIPrice(c.fields, c.provider, terms, dearest)
 }
 
-func (c *chat) meter(contentType string) *Meter {
-	if strings.HasPrefix(strings.ToLower(contentType), "text/event-stream") {
-		return &Meter{byLine: true, read: readChatEvent}
+// pinOpenAIPrice leaves the server no choice of a price above the one that is held.
+func pinOpenAIPrice(fields, provider object, terms Terms, dearest rates) {
+	if terms.Price == nil {
+		return
 	}
-	return &Meter{read: readChatReply}
+	if tier := fields["service_tier"].String(); terms.PicksTier && (tier == "" || tier == "auto") {
+		fields.set("service_tier", `"default"`)
+	}
+	if terms.Routes {
+		most, _ := json.Marshal(map[string]money.Micros{"prompt": dearest.input, "completion": dearest.output, "request": 0}) // amounts always encode
+		provider.set("max_price", string(most))
+		fields.set("provider", provider.String())
+	}
 }
 
-func readChatReply(m *Meter, data []byte) {
-	reply := parseReply(data)
-	m.refusedMaxTokens = reply.Get("error.code").Str == "unsupported_parameter" && reply.Get("error.param").Str == "max_tokens"
-	readChatUsage(m, reply)
-}
-
-// readChatEvent keeps the last usage. Some servers send a running count with every
-// chunk, which is not final until the stream ends.
-func readChatEvent(m *Meter, line []byte) {
-	data, _ := bytes.CutPrefix(line, []byte("data:"))
-	switch data = bytes.TrimSpace(data); {
-	case string(data) == "[DONE]":
+// read keeps the last usage. Some servers send a running count with every chunk, which is not final until the stream ends.
+func (chat) read(m *Meter, data []byte) {
+	if string(data) == "[DONE]" {
 		m.ended = true
-	case bytes.Contains(data, []byte(`"usage"`)):
-		chunk := parseReply(data)
-		if readChatUsage(m, chunk) {
-			m.final = !chunk.Get("choices.0").Exists()
-		}
+		return
 	}
-}
-
-func readChatUsage(m *Meter, reply gjson.Result) bool {
-	usage := reply.Get("usage")
-	input, hasInput := tokens(usage.Get("prompt_tokens"))
-	output, hasOutput := tokens(usage.Get("completion_tokens"))
-	if !hasInput || !hasOutput {
-		return false
+	reply := parseReply(data, `"usage"`, `"error"`)
+	m.refusedMaxTokens = reply.Get("error.code").Str == "unsupported_parameter" && reply.Get("error.param").Str == "max_tokens"
+	if m.readOpenAIUsage(reply, "prompt_tokens", "completion_tokens") {
+		m.final = !reply.Get("choices.0").Exists()
 	}
-	// Some providers count reasoning in the total alone.
-	total, _ := tokens(usage.Get("total_tokens"))
-	m.usage = Usage{Input: input, Output: max(output, total-input)}
-	return true
 }

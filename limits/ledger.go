@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -9,26 +10,35 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"sbx/internal/durable"
-	"sbx/internal/money"
 )
 
-// ledgerFormat is the version of a balance file's layout.
-const ledgerFormat = 1
+const (
+	// ledgerFormat is the version of a balance file's layout. The first had no tokens and no forks.
+	ledgerFormat = 2
+	// sector is what a disk writes whole or not at all.
+	sector = 512
+)
 
 // A ledger is the folder that holds one person's spend:
 //
-//	runs/RUN.json   the run's balance, replaced whole, and only by the run's supervisor
-//	days/DATE/RUN   an empty file, made before the run's first hold of that day
+//	runs/RUN.json      the run's balance, written only by the run's supervisor
+//	days/DATE/RUN      an empty file, made before the run's first hold of that day
+//	forks/ORIGIN/RUN   an empty file, made before a fork's first hold
 //
-// One writer a file needs no lock, and a replaced file is never half written. A
-// reader opens one run's file, or those of one day, however old the ledger is.
+// One writer a file needs no lock. A reader opens the files of one run and its
+// forks, or those of one day, however old the ledger is.
 type ledger string
 
 // A balance is one run's totals by UTC date. A hold and its charge belong to the date of the hold.
 type balance struct {
-	Days map[string]Totals `json:"days"`
+	Days   map[string]Totals `json:"days"`
+	Holder int               `json:"holder,omitempty"` // the PID that wrote it
 }
 
 // A balanceFile's checksum makes damage that is still valid JSON show.
@@ -50,30 +60,40 @@ func (b balance) total() (sum Totals) {
 	return sum
 }
 
-func (l ledger) runPath(run string) string { return filepath.Join(string(l), "runs", run+".json") }
-func (l ledger) dayPath(day string) string { return filepath.Join(string(l), "days", day) }
+// isAlive says whether b's holds may yet be settled. A wrong yes costs only a wait.
+func (b balance) isAlive() bool { return b.Holder > 0 && unix.Kill(b.Holder, 0) == nil }
+
+func (l ledger) runPath(run string) string      { return filepath.Join(string(l), "runs", run+".json") }
+func (l ledger) dayPath(day string) string      { return filepath.Join(string(l), "days", day) }
+func (l ledger) forksPath(origin string) string { return filepath.Join(string(l), "forks", origin) }
 
 // read returns an empty balance for a run that never held anything.
 func (l ledger) read(run string) (balance, error) {
-	b, path := balance{Days: map[string]Totals{}}, l.runPath(run)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return b, nil
+	path := l.runPath(run)
+	// A read that meets a write can see part of each, so only damage that lasts is damage.
+	for pause := time.Millisecond; pause < 200*time.Millisecond; pause *= 2 {
+		b := balance{Days: map[string]Totals{}}
+		data, err := os.ReadFile(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return b, nil
+		}
+		if err != nil {
+			return b, fmt.Errorf("read the spend ledger: %w", err)
+		}
+		var file balanceFile
+		err = json.Unmarshal(data, &file)
+		if file.Format > ledgerFormat {
+			return b, fmt.Errorf("the spend ledger %s has format %d, newer than this sbx reads (%d): upgrade sbx", path, file.Format, ledgerFormat)
+		}
+		if err == nil && file.Format > 0 && file.SHA256 == checksum(file.Balance) && json.Unmarshal(file.Balance, &b) == nil {
+			return b, nil
+		}
+		time.Sleep(pause)
 	}
-	if err != nil {
-		return b, fmt.Errorf("read the spend ledger: %w", err)
-	}
-	var file balanceFile
-	err = json.Unmarshal(data, &file)
-	if file.Format > ledgerFormat {
-		return b, fmt.Errorf("the spend ledger %s has format %d, newer than this sbx reads (%d): upgrade sbx", path, file.Format, ledgerFormat)
-	}
-	if err != nil || file.Format < 1 || file.SHA256 != checksum(file.Balance) || json.Unmarshal(file.Balance, &b) != nil {
-		return b, fmt.Errorf("the spend ledger %s is damaged, so paid calls are blocked: restore the file, or delete it to forget what that run spent", path)
-	}
-	return b, nil
+	return balance{}, fmt.Errorf("the spend ledger %s is damaged, so paid calls are blocked: restore the file, or delete it to forget what that run spent", path)
 }
 
+// write leaves the old balance or the new after any crash. The new one is sure to outlast a power cut only after sync.
 func (l ledger) write(run string, b balance) error {
 	content, err := json.Marshal(b)
 	if err != nil {
@@ -83,40 +103,60 @@ func (l ledger) write(run string, b balance) error {
 	if err != nil {
 		return err
 	}
-	if err := durable.WriteFile(l.runPath(run), append(data, '\n')); err != nil {
+	data = append(append(data, bytes.Repeat([]byte(" "), max(sector-1-len(data), 0))...), '\n')
+	// Overwriting one sector changes no name and no size, so it takes one cheap sync where a rename takes two dear ones.
+	path := l.runPath(run)
+	if info, err := os.Stat(path); err == nil && info.Size() == sector && len(data) == sector {
+		return withFile(path, func(file *os.File) error {
+			_, err := file.Write(data)
+			return err
+		})
+	}
+	return writeError(durable.WriteFile(path, data))
+}
+
+func (l ledger) sync(run string) error {
+	return withFile(l.runPath(run), func(file *os.File) error { return unix.Fdatasync(int(file.Fd())) })
+}
+
+func withFile(path string, use func(*os.File) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err == nil {
+		err = errors.Join(use(file), file.Close())
+	}
+	return writeError(err)
+}
+
+func writeError(err error) error {
+	if err != nil {
 		return fmt.Errorf("write the spend ledger: %w", err)
 	}
 	return nil
 }
 
-// enrol lists run under day, where every other run's daily cap will find it.
-func (l ledger) enrol(run, day string) error {
-	dir := l.dayPath(day)
-	for _, needed := range []string{dir, filepath.Dir(l.runPath(run))} {
-		if err := os.MkdirAll(needed, 0o700); err != nil {
-			return err
-		}
+// enrol lists run where the caps of other runs will find it: under day, and under its origin if it has one.
+func (l ledger) enrol(run, origin, day string) error {
+	lists := []string{l.dayPath(day)}
+	if origin != "" {
+		lists = append(lists, l.forksPath(origin))
 	}
-	if err := os.WriteFile(filepath.Join(dir, run), nil, 0o600); err != nil {
-		return err
+	err := os.MkdirAll(filepath.Dir(l.runPath(run)), 0o700)
+	for _, dir := range lists {
+		err = errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, run), nil, 0o600),
+			durable.SyncDir(dir), durable.SyncDir(filepath.Dir(dir)))
 	}
-	return errors.Join(durable.SyncDir(dir), durable.SyncDir(filepath.Dir(dir)),
-		durable.SyncDir(string(l)), durable.SyncDir(filepath.Dir(string(l))))
+	return writeError(errors.Join(err, durable.SyncDir(string(l)), durable.SyncDir(filepath.Dir(string(l)))))
 }
 
-// committedOn returns what all runs together have spent and hold on day.
-func (l ledger) committedOn(day string) (money.Micros, error) {
-	runs, err := os.ReadDir(l.dayPath(day))
-	if err != nil {
-		return 0, fmt.Errorf("read the spend ledger: %w", err)
+// listed returns the runs that are enrolled in dir, and those others, each once.
+func listed(dir string, runs ...string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("read the spend ledger: %w", err)
 	}
-	var sum Totals
-	for _, run := range runs {
-		b, err := l.read(run.Name())
-		if err != nil {
-			return 0, err
-		}
-		sum = sum.plus(b.Days[day])
+	for _, entry := range entries {
+		runs = append(runs, entry.Name())
 	}
-	return sum.committed(), nil
+	slices.Sort(runs)
+	return slices.Compact(runs), nil
 }

@@ -16,9 +16,36 @@ const maxFields = 256
 // An object is a JSON object that every server reads alike.
 type object map[string]gjson.Result
 
-// readObject takes null for an empty object. It refuses a key that is repeated or is
-// not plain lower case, since servers differ in which of two spellings they obey.
-func readObject(value gjson.Result, what string) (object, error) {
+// A spelling returns the one form of a key, or "" for a key that servers could read in different ways.
+type spelling func(key string) string
+
+const keyBytes = "abcdefghijklmnopqrstuvwxyz0123456789_"
+
+var lowerCase spelling = func(key string) string {
+	if strings.Trim(key, keyBytes) != "" {
+		return ""
+	}
+	return key
+}
+
+// camelCase is for Google's servers, which take max_output_tokens for maxOutputTokens.
+var camelCase spelling = func(key string) string {
+	if strings.Trim(key, keyBytes+"ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" {
+		return ""
+	}
+	words := strings.Split(key, "_")
+	for i, word := range words[1:] {
+		if word == "" {
+			return ""
+		}
+		words[i+1] = strings.ToUpper(word[:1]) + word[1:]
+	}
+	return strings.Join(words, "")
+}
+
+// object takes null for an empty object. It refuses a key that is repeated or is
+// not plainly spelt, since servers differ in which of two spellings they obey.
+func (spell spelling) object(value gjson.Result, what string) (object, error) {
 	o := object{}
 	if value.Type == gjson.Null {
 		return o, nil
@@ -27,33 +54,35 @@ func readObject(value gjson.Result, what string) (object, error) {
 		return nil, fmt.Errorf("%s must be a JSON object", what)
 	}
 	var err error
-	value.ForEach(func(key, field gjson.Result) bool {
-		_, repeated := o[key.Str]
+	value.ForEach(func(written, field gjson.Result) bool {
+		key := spell(written.Str)
+		_, repeated := o[key]
 		switch {
 		case len(o) == maxFields:
 			err = fmt.Errorf("%s has more than %d keys", what, maxFields)
 		case repeated:
-			err = fmt.Errorf("%s has the key %.60q twice", what, key.Str)
-		case strings.Trim(key.Str, "abcdefghijklmnopqrstuvwxyz0123456789_") != "":
-			err = fmt.Errorf("%s has the key %.60q: write keys in lower-case letters, digits and underscores", what, key.Str)
+			err = fmt.Errorf("%s has the key %.60q twice", what, key)
+		case key == "":
+			err = fmt.Errorf("%s has the key %.60q: write keys in lower-case letters, digits and underscores", what, written.Str)
 		}
-		o[key.Str] = field
+		o[key] = field
 		return err == nil
 	})
 	return o, err
 }
 
-// eachObject calls visit for each element of an array of objects, or for none when value is null.
-func eachObject(value gjson.Result, what string, visit func(object) error) (err error) {
+// each calls visit for each element of an array of objects, or for none when value is null.
+func (spell spelling) each(value gjson.Result, what string, visit func(object) error) (err error) {
 	if value.Type == gjson.Null {
 		return nil
 	}
 	if !value.IsArray() {
 		return fmt.Errorf("%s must be a JSON array", what)
 	}
+	what = "an element of " + what
 	value.ForEach(func(_, element gjson.Result) bool {
 		var o object
-		if o, err = readObject(element, "an element of "+what); err == nil {
+		if o, err = spell.object(element, what); err == nil {
 			err = visit(o)
 		}
 		return err == nil
@@ -61,17 +90,22 @@ func eachObject(value gjson.Result, what string, visit func(object) error) (err 
 	return err
 }
 
+// eachPart is each for content, which may be one string instead.
+func eachPart(content gjson.Result, visit func(object) error) error {
+	if content.Type == gjson.String {
+		return nil
+	}
+	return lowerCase.each(content, "content", visit)
+}
+
 func (o object) has(key string) bool { return o[key].Type != gjson.Null }
 
-// only refuses a field that is not among the known ones, which are separated by spaces.
-func (o object) only(known string) error {
-	allowed := strings.Fields(known)
-	for key := range o {
-		if o.has(key) && !slices.Contains(allowed, key) {
-			return fmt.Errorf("sbx cannot tell what the field %.60q would cost or reach: leave it out", key)
-		}
+// size is that of the values, in bytes.
+func (o object) size() (size int64) {
+	for _, value := range o {
+		size += int64(len(value.Raw))
 	}
-	return nil
+	return size
 }
 
 // integer returns zero for a field that is absent or null.
@@ -86,6 +120,27 @@ func (o object) integer(key string) (int64, error) {
 	return n, nil
 }
 
+// count returns 1 for a field that is absent or null.
+func (o object) count(key string) (int64, error) {
+	n, err := o.integer(key)
+	if err != nil || o.has(key) && n < 1 {
+		return 0, fmt.Errorf("%s must be a whole number, 1 or more", key)
+	}
+	return max(n, 1), nil
+}
+
+// limit returns the largest of the output limits in those fields, or zero for none.
+func (o object) limit(keys ...string) (largest int64, err error) {
+	for _, key := range keys {
+		limit, err := o.integer(key)
+		if err != nil {
+			return 0, err
+		}
+		largest = max(largest, limit)
+	}
+	return largest, nil
+}
+
 func (o object) boolean(key string, absent bool) (bool, error) {
 	if !o.has(key) {
 		return absent, nil
@@ -97,6 +152,8 @@ func (o object) boolean(key string, absent bool) (bool, error) {
 }
 
 func (o object) set(key, rawJSON string) { o[key] = gjson.Result{Type: gjson.JSON, Raw: rawJSON} }
+
+func (o object) setInteger(key string, n int64) { o.set(key, strconv.FormatInt(n, 10)) }
 
 // String encodes the object, with each value as it came.
 func (o object) String() string {

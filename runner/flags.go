@@ -18,6 +18,7 @@ type Flags struct {
 	ShortSkill     string        `json:"skill_short,omitempty"`
 	Budget         *money.Micros `json:"budget,omitempty"`
 	MaxSteps       int           `json:"max_steps,omitempty"`
+	MaxTokens      int           `json:"max_tokens,omitempty"`
 	MaxTime        time.Duration `json:"max_time,omitempty"`
 	CommandTimeout time.Duration `json:"command_timeout,omitempty"`
 	WaiveLimits    bool          `json:"waive_limits,omitempty"`
@@ -49,6 +50,7 @@ func (f Flags) over(kept Flags) Flags {
 		ShortSkill:     f.ShortSkill,
 		Budget:         cmp.Or(f.Budget, kept.Budget),
 		MaxSteps:       cmp.Or(f.MaxSteps, kept.MaxSteps),
+		MaxTokens:      cmp.Or(f.MaxTokens, kept.MaxTokens),
 		MaxTime:        cmp.Or(f.MaxTime, kept.MaxTime),
 		CommandTimeout: cmp.Or(f.CommandTimeout, kept.CommandTimeout),
 		WaiveLimits:    f.WaiveLimits || kept.WaiveLimits,
@@ -76,6 +78,7 @@ func (p *Project) settings(f Flags) (config.Loaded, error) {
 	c.ShortSkill = cmp.Or(f.ShortSkill, c.ShortSkill)
 	c.Budget.USD = cmp.Or(f.Budget, c.Budget.USD)
 	c.Budget.Steps = cmp.Or(f.MaxSteps, c.Budget.Steps)
+	c.Budget.Tokens = cmp.Or(f.MaxTokens, c.Budget.Tokens)
 	c.Budget.Time = cmp.Or(f.MaxTime, c.Budget.Time)
 	c.CommandTimeout = cmp.Or(f.CommandTimeout, c.CommandTimeout)
 	return loaded, err

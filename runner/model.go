@@ -74,9 +74,7 @@ func (s *supervisor) recordProbes() error {
 
 func isCapped(b config.Budget) bool { return b.USD != nil || b.DailyUSD != nil }
 
-func isAffordable(m config.Model, b config.Budget) bool {
-	return m.Price == nil && egress.IsLocal(m) || m.Price != nil && isCapped(b)
-}
+func isAffordable(m config.Model, b config.Budget) bool { return egress.Affordable(m, b) == nil }
 
 func pickModel(ctx context.Context, c *config.Config, f Flags) (config.Model, error) {
 	if f.Replay != "" {

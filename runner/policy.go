@@ -14,7 +14,7 @@ import (
 )
 
 func (s *supervisor) openProxy(models []egress.Model) error {
-	s.account = s.Run.account(limits.Caps{Run: s.settings.Budget.USD, Daily: s.settings.Budget.DailyUSD})
+	s.account = s.Run.account(limits.Caps{Run: s.settings.Budget.USD, Daily: s.settings.Budget.DailyUSD, Tokens: int64(s.settings.Budget.Tokens)})
 	if err := s.account.ForfeitOpen(); err != nil {
 		return err
 	}

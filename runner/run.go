@@ -97,6 +97,7 @@ func (r *Run) checkpointsUnder(settings config.Config) checkpoint.Options {
 }
 
 func (r *Run) account(caps limits.Caps) *limits.Account {
+	caps.Origin = r.Origin
 	return limits.OpenAccount(filepath.Join(r.Project.State, "ledger"), r.ID, caps)
 }
 

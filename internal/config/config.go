@@ -68,19 +68,16 @@ type Model struct {
 	Reply    int    `json:"reply,omitempty"`   // most tokens in one reply; zero when not set
 	Price    *Price `json:"price,omitempty"`   // nil when not set
 	Relayed  bool   `json:"-"`                 // its server has said that the name stands for a model in a cloud
-	Silent   bool   `json:"-"`                 // its server was asked about that, and gave no answer
+	Silent   bool   `json:"-"`                 // its server has not said so either way, and the proxy is to ask
+
+	Subscription bool                    `json:"subscription,omitempty"` // its calls cost tokens and no dollars
+	Fees         map[string]money.Micros `json:"fees,omitempty"`         // for a call with the field, tool or content of that name
 }
 
 // NamesACloud recognises the names that make a local Ollama pass a call on to its makers.
 func (m Model) NamesACloud() bool {
 	name := strings.ToLower(strings.TrimSpace(m.Name))
 	return m.Relayed || strings.HasSuffix(name, ":cloud") || strings.HasSuffix(name, "-cloud")
-}
-
-// A Price is the cost of a million tokens.
-type Price struct {
-	Input  money.Micros `json:"input"`
-	Output money.Micros `json:"output"`
 }
 
 // Network is the destination policy.
@@ -105,6 +102,7 @@ type Secret struct {
 type Budget struct {
 	USD      *money.Micros
 	DailyUSD *money.Micros
+	Tokens   int // zero when not set
 	Time     time.Duration
 	Steps    int
 }

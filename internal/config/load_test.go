@@ -150,14 +150,14 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 		Protect: []string{"Makefile"}, Include: []string{"big"}, Hide: []string{"/keys", "!keys/public"},
 		Env:   map[string]string{"APP_ENV": "test"},
 		Skill: f.in("skill.md"), ShortSkill: f.in("skill.md"), CommandTimeout: 90 * time.Second,
-		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{3 * money.Dollar, 150_000}, false, false}},
+		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{Input: 3 * money.Dollar, Output: 150_000}, false, false, false, nil}},
 		Network: Network{
 			[]string{"a.test"}, []string{"b.test"}, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0, f.Project,
 		},
 		Services:     map[string]Service{"search": {"http://127.0.0.1:7700", "https://search.example.test/v1/", Remote, []string{"POST"}, "SEARCH_URL"}},
 		Confidential: []Class{{"/data/**", OnMachine, nil}, {"src/", ToNamed, []string{"api.example.test"}}},
 		Secrets:      []Secret{{"KEY", "file:" + f.in("key.txt"), []string{"api.example.test"}}},
-		Budget:       Budget{new(20 * money.Dollar), new(money.Micros(50_500_000)), 48 * time.Hour, 900},
+		Budget:       Budget{new(20 * money.Dollar), new(money.Micros(50_500_000)), 0, 48 * time.Hour, 900},
 		Resources:    Resources{8 << 30, 1.5, 100},
 	}}
 	crlf := strings.ReplaceAll(everyKey, "\n", "\r\n")
@@ -184,7 +184,7 @@ func TestAnUnapprovedFileOnlyNarrows(t *testing.T) {
 	f.project("mode = 'offline'\n[budget]\nusd = 1\ndaily_usd = 2\nsteps = 3\ntime = '1h'")
 	loaded := f.load()
 	f.equal(loaded.Config.Mode, Offline)
-	f.equal(loaded.Config.Budget, Budget{new(money.Dollar), new(2 * money.Dollar), time.Hour, 3})
+	f.equal(loaded.Config.Budget, Budget{new(money.Dollar), new(2 * money.Dollar), 0, time.Hour, 3})
 	f.equal(len(loaded.Pending.Ignored), 0)
 	f.project("budget.usd = 6")
 	f.equal(*f.load().Config.Budget.USD, 5*money.Dollar)
@@ -239,7 +239,7 @@ env = { A = "personal", B = "personal" }
 network = { allow = ["p.test"], deny = ["no.test"] }
 secret = [{ name = "KEY", from = "env:KEY", hosts = ["m.test"] }]
 model = [{ endpoint = "http://localhost:1" }]`)
-	answer := Answer{Model: &Model{Name: "saved", Endpoint: "http://localhost:2/v1", API: Ollama, Price: &Price{1, 2}}, Check: "saved", Presets: []string{"preset:go"}}
+	answer := Answer{Model: &Model{Name: "saved", Endpoint: "http://localhost:2/v1", API: Ollama, Price: &Price{Input: 1, Output: 2}}, Check: "saved", Presets: []string{"preset:go"}}
 	f.must(SaveAnswer(f.Sources, answer))
 	f.must(SaveAnswer(f.Sources, Answer{})) // a later answer drops nothing
 	loaded := f.load()

@@ -56,6 +56,7 @@ func (c *Config) grant(f *file) error {
 	c.Budget = Budget{
 		USD:      cmp.Or(f.Budget.USD, c.Budget.USD),
 		DailyUSD: cmp.Or(f.Budget.DailyUSD, c.Budget.DailyUSD),
+		Tokens:   cmp.Or(f.Budget.Tokens, c.Budget.Tokens),
 		Time:     cmp.Or(f.Budget.Time, c.Budget.Time),
 		Steps:    cmp.Or(f.Budget.Steps, c.Budget.Steps),
 	}
@@ -97,6 +98,12 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 		return lower(&c.Budget.Steps, f.Budget.Steps)
 	case "budget.time":
 		return lower(&c.Budget.Time, f.Budget.Time)
+	case "budget.tokens":
+		if c.Budget.Tokens == 0 && onceApproved {
+			c.Budget.Tokens = f.Budget.Tokens
+			return true, true
+		}
+		return lower(&c.Budget.Tokens, f.Budget.Tokens)
 	case "budget.usd":
 		return lowerCap(&c.Budget.USD, *f.Budget.USD, mayCap)
 	case "budget.daily_usd":

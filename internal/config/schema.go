@@ -24,7 +24,7 @@ func (f *file) schema() map[string]fields {
 			}
 		}
 	}
-	return f.withGates(map[string]fields{
+	return f.withGates(withPriceTables(&model, map[string]fields{
 		"": {
 			"mode":            func(v value) { f.Mode = oneOf(v, Offline, Mixed, Online) },
 			"engine":          only("native"),
@@ -83,18 +83,17 @@ func (f *file) schema() map[string]fields {
 		"model": {
 			"name":     func(v value) { model.Name = v.text() },
 			"endpoint": func(v value) { model.Endpoint = parsed(v, `"http://127.0.0.1:11434/v1"`, ParseEndpoint) },
-			"api":      func(v value) { model.API = oneOf(v, Chat, Ollama) },
+			"api":      func(v value) { model.API = oneOf(v, Chat, Ollama, Messages, Responses, Gemini) },
 			"remote":   func(v value) { model.Remote = as[bool](v, "true or false, with no quotes") },
 			"secret":   func(v value) { model.Secret = v.text(); f.secretUses = append(f.secretUses, v) },
 			"context":  func(v value) { model.Context = v.count() },
 			"reply":    func(v value) { model.Reply = v.count() },
 			"price":    func(v value) { model.Price = new(Price); v.table("input", "output") },
+			"fees":     func(v value) { model.Fees = v.fees() },
+
+			"subscription": func(v value) { model.Subscription = as[bool](v, "true or false, with no quotes") },
 		},
 		"notify": f.Notify.keys(),
-		"model.price": {
-			"input":  func(v value) { model.Price.Input = v.dollars() },
-			"output": func(v value) { model.Price.Output = v.dollars() },
-		},
 		"network": {
 			"named":     func(v value) { f.Network.Named = v.list(value.wholeHost) },
 			"keep_sent": func(v value) { f.Network.KeepSent = v.retention() },
@@ -116,6 +115,7 @@ func (f *file) schema() map[string]fields {
 			"usd":       func(v value) { f.Budget.USD = new(v.dollars()) },
 			"daily_usd": func(v value) { f.Budget.DailyUSD = new(v.dollars()) },
 			"time":      func(v value) { f.Budget.Time = parsed(v, `"8h"`, ParseDuration) },
+			"tokens":    func(v value) { f.Budget.Tokens = v.count() },
 			"steps":     func(v value) { f.Budget.Steps = v.count() },
 		},
 		"resources": {
@@ -124,7 +124,7 @@ func (f *file) schema() map[string]fields {
 			"processes": func(v value) { f.Resources.Processes = int64(v.count()) },
 			"disk":      nil,
 		},
-	})
+	}))
 }
 
 func (v value) pattern() string {

@@ -95,6 +95,9 @@ type Cost struct {
 	Estimate     bool         `json:"estimate,omitempty"`
 	InputTokens  int64        `json:"input_tokens,omitempty"`
 	OutputTokens int64        `json:"output_tokens,omitempty"`
+	// Parts of InputTokens.
+	CacheReadTokens  int64 `json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens int64 `json:"cache_write_tokens,omitempty"`
 }
 
 // An Action is what one step did.

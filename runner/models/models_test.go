@@ -136,7 +136,7 @@ func TestComplete(t *testing.T) {
 		if c.refusal == "" {
 			c.want.Endpoint = c.given.Endpoint
 		}
-		if got != c.want || err != nil && (c.refusal == "" || !strings.Contains(err.Error(), c.refusal)) {
+		if !reflect.DeepEqual(got, c.want) || err != nil && (c.refusal == "" || !strings.Contains(err.Error(), c.refusal)) {
 			t.Errorf("%+v gave %+v, %v", c.given, got, err)
 		}
 	}

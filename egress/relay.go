@@ -1,0 +1,103 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"sbx/internal/config"
+	"sbx/internal/record"
+)
+
+const (
+	relayTimeout = 30 * time.Second
+	maxModelList = 16 << 20
+)
+
+// checkRelay refuses a call to a model that is taken as local, and that its server would pass on to a cloud.
+func (p *Proxy) checkRelay(ctx context.Context, x *exchange) *refusal {
+	m, name := x.model, x.call.Model
+	if m.remote || m.Transport != nil {
+		return nil
+	}
+	relays := config.Model{Name: name}.NamesACloud()
+	if !relays && (m.Silent || m.Name == "" && name != "") {
+		var err error
+		if relays, err = p.isRelayed(ctx, x); err != nil {
+			return refuse(ruleLookup, "the model's server does not say whether it passes calls on to a cloud (%v): check that it is running", err)
+		}
+	}
+	if relays {
+		return refuse(ruleModel, "its server passes that model's calls on to a cloud. To send your project there, list it as a [[model]] with remote = true and a price")
+	}
+	return nil
+}
+
+// isRelayed asks the server at the first call that it answers.
+func (p *Proxy) isRelayed(ctx context.Context, x *exchange) (relayed bool, err error) {
+	m := x.model
+	m.asking.Lock()
+	defer m.asking.Unlock()
+	if m.relayed == nil {
+		m.relayed, err = p.askOfRelays(ctx, x)
+	}
+	return m.relayed[ollamaName(x.call.Model)], err
+}
+
+// ollamaName is the one form of the names that Ollama takes for the same model.
+func ollamaName(name string) string {
+	name = strings.ToLower(strings.TrimSpace(name))
+	if _, rest, hasScheme := strings.Cut(name, "://"); hasScheme {
+		name = rest
+	}
+	return strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(name, "registry.ollama.ai/"), "library/"), ":latest")
+}
+
+// askOfRelays returns the relayed models in Ollama's list. A server that has no such list relays none.
+func (p *Proxy) askOfRelays(ctx context.Context, x *exchange) (map[string]bool, error) {
+	probe := record.Probe{Method: http.MethodGet, Host: x.to.host, Path: x.permit.endpoint.root + "/api/tags", Address: target{x.route.addrs[0].String(), x.to.port}.String()}
+	if _, err := p.journal.append(record.Entry{Kind: record.KindProbe, Probe: &probe, Text: "before the first call to it"}); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(x.route.within(ctx), relayTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, probe.Method, scheme(x.secure)+"://"+x.to.authority(x.secure)+probe.Path, nil)
+	if err != nil {
+		return nil, err
+	}
+	if key := x.model.key; key != nil {
+		request.Header.Set("Authorization", "Bearer "+key.value)
+	}
+	reply, err := x.policy.pool.transport().RoundTrip(request)
+	if err != nil {
+		return nil, fmt.Errorf("%s", x.mask(true).text(err.Error()))
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode >= http.StatusInternalServerError && reply.StatusCode != http.StatusNotImplemented {
+		return nil, fmt.Errorf("status %d", reply.StatusCode)
+	}
+	body, err := io.ReadAll(io.LimitReader(reply.Body, maxModelList))
+	if err != nil {
+		return nil, err
+	}
+	var list struct {
+		Models []struct {
+			Name  string
+			Host  string `json:"remote_host"`
+			Model string `json:"remote_model"`
+		}
+	}
+	_ = json.Unmarshal(body, &list) // any other answer is not Ollama's
+	relayed := map[string]bool{}
+	for _, listed := range list.Models {
+		if cmp.Or(listed.Host, listed.Model) != "" {
+			relayed[ollamaName(listed.Name)] = true
+		}
+	}
+	return relayed, nil
+}

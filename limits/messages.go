@@ -1,0 +1,191 @@
+package limits
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	messagesFields = `model messages system max_tokens stream temperature top_p top_k stop_sequences tools tool_choice thinking
+		metadata output_config output_format cache_control context_management service_tier speed diagnostics inference_geo`
+	// leastThinking is the smallest budget for thinking that Anthropic takes. The output limit must be above it.
+	leastThinking = 1024
+	// toolPrompt covers what Anthropic adds to a prompt that has tools.
+	toolPrompt = 1024
+)
+
+// messages is a request in Anthropic's Messages format.
+type messages struct {
+	fields, thinking object
+	budget           int64 // for thinking
+	warmsCache       bool  // it asks for no output
+}
+
+func parseMessages(call *Call) (m messages, err error) {
+	m.fields, m.warmsCache = call.fields, call.fields["max_tokens"].Raw == "0"
+	if call.output.limit, err = m.fields.limit("max_tokens"); err != nil {
+		return m, err
+	}
+	if m.warmsCache {
+		call.output.limit = 1
+	}
+	if m.thinking, err = lowerCase.object(m.fields["thinking"], "thinking"); err != nil {
+		return m, err
+	}
+	if m.budget, err = m.thinking.integer("budget_tokens"); m.budget > 0 {
+		call.output.least = 2 * leastThinking
+	}
+	return m, err
+}
+
+func (m messages) check(in *inspection) error {
+	in.tier = m.fields["speed"].String()
+	if m.fields.has("tools") {
+		in.extra += toolPrompt
+	}
+	if m.fields.has("mcp_servers") {
+		if err := in.hostedTool("mcp_servers"); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(
+		in.fields(m.fields, messagesFields), in.setting(m.fields, "service_tier", "auto standard_only"), in.setting(m.fields, "inference_geo", "global"),
+		checkEdits(in, m.fields["context_management"]),
+		lowerCase.each(m.fields["tools"], "tools", func(tool object) error { return checkMessagesTool(in, tool) }),
+		eachPart(m.fields["system"], func(block object) error { return checkBlock(in, block, 0) }),
+	); err != nil {
+		return err
+	}
+	return in.turns(lowerCase, m.fields["messages"], "messages", func(message object) error {
+		content := message["content"]
+		in.history.add(message["role"].Raw, message["clear_at"].Raw, message["output_config"].Raw)
+		if content.Type == gjson.String {
+			in.history.addText(content)
+		}
+		return cmp.Or(in.fields(message, "role content clear_at output_config"), eachPart(content, func(block object) error {
+			in.history.addBlock(block)
+			return checkBlock(in, block, 0)
+		}))
+	})
+}
+
+// checkEdits lets through the edits that only take from the context. A compaction is a second pass of the model.
+func checkEdits(in *inspection, value gjson.Result) error {
+	management, err := lowerCase.object(value, "context_management")
+	return cmp.Or(err, lowerCase.each(management["edits"], "edits", func(edit object) error {
+		if kind := edit["type"].Str; !strings.HasPrefix(kind, "clear_") {
+			return in.hosted("the edit", kind)
+		}
+		return nil
+	}))
+}
+
+func checkMessagesTool(in *inspection, tool object) error {
+	kind := tool["type"].Str
+	if family, _, _ := strings.Cut(kind, "_20"); isAmong(family, "bash text_editor memory computer") {
+		in.extra += builtInTool
+	} else if kind != "" && kind != "custom" {
+		return in.hostedTool(kind)
+	}
+	return in.clientTool(tool)
+}
+
+// checkBlock goes two levels down, to the text of a document in a tool's result.
+func checkBlock(in *inspection, block object, depth int) error {
+	if err := in.cacheMark(block); err != nil {
+		return err
+	}
+	switch kind := block["type"].Str; {
+	case isAmong(kind, "text thinking redacted_thinking tool_use tool_removal"):
+	case kind == "tool_reference":
+		in.toolReferences++
+	case kind == "tool_addition":
+		added, err := lowerCase.object(block["tool"], "tool")
+		if in.toolReferences++; err != nil || added["type"].Str == "tool_reference" {
+			return err
+		}
+		if added["type"].Str != "tool_definition" {
+			return in.hostedTool(added["type"].Str)
+		}
+		tool, err := lowerCase.object(added["definition"], "definition")
+		return cmp.Or(err, checkMessagesTool(in, tool))
+	case isAmong(kind, "tool_result search_result") && depth < 2:
+		return eachPart(block["content"], func(inner object) error { return checkBlock(in, inner, depth+1) })
+	case kind == "image" || kind == "document":
+		return checkSource(in, kind, block["source"])
+	default:
+		return in.otherContent(kind)
+	}
+	return nil
+}
+
+func checkSource(in *inspection, kind string, value gjson.Result) error {
+	source, err := lowerCase.object(value, "source")
+	switch from := source["type"].Str; {
+	case err != nil, from == "text":
+	case from != "base64":
+		return in.hosted("a source of type", from)
+	case kind == "image":
+		in.image(source["data"], smallImage)
+	default:
+		in.fillsWindow("a document")
+	}
+	return err
+}
+
+func (m messages) prepare(limit int64, _ Terms, _ rates) {
+	if m.warmsCache {
+		return
+	}
+	if asked, _ := m.fields.integer("max_tokens"); m.budget >= limit && limit != asked {
+		m.thinking.setInteger("budget_tokens", limit/2)
+		m.fields.set("thinking", m.thinking.String())
+	}
+	m.fields.setInteger("max_tokens", limit)
+}
+
+func (messages) read(m *Meter, data []byte) {
+	reply := parseReply(data, `"usage"`, `"message_stop"`)
+	switch kind := reply.Get("type").Str; {
+	case !m.events:
+		m.running = !readMessagesUsage(m, reply.Get("usage"))
+	case kind == "message_start":
+		readMessagesUsage(m, reply.Get("message.usage"))
+		m.running = true
+	case kind == "message_delta":
+		m.running = !readMessagesUsage(m, reply.Get("usage"))
+		m.final = reply.Get("delta.stop_reason").Type == gjson.String
+	case kind == "message_stop":
+		m.ended = true
+	}
+}
+
+// readMessagesUsage overwrites the counts that are present, since a stream's are running totals.
+// It reports whether input and output are now both known.
+func readMessagesUsage(m *Meter, usage gjson.Result) bool {
+	if m.counts == nil {
+		m.counts = map[string]int64{}
+	}
+	keys := []string{"input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "cache_creation.ephemeral_1h_input_tokens"}
+	passes := map[string]int64{} // of compaction, which the totals leave out
+	for _, key := range keys {
+		if n, ok := tokens(usage.Get(key)); ok {
+			m.counts[key] = n
+		}
+		for _, pass := range usage.Get(`iterations.#(type=="compaction")#`).Array() {
+			passes[key] = min(passes[key]+part(pass, key), maxCount)
+		}
+	}
+	count := func(i int) int64 { return m.counts[keys[i]] + passes[keys[i]] }
+	read, hour := count(2), count(4)
+	written := max(count(3), hour)
+	m.usage = Usage{
+		Input: count(0) + read + written, Output: count(1), CacheRead: read, CacheWrite: written - hour, CacheWriteHour: hour,
+		tier: cmp.Or(usage.Get("speed").Str, m.usage.tier), billed: dollars(usage.Get("cost")),
+	}
+	_, hasInput := m.counts["input_tokens"]
+	_, hasOutput := tokens(usage.Get("output_tokens"))
+	return hasInput && hasOutput
+}
