@@ -104,3 +104,15 @@ func TestAPauseLeavesTheNextStepAndTheRoutesInTheState(t *testing.T) {
 	w.Lacks(model.Prompts()[1], "Paused")
 	w.Equal("the state", w.Read(".agent/work/STATE.md"), "Half is done.\n")
 }
+
+func TestAt80PercentThePersonAndTheModelAreToldOnceAndThePaceSlows(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	nothing := rig.Sh("true")
+	model := w.UseModel(centsACall, nothing, nothing, nothing, rig.Sh("sleep 1; date +%s%N >ended"), rig.Sh("date +%s%N >began"), rig.Done())
+	told := w.Run("up", "--budget", "0.5", "--max-steps", "6", "work").Exits(4).Says("80% of the limit of 6 steps is used").Stderr
+	w.Equal("warnings", strings.Count(told, "$0.50 is used, so the pace slows"), 1)
+	w.Lacks(model.Prompts()[3], "80%")
+	w.Holds(model.Prompts()[4], "80% of")
+	w.Shell("test $(( $(cat began) - $(cat ended) )) -ge 1000000000").Exits(0)
+}

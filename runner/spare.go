@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/runner/window"
-
 	"sbx/egress"
 	"sbx/internal/config"
+	"sbx/limits"
 	"sbx/runner/models"
+	"sbx/runner/window"
 )
 
 // spareModels returns the models to which the run moves, in turn, when a cap refuses the one before.
@@ -37,7 +37,7 @@ func spareModels(ctx context.Context, c config.Config, f Flags, chosen config.Mo
 }
 
 func isFree(m config.Model) bool {
-	return egress.IsLocal(m) && (m.Price == nil || m.Price.Input == 0 && m.Price.Output == 0)
+	return egress.Affordable(m, config.Budget{}) == nil
 }
 
 // hasKey keeps a model that may never be called from stopping the start when its key is not at hand.
@@ -61,10 +61,18 @@ func (t *task) moveOn(next int, refusal string) error {
 
 // pauseOnBudget leaves in STATE.md where the run stands and how it can go on, and returns its ending.
 func (t *task) pauseOnBudget(next int, refusal string) error {
-	routes := fmt.Sprintf("The next step is %d. To go on: `sbx up --budget USD` with a new total, or `sbx up --model NAME` with a cheaper or local model.", next)
+	raise, route := "--budget USD", "`sbx up --budget USD` with a new total"
+	switch refused := t.account.LastRefusal(); {
+	case refused == nil:
+	case refused.Gauge.Cap == limits.TokenCap:
+		raise, route = "--max-tokens N", "`sbx up --max-tokens N` with a new total"
+	case refused.Gauge.Cap == limits.DailyCap:
+		raise, route = "", "`sbx up` after midnight UTC or with daily_usd raised under [budget]"
+	}
+	routes := fmt.Sprintf("The next step is %d. To go on: %s, or `sbx up --model NAME` with a cheaper or local model.", next, route)
 	return cmp.Or(t.writePage(window.StateFile, func(state string) string {
 		return withoutPause(state) + "\n" + pauseHeading + "\n" + refusal + "\n" + routes + "\n"
-	}), error(&Ending{State: Paused, Reason: refusal + "\n" + routes}))
+	}), error(&Ending{State: Paused, Reason: refusal + "\n" + routes, Raise: raise}))
 }
 
 const pauseHeading = "## Paused on budget"

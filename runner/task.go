@@ -35,6 +35,7 @@ type task struct {
 	*supervisor
 	worker            worker
 	model             egress.Model
+	pacing            pacing
 	spares            []egress.Model
 	skill, shortSkill string
 	progress          progress

@@ -44,7 +44,7 @@ func (t *task) beforeStep() error {
 	if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
 		return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
 	}
-	return nil
+	return t.pace()
 }
 
 // afterStep counts, shows, records and saves a step. Two steps with the same

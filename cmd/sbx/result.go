@@ -47,11 +47,11 @@ func (a *app) report(r runner.Result) {
 	}
 	resume := map[runner.State][]string{
 		runner.Done:       {`up --continue "…"`, "follow up"},
-		runner.Paused:     {"up --budget USD", "go on, with a new total"},
 		runner.GateFailed: {`up --continue "…"`, "try again, with a hint"},
-		runner.AtLimit:    {"up " + r.Raise, "go on, with a new total"},
 	}[r.State]
-	if resume == nil {
+	if r.Raise != "" {
+		resume = []string{"up " + r.Raise, "go on, with a new total"}
+	} else if resume == nil {
 		resume = []string{"up", "resume"}
 	}
 	a.suggest(r.Name, append(next, resume...)...)

@@ -11,6 +11,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/render"
+	"sbx/limits"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	// Windows, in tokens, for when neither the settings nor the server give one.
 	localWindow  = 8192
 	remoteWindow = 32768
+	// widestWindow keeps prompts small and cheap where a model is listed with more.
+	widestWindow = 128 << 10
 	// ollamaChatWindow is the least that Ollama's compatible route holds. It cannot be asked for more.
 	ollamaChatWindow = 4096
 	longestReply     = 8192
@@ -44,7 +47,7 @@ func Complete(ctx context.Context, model config.Model, probe bool) (config.Model
 	}
 	fallback := localWindow
 	if model.Remote {
-		fallback = remoteWindow
+		fallback = min(cmp.Or(limits.LookUp(model.Endpoint, model.Name).Context, remoteWindow), widestWindow)
 	}
 	model.Context = cmp.Or(model.Context, served.Context, fallback)
 	if served.longest > 0 {
