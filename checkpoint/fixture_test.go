@@ -144,7 +144,9 @@ func (f *fixture) reopen() {
 // do runs a script as one step of the agent's, and takes the snapshot.
 func (f *fixture) do(script string) checkpoint.Snapshot {
 	f.t.Helper()
-	f.agent(script)
+	if script != ":" {
+		f.agent(script)
+	}
 	f.step++
 	s, _, err := f.Snapshot(f.t.Context(), f.label())
 	f.must(err)

@@ -32,7 +32,7 @@ func mutate(t *rapid.T, root string, withAttributes bool) {
 	path := drawPath(t, root)
 	existing := []string{path}
 	_ = filepath.WalkDir(root, func(path string, e fs.DirEntry, _ error) error {
-		if e.Name() == ".git" {
+		if e.Name() == ".git" || e.Name() == ".ballast" {
 			return filepath.SkipDir
 		}
 		if path != root && e.Type()&fs.ModeSymlink == 0 {
@@ -54,7 +54,7 @@ func mutate(t *rapid.T, root string, withAttributes bool) {
 		return text
 	}
 	_ = os.MkdirAll(filepath.Dir(path), 0o755)
-	switch rapid.IntRange(0, 13).Draw(t, "operation") {
+	switch rapid.IntRange(0, 16).Draw(t, "operation") {
 	case 0:
 		_ = os.RemoveAll(old)
 	case 1:
@@ -75,6 +75,19 @@ func mutate(t *rapid.T, root string, withAttributes bool) {
 		}
 	case 9:
 		write(old, rapid.SampledFrom(contents).Draw(t, "content"))
+	case 10:
+		if data := mapFile(t, old); data != nil {
+			data[0]++
+		}
+	case 11: // a write through a name that is soon gone
+		if os.Link(old, path) == nil {
+			write(path, "linked\n")
+			_ = os.Remove(path)
+		}
+	case 12:
+		if rapid.IntRange(0, 3).Draw(t, "overflow") == 3 {
+			overflow(t, root)
+		}
 	default:
 		write(path, rapid.SampledFrom(contents).Draw(t, "content"))
 	}
@@ -96,8 +109,9 @@ func checkProperty(t *testing.T, property func(*rapid.T)) {
 
 func TestRestoreGivesExactlyTheSavedTree(outer *testing.T) {
 	checkProperty(outer, func(t *rapid.T) {
-		f := fixtureIn(t, outer.TempDir(), "")
+		f := fixtureIn(t, outer.TempDir(), ballast)
 		f.create()
+		f.watch()
 		ids, want := []string{f.Last().ID}, []string{f.listing(f.work())}
 		for range 8 {
 			for range rapid.IntRange(1, 8).Draw(t, "changes") {
@@ -106,6 +120,7 @@ func TestRestoreGivesExactlyTheSavedTree(outer *testing.T) {
 			ids, want = append(ids, f.do(":").ID), append(want, f.listing(f.work()))
 			if rapid.Bool().Draw(t, "reopen") {
 				f.reopen()
+				f.watch()
 			}
 			back := rapid.IntRange(0, 2*len(ids)).Draw(t, "back")
 			if back < len(ids) {
@@ -122,6 +137,25 @@ func TestRestoreGivesExactlyTheSavedTree(outer *testing.T) {
 				f.equal(f.listing(m.Dir), want[i])
 			}
 		}
+	})
+}
+
+func TestWatchedSnapshotEqualsAFullWalk(outer *testing.T) {
+	checkProperty(outer, func(t *rapid.T) {
+		f := fixtureIn(t, outer.TempDir(), ballast+"mkdir -p a/a a/b b/a b/b")
+		f.create()
+		f.watch()
+		for range 12 {
+			// Few changes at a time, as many kinds bring a walk.
+			for range rapid.IntRange(1, 2).Draw(t, "changes") {
+				mutate(t, f.work(), true)
+			}
+			f.do(":")
+			if rapid.Bool().Draw(t, "walk") {
+				f.missedNothing()
+			}
+		}
+		f.missedNothing()
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -25,10 +26,14 @@ func (s *state) roots() []store.ID {
 	return ids
 }
 
-// A candidate is a snapshot that a collection keeps or drops.
+// slack is what the snapshots that are not vital may take in any case, so that those which cost next to nothing stay.
+const slack = 64 << 10
+
+// A candidate is a snapshot or a delivery that a collection keeps or drops.
 type candidate struct {
-	state
-	vital   bool    // it is its run's last, or pinned
+	state   // of a snapshot
+	needs   []store.ID
+	vital   bool
 	age     float64 // the oldest go first
 	dropped bool
 }
@@ -45,42 +50,69 @@ func age(step, last int) float64 {
 	return steps
 }
 
-// A thinning decides which snapshots of a project's runs stay.
+// A thinning decides what stays of a project's runs.
 type thinning struct {
-	runs  map[string][]*candidate // by Dir, oldest first
-	marks *tree.Marks
-	round int // of the last marks that count
+	runs       map[string][]*candidate // by Dir, oldest first
+	deliveries map[string]*candidate   // by file
+	all        []*candidate
+	marks      *tree.Marks
+	round      int // of the last marks that count
 }
 
-// newThinning marks what must stay in any case. If keep is not zero, it drops all but that many newest of each run.
+// newThinning marks what must stay in any case. If keep is not zero, it drops all but that many newest snapshots of each run.
 func newThinning(ctx context.Context, forest *tree.Forest, dirs []string, keep int) (*thinning, error) {
-	t := &thinning{runs: map[string][]*candidate{}, marks: forest.NewMarks()}
-	var vital []store.ID
+	t := &thinning{runs: map[string][]*candidate{}, deliveries: map[string]*candidate{}, marks: forest.NewMarks()}
 	for _, dir := range dirs {
 		states, err := history(dir)
 		if errors.Is(err, fs.ErrNotExist) { // an import that was cut short
 			continue
-		} else if err != nil {
+		}
+		if err := errors.Join(err, t.addDeliveries(filepath.Join(dir, deliveriesDir))); err != nil {
 			return nil, err
 		}
 		for i, s := range states {
 			last := &states[len(states)-1]
-			c := &candidate{state: s, age: age(s.Snapshot.Step, last.Snapshot.Step)}
-			if c.vital = i == len(states)-1 || slices.Contains(last.Pinned, s.Snapshot.ID); c.vital {
-				vital = append(vital, s.roots()...)
-			}
+			c := &candidate{state: s, needs: s.roots(), age: age(s.Snapshot.Step, last.Snapshot.Step)}
+			c.vital = i == len(states)-1 || slices.Contains(last.Pinned, s.Snapshot.ID)
 			c.dropped = !c.vital && keep > 0 && i < len(states)-keep
-			t.runs[dir] = append(t.runs[dir], c)
-		}
-		deliveries, err := (&run{opts: Options{Dir: dir}}).deliveries()
-		if err != nil {
-			return nil, err
-		}
-		for _, d := range deliveries {
-			vital = append(vital, d.Base, d.Tree)
+			t.runs[dir], t.all = append(t.runs[dir], c), append(t.all, c)
 		}
 	}
-	return t, t.mark(ctx, vital)
+	for _, c := range t.all {
+		if c.vital {
+			if err := t.mark(ctx, c.needs); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return t, nil
+}
+
+// addDeliveries keeps what was applied. What went on a branch goes after all snapshots but the first: git has it,
+// and without it a later merge may only see a conflict where there is none.
+func (t *thinning) addDeliveries(dir string) error {
+	files, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	newer := 0
+	for _, file := range slices.Backward(files) {
+		path, c := filepath.Join(dir, file.Name()), &candidate{dropped: true}
+		if file.Name()[0] != '.' && newer < recentDeliveries {
+			line, err := os.ReadFile(path)
+			if err != nil {
+				return err
+			}
+			d, err := decodeLine[delivery](path, line)
+			if err != nil {
+				return err
+			}
+			newer++
+			c = &candidate{needs: []store.ID{d.Base, d.Tree}, vital: d.Commit == "", age: float64(newer) / 1e9}
+		}
+		t.deliveries[path], t.all = c, append(t.all, c)
+	}
+	return nil
 }
 
 func (t *thinning) mark(ctx context.Context, roots []store.ID) error {
@@ -94,18 +126,15 @@ func (t *thinning) mark(ctx context.Context, roots []store.ID) error {
 
 // fit keeps the youngest snapshots for as long as all that is kept takes no more than budget.
 func (t *thinning) fit(ctx context.Context, budget int64) error {
-	var rest []*candidate
-	for _, candidates := range t.runs {
-		rest = append(rest, candidates...)
-	}
-	rest = slices.DeleteFunc(rest, func(c *candidate) bool { return c.vital || c.dropped })
+	rest := slices.DeleteFunc(t.all, func(c *candidate) bool { return c.vital || c.dropped })
 	slices.SortFunc(rest, func(a, b *candidate) int {
 		return cmp.Or(cmp.Compare(a.age, b.age), b.Snapshot.Time.Compare(a.Snapshot.Time))
 	})
+	budget = max(budget, t.marks.Bytes+slack)
 	for _, c := range rest {
 		if t.marks.Bytes <= budget {
 			t.marks.Round++
-			if err := t.mark(ctx, c.roots()); err != nil {
+			if err := t.mark(ctx, c.needs); err != nil {
 				return err
 			}
 		}
@@ -118,8 +147,15 @@ func (t *thinning) fit(ctx context.Context, budget int64) error {
 
 func (t *thinning) needs(id store.ID) bool { return t.marks.Needed(id, t.round) }
 
-// unlist takes the dropped snapshots out of the journals. It returns their number, and the commits of the others.
+// unlist removes what names the dropped. It returns the number of snapshots among them, and the commits of the others.
 func (t *thinning) unlist() (dropped int, commits []string, err error) {
+	for path, c := range t.deliveries {
+		if c.dropped {
+			if err := errors.Join(os.Remove(path), durable.SyncDir(filepath.Dir(path))); err != nil {
+				return 0, nil, err
+			}
+		}
+	}
 	for dir, candidates := range t.runs {
 		var journal []byte
 		before := dropped

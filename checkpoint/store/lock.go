@@ -45,7 +45,11 @@ func (s *Store) HoldAlone(ctx context.Context, patience time.Duration) error {
 func (s *Store) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.lock != nil {
+	// On a full disk, what could not be finished gives its room back.
+	if s.full && s.out != nil {
+		_, _ = s.out.data.Truncate(s.out.synced), s.forget() // else a sweep frees it
+	}
+	if s.full = false; s.lock != nil {
 		// Closing is not enough while a child that is being started has a copy.
 		_, _ = unix.Flock(int(s.lock.Fd()), unix.LOCK_UN), s.lock.Close() // nothing was written
 	}

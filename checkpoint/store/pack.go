@@ -162,6 +162,7 @@ type appender struct {
 	pack        *pack
 	data, index *os.File
 	size        int64
+	synced      int64  // up to here, records may point
 	started     int64  // up to here, writing to the disk has begun
 	pending     []byte // index records of contents that are not yet synced
 }
@@ -184,6 +185,7 @@ func (s *Store) append(id ID, kind byte, data []byte) error {
 	}
 	out := s.out
 	if _, err := out.data.WriteAt(data, out.size); err != nil {
+		s.full = errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
 		return err
 	}
 	at := location{out.pack, out.size, uint32(len(data)), kind}
@@ -249,7 +251,7 @@ func take(p *pack) (out *appender, err error) {
 			return nil, errors.Join(err, index.Close())
 		}
 	}
-	return &appender{pack: p, data: data, index: index, size: size, started: size}, nil
+	return &appender{pack: p, data: data, index: index, size: size, synced: size, started: size}, nil
 }
 
 func (s *Store) sync() error {
@@ -285,6 +287,7 @@ func (a *appender) sync() error {
 	if err := a.data.Sync(); err != nil {
 		return err
 	}
+	a.synced = a.size
 	end, err := a.index.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err

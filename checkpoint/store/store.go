@@ -83,6 +83,7 @@ type Store struct {
 	unheld   error // why Hold failed
 	sweeps   int64 // how many the store had seen at the last hold
 	sweeping bool
+	full     bool // a write has failed for lack of space
 }
 
 func writeFormat(dir string) error {

@@ -1,0 +1,101 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/checkpoint/tree"
+)
+
+const (
+	// reserve is what a run leaves free on a disk, or else a quarter of what was free at its start.
+	reserve = 1 << 30
+	// headroom lets a run that starts over its quota be used to delete files.
+	headroom = 1 << 20
+	// recount is how long the disks' own figures are trusted. What others free can hide a run's growth there.
+	recount = time.Minute
+)
+
+// A Meter keeps what a run writes within bounds. It walks the folders only if they
+// have a quota, and their disks have filled by enough to pass it. It is safe for concurrent use.
+type Meter struct {
+	quota   int64
+	folders []string
+
+	mu      sync.Mutex
+	disks   []disk
+	allowed int64
+	used    int64 // as of counted
+	grown   int64 // the most that can have been added since
+	net     int64 // how much fuller the disks are since
+	counted time.Time
+}
+
+type disk struct {
+	path         string
+	floor, taken int64
+}
+
+// NewMeter starts from the folders as they are. A quota of zero is none.
+func NewMeter(ctx context.Context, quota int64, folders ...string) *Meter {
+	m := &Meter{quota: quota, folders: folders}
+	devices := map[uint64]bool{}
+	for _, folder := range folders {
+		var st unix.Stat_t
+		if free, taken, ok := diskSpace(folder); ok && unix.Stat(folder, &st) == nil && !devices[st.Dev] {
+			devices[st.Dev], m.disks = true, append(m.disks, disk{folder, min(reserve, free/4), taken})
+		}
+	}
+	if m.allowed = quota; quota > 0 {
+		if m.count(ctx); m.used > quota {
+			m.allowed = m.used + headroom
+		}
+	}
+	return m
+}
+
+func diskSpace(path string) (free, taken int64, ok bool) {
+	var system unix.Statfs_t
+	err := unix.Statfs(path, &system)
+	return int64(system.Bavail) * system.Bsize, int64(system.Blocks-system.Bfree)*system.Bsize + int64(system.Files-system.Ffree)*512, err == nil
+}
+
+// Check returns an error if the run must halt.
+func (m *Meter) Check(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i := range m.disks {
+		d := &m.disks[i]
+		free, taken, ok := diskSpace(d.path)
+		if !ok {
+			continue
+		}
+		if free < d.floor {
+			return fmt.Errorf("the disk of %s has only %s of space left: free some, as with `sbx gc` or `sbx rm`, and start again", d.path, mebibytes(free))
+		}
+		m.grown, m.net, d.taken = m.grown+max(0, taken-d.taken), m.net+taken-d.taken, taken
+	}
+	if m.quota > 0 && (m.used+m.grown > m.allowed || m.grown > 0 && time.Since(m.counted) > recount) {
+		if m.count(ctx); m.used > m.allowed {
+			return fmt.Errorf("the run's files take %s, and resources.disk allows %s: raise that, or delete some with `sbx exec`",
+				mebibytes(m.used), mebibytes(m.quota))
+		}
+	}
+	return nil
+}
+
+func (m *Meter) count(ctx context.Context) {
+	var seen, guess int64
+	for _, folder := range m.folders {
+		bytes, whole := tree.Usage(ctx, folder)
+		// All that the disks gained may lie in a folder that denies its owner.
+		if seen += bytes; !whole {
+			guess = m.used + m.net
+		}
+	}
+	m.used, m.grown, m.net, m.counted = max(seen, guess), 0, 0, time.Now()
+}

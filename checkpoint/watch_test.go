@@ -1,0 +1,215 @@
+package checkpoint_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/checkpoint"
+)
+
+// ballast makes a project large enough to be watched.
+const ballast = "mkdir .ballast; (cd .ballast; touch $(seq 200))\n"
+
+// watch has the run watch its folders, with the test as the container's one process.
+func (f *fixture) watch() {
+	f.t.Helper()
+	f.sh(f.root, fmt.Sprintf("mkdir -p proc; ln -sfn /proc/%d proc/2", os.Getpid()))
+	f.Watch(f.root + "/proc")
+	f.do(":")
+	f.do(":")
+}
+
+// missedNothing checks that a full walk finds what the last snapshot has.
+func (f *fixture) missedNothing() {
+	f.t.Helper()
+	last := f.Last()
+	f.WalkNext()
+	f.equal(f.do(":"), last)
+}
+
+func (f *fixture) committed(path string) string {
+	f.t.Helper()
+	return f.steps("git show " + f.Last().Commit + ":" + path)
+}
+
+// mapFile maps the start of a file, or returns nil.
+func mapFile(t tester, path string) []byte {
+	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || info.Size() == 0 {
+		return nil
+	}
+	data, _ := unix.Mmap(int(file.Fd()), 0, 1, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	t.Cleanup(func() { _ = unix.Munmap(data) })
+	return data
+}
+
+// overflow queues more events than inotify keeps.
+func overflow(t tester, dir string) {
+	text, err := os.ReadFile("/proc/sys/fs/inotify/max_queued_events")
+	var limit int
+	if _, unread := fmt.Sscan(string(text), &limit); err != nil || unread != nil {
+		t.Fatalf("%v %v", err, unread)
+	}
+	for i := range limit + 1 {
+		_ = os.Chmod(fmt.Sprint(dir, "/.ballast/", 1+i%2), 0o644)
+	}
+}
+
+// behindTheWatch writes a file through a name outside the workspace, which only a walk can notice.
+const behindTheWatch = "ln quiet/file $ROOT/other; echo more >>$ROOT/other; rm $ROOT/other\n"
+
+func TestWatchedSnapshotLooksOnlyAtWhatChanged(t *testing.T) {
+	f := plain(t, ballast+"put quiet/file 1; put d/a 1; put gone/x 1")
+	f.create()
+	f.watch()
+	f.do(behindTheWatch + "sed -i s/1/2/ d/a; put new 1; rm -r gone")
+	f.says(f.committed("quiet/file")+" "+f.changes(), "1 modified:d/a deleted:gone/x added:new")
+	f.WalkNext()
+	f.do(":")
+	f.equal(f.committed("quiet/file"), "1more")
+
+	f.agent(behindTheWatch)
+	f.restore("0")
+	list, err := checkpoint.List(f.Dir)
+	f.must(err)
+	f.says(f.steps("git show "+list[len(list)-2].Commit+":quiet/file")+" "+f.agent("cat quiet/file"), "1more more 1")
+}
+
+func TestWatchMissesNoWriteThroughAnotherName(t *testing.T) {
+	f := plain(t, ballast+"put d/a 1")
+	f.create()
+	f.watch()
+	for _, script := range []string{
+		"ln d/a b; echo 2 >>b", "echo 3 >>b", "echo 4 >>b; rm b", "ln d/a b; echo 5 >>b; put c x; mv c b", "ln d/a e; echo 6 >>e; mv e g; put e x",
+		"echo 7 >>g; mv g $ROOT/g; put g x", "mkdir t; ln d/a t/b; echo 8 >>t/b; rm t/b", "mv d t/d; echo 9 >>t/d/a", "echo 10 >>t/d/a",
+	} {
+		before := f.Last()
+		if f.do(script) == before {
+			t.Fatalf("no snapshot after %s", script)
+		}
+		f.missedNothing()
+	}
+}
+
+func TestOverflowBringsAFullWalk(t *testing.T) {
+	f := plain(t, ballast+"put a 1")
+	f.create()
+	f.watch()
+	overflow(t, f.work())
+	f.do("put a 2")
+	f.equal(f.committed("a"), "2")
+}
+
+func TestMappedWritesAreSeenWatchedOrNot(t *testing.T) {
+	for _, watched := range []bool{true, false} {
+		f := plain(t, ballast+"put db 0")
+		f.create()
+		if watched {
+			f.watch()
+		}
+		data := mapFile(t, f.work()+"/db")
+		for _, digit := range []byte("1234") {
+			// The page stays dirty, so only the first write changes the file's times.
+			data[0] = digit
+			if time.Sleep(60 * time.Millisecond); digit == '4' {
+				f.must(unix.Munmap(data))
+			}
+			f.do(":")
+			f.equal(f.committed("db"), string(digit))
+		}
+
+		file, err := os.OpenFile(f.work()+"/db", os.O_RDWR, 0)
+		f.must(err)
+		f.do(":")
+		data, err = unix.Mmap(int(file.Fd()), 0, 1, unix.PROT_WRITE, unix.MAP_SHARED)
+		f.must(err)
+		data[0] = '5'
+		f.must(unix.Munmap(data))
+		f.do(":")
+		f.equal(f.committed("db"), "5")
+		f.must(file.Close())
+	}
+}
+
+func TestFileThatChangesWhileReadIsReadAgain(t *testing.T) {
+	f := plain(t, ballast+"put .gitignore log")
+	f.create()
+	f.watch()
+	writer := exec.Command("sh", "-c", "for i in $(seq 20); do head -c 2M /dev/urandom | dd of=log conv=notrunc status=none; done")
+	writer.Dir = f.work()
+	done := make(chan error, 1)
+	go func() { done <- writer.Run() }()
+	for len(done) == 0 {
+		f.do(":")
+	}
+	f.must(<-done)
+	last, want := f.do(":"), f.listing(f.work())
+	f.do("rm log")
+	f.restore(last.ID)
+	f.equal(f.listing(f.work()), want)
+}
+
+// inNamespaces runs the test again as root of its own user and mount namespaces, and reports whether this is that run.
+func inNamespaces(t *testing.T) bool {
+	t.Helper()
+	if os.Getenv("IN_NAMESPACES") != "" {
+		return true
+	}
+	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), "IN_NAMESPACES=1")
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}, GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+	}
+	if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "PASS") {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return false
+}
+
+func TestRunningOutOfWatchesBringsFullWalks(t *testing.T) {
+	if !inNamespaces(t) {
+		return
+	}
+	f := plain(t, ballast+"for d in a b c d e; do put $d/f 1; done")
+	f.must(os.WriteFile("/proc/sys/user/max_inotify_watches", []byte("3"), 0)) // of this namespace alone
+	f.create()
+	f.watch()
+	f.do("for d in a b c d e; do put $d/f 2; done")
+	f.says(f.steps("git grep -l 2 job | wc -l"), "5")
+}
+
+func TestWritesThroughAnOverlayAreUndone(t *testing.T) {
+	if !inNamespaces(t) {
+		return
+	}
+	f := plain(t, "put ../lower/etc/a 1; put ../lower/etc/b 1; put ../lower/opt/old 1; mkdir ../root")
+	f.create()
+	f.watch()
+	inside := func(script string) string {
+		f.must(unix.Mount("overlay", f.root+"/root", "overlay", 0, "userxattr,lowerdir="+f.root+"/lower,upperdir="+f.Upper()+",workdir="+f.UpperWork()))
+		out := f.sh(f.root+"/root", script)
+		f.do(":")
+		f.must(unix.Unmount(f.root+"/root", 0))
+		return out
+	}
+	const look = "grep -r . * | sort"
+	want := inside("echo 2 >>etc/a; rm -r etc/b opt; put opt/new 1; " + look)
+	saved := f.Last()
+	inside("rm -r etc opt; put etc/b 3")
+	f.restore(saved.ID)
+	f.equal(inside(look), want)
+	f.restore("0")
+	f.says(inside(look), "etc/a:1 etc/b:1 opt/old:1")
+}
