@@ -63,6 +63,7 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 		err = s.connect(container)
 	}
 	if err == nil && r == agent {
+		s.watchWrites(container)
 		_, err = s.showPorts(container, s.flags.Ports, func(line string) { s.say("%s", line) })
 	}
 	if err != nil {

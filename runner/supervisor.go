@@ -68,6 +68,7 @@ type supervisor struct {
 
 	workMu     sync.Mutex // held while the workspace is saved, judged or handed back
 	workspace  *checkpoint.Workspace
+	meter      *checkpoint.Meter
 	unhanded   bool   // the workspace has changed since the branch was written
 	baseline   string // the snapshot before the first change since this supervisor began, or last let the work pass
 	saved      bool   // nothing has been able to write since the last snapshot
@@ -178,6 +179,7 @@ func (s *supervisor) boot(purpose string, models []egress.Model) error {
 		return err
 	}
 	s.fresh = false
+	s.meterDisk()
 	s.steering.setOpen(true)
 	go s.pruneSent()
 	return nil

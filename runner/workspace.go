@@ -173,7 +173,8 @@ func (s *supervisor) snapshot(step int, message string) error {
 	before := s.workspace.Last()
 	saved, changed, err := s.workspace.Snapshot(context.WithoutCancel(s.ctx), s.label(step, message))
 	s.sayDisarmed(s.workspace)
-	if err != nil {
+	defer s.checkDisk()
+	if err != nil && !changed {
 		return fmt.Errorf("the workspace could not be saved, so the run cannot go on: %w", err)
 	}
 	if !changed {
@@ -182,7 +183,7 @@ func (s *supervisor) snapshot(step int, message string) error {
 	if saved.Commit != before.Commit {
 		s.unhanded, s.baseline = true, cmp.Or(s.baseline, before.ID)
 	}
-	return s.recordSnapshot(saved)
+	return errors.Join(s.recordSnapshot(saved), err)
 }
 
 // hasNewWork reports whether a diff from the baseline shows anything. A shell's history

@@ -112,6 +112,8 @@ type Resources struct {
 	Memory    int64 // bytes
 	CPUs      float64
 	Processes int64
+	Disk      int64 // bytes of the workspace, the home, the upper layer and the caches
+	Store     int64 // bytes of the project's snapshots
 }
 
 // AtHand reports whether the secret's variable is set or its file is there. It reads no file and runs no command.

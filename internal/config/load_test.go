@@ -314,7 +314,6 @@ func TestAMistakeIsNamedWithItsLineAndFix(t *testing.T) {
 		"budget.steps = 0":                                             "budget.steps: 0 is out of range",
 		"budget.time = 8":                                              `budget.time: found a number: write a string in quotes, such as "8h"`,
 		"resources.cpus = nan":                                         "resources.cpus: NaN is out of range",
-		"resources.disk = '1GiB'":                                      "resources.disk: not supported by this version",
 		"[[publish]]\ngit = 'x'":                                       ":1: publish: not supported by this version",
 		"[service.npm]\nlocl = 'http://a'":                             `:2: unknown key "locl" under [service.npm]: did you mean "local"?`,
 		"[service.npm]":                                                ":1: service.npm: the service has no form",

@@ -64,6 +64,8 @@ func (c *Config) grant(f *file) error {
 		Memory:    cmp.Or(f.Resources.Memory, c.Resources.Memory),
 		CPUs:      cmp.Or(f.Resources.CPUs, c.Resources.CPUs),
 		Processes: cmp.Or(f.Resources.Processes, c.Resources.Processes),
+		Disk:      cmp.Or(f.Resources.Disk, c.Resources.Disk),
+		Store:     cmp.Or(f.Resources.Store, c.Resources.Store),
 	}
 	return nil
 }

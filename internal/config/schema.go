@@ -122,7 +122,8 @@ func (f *file) schema() map[string]fields {
 			"memory":    func(v value) { f.Resources.Memory = parsed(v, `"8GiB"`, ParseSize) },
 			"cpus":      func(v value) { f.Resources.CPUs = v.processors() },
 			"processes": func(v value) { f.Resources.Processes = int64(v.count()) },
-			"disk":      nil,
+			"disk":      func(v value) { f.Resources.Disk = parsed(v, `"20GiB"`, ParseSize) },
+			"store":     func(v value) { f.Resources.Store = parsed(v, `"10GiB"`, ParseSize) },
 		},
 	}))
 }

@@ -1,0 +1,50 @@
+package runner
+
+import (
+	"fmt"
+	"time"
+
+	"sbx/checkpoint"
+	"sbx/sandbox"
+)
+
+// checkpointDirs returns the checkpoint folder of every run, whatever state its manifest is in.
+func (p *Project) checkpointDirs() ([]string, error) {
+	dirs, err := subfolders(p.stateDir("runs"))
+	for i := range dirs {
+		dirs[i] += "/checkpoint"
+	}
+	return dirs, err
+}
+
+// watchWrites lets snapshots look only at what the container changes. It must run on this machine's kernel.
+func (s *supervisor) watchWrites(container *sandbox.Container) {
+	s.workspace.Watch(fmt.Sprintf("/proc/%d/root/proc", container.Handle().PID))
+}
+
+// meterDisk halts the run if it passes resources.disk, or is about to fill a disk.
+func (s *supervisor) meterDisk() {
+	s.meter = checkpoint.NewMeter(s.ctx, s.settings.Resources.Disk,
+		checkpoint.WorkPath(s.checkpoints()), s.workspace.Home(), s.workspace.Upper(), s.cacheDir(agent))
+	go func() {
+		ticker := time.NewTicker(250 * time.Millisecond)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-s.ctx.Done():
+				return
+			case <-ticker.C:
+				s.checkDisk()
+			}
+		}
+	}()
+}
+
+func (s *supervisor) checkDisk() {
+	if s.meter == nil { // no container has run
+		return
+	}
+	if err := s.meter.Check(s.ctx); err != nil {
+		s.halt(err)
+	}
+}
