@@ -28,6 +28,7 @@ const (
 	KindApproval Kind = "approval" // the person approved the project's file, or answered the first question
 	KindOverride Kind = "override" // the person overrode a choice
 	KindNotice   Kind = "notice"   // a notice went to the person's webhook; written before it leaves
+	KindPort     Kind = "port"     // the person had a server inside shown on this machine
 	KindNote     Kind = "note"     // a retry, a hand-back and the like
 	KindEnd      Kind = "end"      // the supervisor let go of the run
 )
@@ -36,7 +37,7 @@ const (
 func Kinds() []Kind {
 	return []Kind{
 		KindStart, KindRequest, KindResponse, KindStep, KindSnapshot, KindGate,
-		KindPolicy, KindGrant, KindApproval, KindOverride, KindProbe, KindNotice, KindNote, KindEnd,
+		KindPolicy, KindGrant, KindApproval, KindOverride, KindProbe, KindPort, KindNotice, KindNote, KindEnd,
 		KindChoice, KindApplied, KindReview, KindRevert, KindTask, KindAnswer,
 	}
 }
@@ -58,6 +59,7 @@ type Entry struct {
 	Policy *Policy `json:"policy,omitempty"`
 	Probe  *Probe  `json:"probe,omitempty"`
 	Notice *Notice `json:"notice,omitempty"`
+	Shown  *Shown  `json:"shown,omitempty"`
 
 	Decision *Decision `json:"decision,omitempty"`
 	Review   *Review   `json:"review,omitempty"`
@@ -80,6 +82,12 @@ type Probe struct {
 	Path    string `json:"path"`
 	Address string `json:"address"`
 	Status  int    `json:"status"` // zero when no answer came
+}
+
+// Shown is a port of this machine's loopback that leads to one inside.
+type Shown struct {
+	Port   uint16 `json:"port"`
+	Inside uint16 `json:"inside"`
 }
 
 // A Notice says where the entry's Text was posted.

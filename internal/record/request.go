@@ -50,6 +50,7 @@ type Request struct {
 	Place    string `json:"place,omitempty"`    // of an allowed request: Local or Remote
 	Writes   bool   `json:"writes,omitempty"`   // it may change something there, and is no model call
 	Copy     string `json:"copy,omitempty"`     // names the kept copy of what a remote model was sent
+	Publish  *Act   `json:"publish,omitempty"`  // set when publish limits had a say
 }
 
 // A Response is how an allowed request ended. Its entry also has the settled Cost.
@@ -73,6 +74,9 @@ type Policy struct {
 	Models   []Model               `json:"models,omitempty"`
 	Secrets  []Secret              `json:"secrets,omitempty"`
 	KeepSent int64                 `json:"keep_sent_seconds,omitempty"`
+	Publish  []Limit               `json:"publish,omitempty"`
+
+	ListsPorts bool `json:"lists_ports,omitempty"` // each shown port has an entry, as it did not always
 }
 
 // A Rule is one entry of a Policy.
