@@ -61,7 +61,7 @@ linters:
         audit:
           files: ["**/audit/**"]
           list-mode: lax
-          allow: [sbx/audit, sbx/egress, sbx/internal]
+          allow: [sbx/audit, sbx/egress, sbx/limits/publish, sbx/internal]
           deny:
             - { pkg: sbx/, desc: "an audit needs records and the proxy's judge, and no run" }
         limits:

@@ -106,6 +106,7 @@ func (t *tally) check(e evidence) error {
 	if err := p.joiner.Flush(); err != nil {
 		return err
 	}
+	p.checkCounts()
 	if fault := links.finish(); fault != nil {
 		fault.Owner = e.Owner
 		t.find(*fault)

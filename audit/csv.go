@@ -120,7 +120,7 @@ func (r *Report) WriteCSV(out io.Writer) error {
 		add("refusal", x.Event.row(), x.Target.row(), row{"rule": x.Rule, "count": x.Count, "text": x.Reason})
 	}
 	for _, x := range r.Publishes {
-		add("publish", x.Event.row(), x.Target.row(), row{"rule": x.Rule, "status": x.Status})
+		add("publish", x.Event.row(), x.Target.row(), row{"rule": x.Rule, "status": x.Status, "text": x.What})
 	}
 	for _, x := range r.Decisions {
 		add("decision", x.row(), row{"kind": string(x.Kind), "text": x.Text})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sbx/internal/record"
+	"sbx/limits/publish"
 )
 
 var errChangedMeanwhile = errors.New("the record was changed while it was read")
@@ -19,6 +20,7 @@ type pass struct {
 	chain    *chain
 	joiner   record.Joiner
 	policies policies
+	counted  map[string][]use // by the count's key
 
 	// The offset of each request that was counted with no response, by its line from firstOpen on.
 	open      []int64
@@ -35,8 +37,14 @@ func (p *pass) count(l *record.Line) error {
 		return p.lateResponse(l)
 	case l.Policy != nil:
 		p.policies.add(l)
+	case l.Shown != nil:
+		p.policies.show(l)
+	case l.Probe != nil && p.Format > 1:
+		p.probe(l)
+	case l.Notice != nil:
+		p.notice(l)
 	case l.Kind == record.KindStart || l.Kind == record.KindEnd: // no policy or request outlives its supervisor
-		p.policies.offsets, p.open = p.policies.offsets[:0], p.open[:0]
+		p.policies.offsets, p.policies.shown, p.open = p.policies.offsets[:0], nil, p.open[:0]
 	case l.Kind == record.KindApproval || l.Kind == record.KindGrant || l.Kind == record.KindOverride:
 		if hasRoom(p.Decisions, &p.Unlisted.Decisions) {
 			p.Decisions = append(p.Decisions, Decision{p.event(l), l.Kind, shorten(l.Text, longestText)})
@@ -82,18 +90,20 @@ func (p *pass) allowed(l *record.Line) error {
 	p.add(l.Request, sums)
 	if l.Writes {
 		if p.Total.Publishes++; hasRoom(p.Publishes, &p.Unlisted.Publishes) {
-			p.Publishes = append(p.Publishes, Publish{p.event(l), targetOf(l.Request), short(l.Rule), status})
+			p.Publishes = append(p.Publishes, Publish{p.event(l), targetOf(l.Request), short(l.Rule), status, whatOf(l.Request)})
 		}
 	}
-	return p.judge(l, dialled)
+	charges, err := p.judge(l, dialled)
+	p.noteCharges(l, charges)
+	return err
 }
 
-func (p *pass) judge(l *record.Line, dialled string) error {
-	breach, err := p.policies.breach(l, dialled)
+func (p *pass) judge(l *record.Line, dialled string) ([]publish.Charge, error) {
+	breach, charges, err := p.policies.breach(l, dialled)
 	if breach != "" {
 		p.findInRequest(l.Number, Breach, func() string { return fmt.Sprintf("%s was allowed, but %s", targetOf(l.Request), breach) })
 	}
-	return err
+	return charges, err
 }
 
 func (p *pass) findInRequest(line int64, kind FindingKind, text func() string) {
@@ -142,8 +152,9 @@ func (p *pass) lateResponse(l *record.Line) (err error) {
 	sums.charge(l.Cost)
 	sums.USD, sums.Estimated = sums.USD-reserved.USD, sums.Estimated-reserved.Estimated
 	p.add(request.Request, sums)
-	if found, err := p.policies.breach(request, ""); found != "" || err != nil { // when it was counted
+	if found, _, err := p.policies.breach(request, ""); found != "" || err != nil { // when it was counted
 		return err
 	}
-	return p.judge(request, l.Address)
+	_, err = p.judge(request, l.Address)
+	return err
 }

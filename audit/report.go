@@ -10,7 +10,8 @@ import (
 )
 
 // Format is the version of a Report, and so of a bundle.
-const Format = 1
+// Format 1 left sbx's own requests out of its sums.
+const Format = 2
 
 // A Report is what an audit found. Its lists are bounded, and its sums are whole.
 type Report struct {
@@ -105,7 +106,8 @@ type Publish struct {
 	Event
 	Target
 	Rule   string `json:"rule"`
-	Status int    `json:"status"` // zero when no answer is known
+	Status int    `json:"status"`         // zero when no answer is known
+	What   string `json:"what,omitempty"` // the refs or the package, under a publish limit
 }
 
 // A Decision is an approval, a grant or an override of the person's.

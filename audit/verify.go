@@ -40,10 +40,12 @@ func verify(path string) (*Report, error) {
 	if err := json.Unmarshal(summary, &stated); err != nil {
 		return nil, fmt.Errorf("%s: %w", summaryName, err)
 	}
-	if format := gjson.ParseBytes(stated["format"]).Int(); format > Format {
+	format := gjson.ParseBytes(stated["format"]).Int()
+	if format > Format {
 		return nil, fmt.Errorf("format %d is newer than this sbx reads (%d): upgrade sbx", format, Format)
 	}
 	t := newTally()
+	t.Format = max(int(format), 1)
 	for _, listed := range gjson.ParseBytes(stated["records"]).ForEach {
 		e, err := b.evidence(len(t.Records) + 1)
 		if err != nil {

@@ -325,7 +325,7 @@ func TestABundleIsVerifiedWithNoStateAndWithOrdinaryTools(t *testing.T) {
 		"sed -i '$d' records/2.jsonl":                                      "cut short",
 		"sed -i '$d' records/2.jsonl; : >heads/2.txt":                      "summary does not match",
 		`sed -i 's/"requests":3/"requests":2/' summary.json`:               "summary does not match",
-		`sed -i 's/"format":1/"format":2/' summary.json`:                   "upgrade sbx",
+		`sed -i 's/"format":2/"format":3/' summary.json`:                   "upgrade sbx",
 		"rm records/2.jsonl":                                               "has no records/2.jsonl",
 		"cp records/2.jsonl records/3.jsonl":                               "does not account for",
 		"truncate -s 17M heads/2.txt":                                      "past the limits",

@@ -15,6 +15,7 @@ type access struct {
 	method string
 	path   urlPath
 	form   record.Form
+	act    *record.Act // of a request on which publish limits have a say
 }
 
 // A question is all of a request that a policy looks at, and so all that its line in the record must hold.
@@ -26,7 +27,7 @@ type question struct {
 
 // accessesOf returns all that r amounts to, as far as its head shows.
 func accessesOf(r *http.Request, to target, path urlPath) []access {
-	return access{to, r.Method, path, formOf(r, path)}.withImplied()
+	return access{target: to, method: r.Method, path: path, form: formOf(r, path)}.withImplied()
 }
 
 func formOf(r *http.Request, path urlPath) record.Form {
@@ -73,11 +74,11 @@ func isWebSocket(r *http.Request) bool {
 func (a access) withImplied() []access {
 	switch a.form {
 	case record.WebSocket, record.GraphQLMutation:
-		return []access{a, {a.target, http.MethodPost, a.path, ""}}
+		return []access{a, {target: a.target, method: http.MethodPost, path: a.path}}
 	case record.GitPush:
 		// Git shows why a push is refused only when its first, harmless request is.
 		push, _ := parsePath(strings.TrimSuffix(a.path.escaped, "/info/refs") + "/git-receive-pack") // one too long matches no path
-		return []access{a, {a.target, http.MethodPost, push, ""}}
+		return []access{a, {target: a.target, method: http.MethodPost, path: push}}
 	}
 	return []access{a}
 }
@@ -110,6 +111,6 @@ func (q question) request() record.Request {
 	a := q.first()
 	return record.Request{
 		Host: a.host, Port: a.port, Method: a.method, Path: a.path.escaped, TLS: q.secure, Form: a.form,
-		Model: q.model, Writes: q.model == "" && a.method != methodDNS && a.writes(),
+		Model: q.model, Writes: q.model == "" && a.method != methodDNS && (a.writes() || a.act != nil && !a.act.Preparing), Publish: a.act,
 	}
 }

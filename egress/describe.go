@@ -26,6 +26,7 @@ func compile(ctx context.Context, cfg Config) (p *policy, err error) {
 	p.described = record.Policy{
 		Run: cfg.RunName, Mode: string(cfg.Mode), KeepSent: int64(p.keepSent / time.Second),
 		Allow: describeRules(p.expanded.allow), Deny: describeRules(p.expanded.deny), LeftOut: describeRules(p.expanded.leftOut),
+		Publish: cfg.Network.Publish, ListsPorts: true,
 	}
 	names, err := newResolver(cfg.Network.Hosts)
 	if err != nil {

@@ -3,6 +3,7 @@ package egress
 import (
 	"fmt"
 	"maps"
+	"slices"
 )
 
 // trustStorePath is where Java finds the CA inside.
@@ -30,7 +31,7 @@ func (p *Proxy) Environment(proxyURL, caPath string) []string {
 	for _, s := range p.secrets {
 		env = append(env, s.name+"="+s.placeholder)
 	}
-	return append(env, p.settings().env...)
+	return slices.Concat(env, p.gitSettings(), p.settings().env)
 }
 
 // Files returns what must be laid in each container, by path. CA's certificate goes at caPath.

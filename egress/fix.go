@@ -13,6 +13,8 @@ import (
 // maxFixPath keeps a suggested rule short enough to read before it is run.
 const maxFixPath = 200
 
+const sshPort = 22
+
 // advise gives no its fix, after trying that on a copy of the policy. Where the grants that
 // it wants would only meet another refusal, it says so in place of a command.
 func (j *Judge) advise(q question, no *refusal) *refusal {
@@ -102,6 +104,12 @@ func (a access) hint() string {
 		return " (with a body, it does not count as reading)"
 	case a.form == record.WebSocket:
 		return " (a WebSocket counts as a POST)"
+	case a.method == methodTCP && a.port == sshPort:
+		return " (for git, use the remote's https:// URL; a [[publish]] table for the repository does that by itself)"
+	case a.form == record.GitPush:
+		return " (publishing is off, so take another route; a [[publish]] table can grant pushes to some branches)"
+	case a.writes() && !isStream(a.method):
+		return " (it writes, so take another route)"
 	}
 	return ""
 }

@@ -63,7 +63,7 @@ func FuzzPath(f *testing.F) {
 		if err != nil || !reflect.DeepEqual(path, again) || sent.EscapedPath() != path.escaped || slices.Contains(path.decoded, "..") {
 			t.Fatalf("%q is %+v, is read back as %+v, and is sent as %q", text, path, again, sent.EscapedPath())
 		}
-		a := access{target{"a.test", httpsPort}, "PUT", path, ""}
+		a := access{target: target{"a.test", httpsPort}, method: "PUT", path: path}
 		if r, err := parseRule(a.narrowRule()); err != nil || !r.grants(a) {
 			t.Fatalf("%q does not grant %q: %v", a.narrowRule(), text, err)
 		}

@@ -86,13 +86,16 @@ func parameterMayMutate(name, value string) bool {
 
 // onlyQueries looks at every operation, whichever of them operationName picks.
 func onlyQueries(document string) bool {
-	// Parsers disagree on where block strings and comments end, so one could hide an operation from another.
-	unclear := strings.Contains(document, `"""`) || strings.ContainsAny(strings.ReplaceAll(document, "\r\n", ""), "\r\u0085\u2028\u2029")
-	if unclear && (strings.Contains(document, string(ast.Mutation)) || strings.Contains(document, string(ast.Subscription))) {
+	if isUnclear(document) && (strings.Contains(document, string(ast.Mutation)) || strings.Contains(document, string(ast.Subscription))) {
 		return false
 	}
 	operations := operationsOf(document)
 	return len(operations) > 0 && !slices.ContainsFunc(operations, isNoQuery)
+}
+
+// isUnclear finds block strings and odd line ends. Parsers disagree on those, so one could hide an operation from another.
+func isUnclear(document string) bool {
+	return strings.Contains(document, `"""`) || strings.ContainsAny(strings.ReplaceAll(document, "\r\n", ""), "\r\u0085\u2028\u2029")
 }
 
 // operationsOf returns nil for text that is no document.

@@ -11,13 +11,14 @@ import (
 )
 
 // A guard is a promise about some hosts that holds only while their traffic is read:
-// a model's metering, a secret's masking, or a deny of one method or path.
+// a model's metering, a secret's masking, a publish limit, or a deny of one method or path.
 type guard struct {
-	rule     string // ruleModel, ruleSecret or ruleStream
+	rule     string // ruleModel, ruleSecret, ruleStream or a forge's limit
 	what     string // the entry, for messages
 	hosts    hostPattern
 	addrs    []netip.Addr // of those hosts, as far as they need no look-up
 	endpoint *endpoint
+	limited  bool // by a publish limit
 }
 
 func (j *Judge) findGuards(secrets []record.Secret) error {
@@ -39,6 +40,7 @@ func (j *Judge) findGuards(secrets []record.Secret) error {
 			j.guards = append(j.guards, guard{rule: ruleStream, what: fmt.Sprintf("the deny %q", r.text), hosts: r.hosts})
 		}
 	}
+	j.guardLimits()
 	for i, g := range j.guards {
 		j.guards[i].addrs = j.knownUnder(g.hosts)
 	}
@@ -112,11 +114,12 @@ func sameServer(theirs []netip.Addr, addr netip.Addr, isHere func(netip.Addr) bo
 }
 
 // checkGuards refuses an address that is a guarded server under another name: a model's
-// for any request, since nothing would be metered, and every guard's for a stream.
+// for any request, since nothing would be metered, a limit's for a write, and every guard's for a stream.
 func (j *Judge) checkGuards(q question, may permit, addr netip.Addr, around surroundings) *refusal {
 	a := q.first()
 	for _, g := range j.guards {
-		if may.endpoint != nil || !j.servesOn(g, a.port) || g.endpoint == nil && !isStream(a.method) || g.endpoint != nil && g.endpoint.BuiltIn {
+		pastLimit := g.limited && may.limited == nil && !g.hosts.covers(a.host) && slices.ContainsFunc(q.accesses, access.writes)
+		if may.endpoint != nil || !j.servesOn(g, a.port) || g.endpoint == nil && !isStream(a.method) && !pastLimit || g.endpoint != nil && g.endpoint.BuiltIn {
 			continue
 		}
 		// Two names on a provider's address are two virtual hosts, where sbx sees which is asked for.
@@ -132,6 +135,8 @@ func (j *Judge) checkGuards(q question, may permit, addr netip.Addr, around surr
 		switch {
 		case found && g.endpoint != nil:
 			return refuse(ruleModel, "it leads to a model's server, which is open only at the model's own endpoint")
+		case found && !isStream(a.method):
+			return refuse(ruleStream, "it leads to the server of %s under another name, which would get round that", g.what)
 		case found:
 			return refuse(ruleStream, "it leads to a host of %s, which a stream that sbx cannot read would get round", g.what)
 		}

@@ -23,15 +23,26 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{in: r, journal: p.journal, client: client, cancel: cancel}
 	defer p.release(x)
 	unreadable := p.read(w, x)
+	var b *publication // once a publish limit has had a say
+	defer func() { b.close() }()
 	if no := p.admit(x, func() *refusal {
 		if unreadable != nil {
 			return unreadable
 		}
+		if b == nil && x.policy.hear(x.question()).limits != nil {
+			b = &publication{Proxy: p, w: w, x: x}
+		}
+		if b != nil {
+			return b.judge(ctx)
+		}
 		return p.judge(ctx, x)
 	}); no != nil {
-		x.writeRefusal(w, no)
+		if b == nil || !b.refuse() {
+			x.writeRefusal(w, no)
+		}
 		return
 	}
+	b.commit()
 	p.forward(ctx, w, x)
 }
 

@@ -9,6 +9,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/record"
 	"sbx/limits"
+	"sbx/limits/publish"
 )
 
 // A Config is one run's policy. Its functions are called from many goroutines, before the
@@ -31,6 +32,8 @@ type Config struct {
 
 	OnCall CallHook // alone of these, it may block
 
+	Publishing Publishing
+
 	bound []record.Secret // set at the start, so that no later grant moves a secret
 }
 
@@ -44,12 +47,15 @@ type judging struct {
 	account   *limits.Account
 	lookups   *lookups
 	redirects redirects
+	counts    publish.Counts
+	publishes chan struct{} // a place for each whose body is held
 }
 
 func (p *Proxy) load(ctx context.Context, cfg Config) error {
 	cfg.Secrets, cfg.Models = slices.Clone(cfg.Secrets), slices.Clone(cfg.Models)
 	p.started, p.account, p.journal.policy = cfg, cfg.Account, &p.policy
 	p.lookups = newLookups()
+	p.counts.Dir, p.publishes = cfg.Publishing.Dir, make(chan struct{}, maxPublishes)
 	p.upstream = newUpstream(p.life)
 	first, err := p.prepare(ctx, cfg)
 	if err != nil {

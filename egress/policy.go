@@ -8,6 +8,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/record"
+	"sbx/limits/publish"
 )
 
 // A Judge is a policy, ready to give verdicts. It never changes and does no I/O. The proxy's
@@ -19,6 +20,7 @@ type Judge struct {
 	allow, deny []rule
 	leftOut     []rule
 	endpoints   []*endpoint
+	limits      []limit
 	guards      []guard
 	readsPaths  bool // some rule has a path
 
@@ -37,8 +39,11 @@ func NewJudge(from record.Policy) (j *Judge, err error) {
 	if j.leftOut, err = readRules(from.LeftOut); err != nil {
 		return nil, err
 	}
+	if j.limits, err = readLimits(from.Publish); err != nil {
+		return nil, err
+	}
 	j.followsRedirects = slices.ContainsFunc(j.allow, func(r rule) bool { return r.redirects })
-	j.readsPaths = slices.ContainsFunc(slices.Concat(j.allow, j.deny), func(r rule) bool { return r.path != nil })
+	j.readsPaths = j.limits != nil || slices.ContainsFunc(slices.Concat(j.allow, j.deny), func(r rule) bool { return r.path != nil })
 	for _, m := range from.Models {
 		e, err := newEndpoint(m)
 		if err != nil {
@@ -77,6 +82,7 @@ type permit struct {
 	// What the name may lead to, beyond addresses that the person named.
 	local, public bool
 	redirects     bool
+	limited       *publish.Verdict // set when publish limits had a say
 }
 
 // decide judges all that can be judged before a look-up.
@@ -88,7 +94,7 @@ func (j *Judge) decide(q question) (may permit, no *refusal) {
 	if j.hostsModel(a.target) {
 		may, no = j.grantsCall(q)
 	} else {
-		may, no = j.grants(q)
+		may, no = j.grantsWithinLimits(q)
 	}
 	if no == nil && !may.isBuiltIn() {
 		no = j.checkLookup(a.target, may)

@@ -93,6 +93,9 @@ func expand(ctx context.Context, cfg Config) (e expansion, err error) {
 		e.show(found)
 	}
 	e.allow = append(e.allow, allowed...)
+	if err := e.addLimits(cfg.Network.Publish); err != nil {
+		return e, err
+	}
 	for _, entry := range cfg.Network.Deny {
 		rules, _, err := expandEntry(ctx, cfg, entry)
 		if err != nil {

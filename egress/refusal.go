@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"sbx/internal/record"
@@ -78,6 +79,8 @@ func (x *exchange) writeRefusal(w http.ResponseWriter, no *refusal) {
 		body = vendorError(x.api, no, text)
 	case strings.HasPrefix(x.in.UserAgent(), "npm/"):
 		body = map[string]any{"error": text}
+	case x.accesses != nil && x.accesses[0].act != nil && slices.Contains([]record.Outlet{record.OCI, record.Cargo}, x.accesses[0].act.Outlet):
+		body = map[string]any{"errors": []any{map[string]any{"code": "DENIED", "message": text, "detail": text}}}
 	case strings.Contains(accept, "json"):
 		body = map[string]any{"error": text, "message": text} // git-lfs and forges' clients show the latter
 	default:

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"sbx/internal/record"
+	"sbx/limits/publish"
 )
 
 // A Verdict is a policy's answer. The zero Verdict refuses.
@@ -19,6 +20,8 @@ type Verdict struct {
 	Rule    string
 	Reason  string // of a refusal
 	Fix     string // the `sbx allow` line, where one would help
+
+	Charges []publish.Charge // what it takes from the counts and caps of publish limits
 }
 
 // beyondPolicy are the rules that can refuse on grounds which the record does not hold,
@@ -32,7 +35,7 @@ func (j *Judge) Check(r record.Request, dialled string) Verdict {
 		return Verdict{Rule: r.Rule, Reason: r.Reason}
 	}
 	var err, errAddress error
-	a := access{target{r.Host, r.Port}, r.Method, urlPath{escaped: r.Path}, r.Form}
+	a := access{target{r.Host, r.Port}, r.Method, urlPath{escaped: r.Path}, r.Form, r.Publish}
 	if r.Path != "" && (j.readsPaths || r.Method == http.MethodPost) {
 		a.path, err = parsePath(r.Path)
 	}
@@ -62,7 +65,11 @@ func (j *Judge) Check(r record.Request, dialled string) Verdict {
 		j.advise(q, no)
 		return Verdict{Rule: no.rule, Reason: no.reason, Fix: no.fix}
 	}
-	return Verdict{Allowed: true, Rule: may.rule}
+	v := Verdict{Allowed: true, Rule: may.rule}
+	if may.limited != nil {
+		v.Charges = may.limited.Charges
+	}
+	return v
 }
 
 // Ask judges `[METHOD] HOST[:PORT][/PATH]` or a URL, with no look-up, and returns the request that it took that to mean.
@@ -100,6 +107,9 @@ func (j *Judge) Ask(text string) (record.Request, Verdict, error) {
 	}
 	if e := j.opening(q); e != nil && a.method == http.MethodPost {
 		q.model = e.Name
+	}
+	if h := j.hear(q); h.limits != nil && h.shut == "" {
+		q.first().act = h.onPaper()
 	}
 	r := q.request()
 	return r, j.Check(r, ""), nil

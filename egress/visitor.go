@@ -12,6 +12,8 @@ import (
 // ServeVisitors joins each connection to l, a listener on the host, to the server inside
 // that dial reaches at port. It returns at once.
 func (p *Proxy) ServeVisitors(l net.Listener, port uint16, dial func() (net.Conn, error)) {
+	shown := &record.Shown{Port: l.Addr().(*net.TCPAddr).AddrPort().Port(), Inside: port}
+	_, _ = p.journal.append(record.Entry{Kind: record.KindPort, Shown: shown, Text: fmt.Sprintf("port %d inside is shown at %s", port, l.Addr())}) // onFault has it
 	p.serve(l, func(visitor *clientConn) bool {
 		p.spawn(visitor, func() { p.visit(visitor, port, dial) })
 		return true

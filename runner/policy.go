@@ -63,6 +63,7 @@ func (s *supervisor) policyOf(c config.Config) egress.Config {
 	policy := s.Project.policyOf(c, s.steering.models)
 	policy.RunName, policy.Secrets, policy.SentDir = s.Name, s.settings.Secrets, s.path(sentFolder)
 	policy.Account, policy.Record, policy.OnRefusal, policy.OnFault = s.account, s.record, s.onRefusal, s.halt
+	policy.Publishing = s.publishing()
 	policy.TakeBack = func(deny string) string {
 		s.steering.saving.Lock()
 		defer s.steering.saving.Unlock()

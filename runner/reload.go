@@ -74,6 +74,7 @@ func (s *supervisor) reload(file string) (done Steered, err error) {
 func widens(now, next config.Config) bool {
 	return now.Mode != next.Mode && next.Mode != config.Offline ||
 		!within(next.Network.Allow, now.Network.Allow) || !within(now.Network.Deny, next.Network.Deny) ||
+		!reflect.DeepEqual(next.Network.Publish, now.Network.Publish) ||
 		!entriesWithin(next.Network.Hosts, now.Network.Hosts) || !entriesWithin(next.Services, now.Services) ||
 		next.Network.CA != "" && next.Network.CA != now.Network.CA
 }

@@ -31,6 +31,7 @@ type Explanation struct {
 	Source  string        `json:"source"` // where Rule comes from
 	Reason  string        `json:"reason,omitempty"`
 	Fix     string        `json:"fix,omitempty"`
+	Limits  []string      `json:"limits,omitempty"`  // the terms of the [[publish]] tables that Rule names
 	Pending string        `json:"pending,omitempty"` // a settings file that awaits approval
 	Past    []PastVerdict `json:"past"`              // in order of first appearance
 	More    int           `json:"more,omitempty"`    // requests that fit in none of those groups
@@ -83,8 +84,12 @@ func (p *Project) Why(ctx context.Context, name, question string) (Explanation, 
 	if err != nil {
 		return e, err
 	}
-	request, verdict, err := judge.Ask(question)
+	request, _, err := judge.Ask(question)
 	if err != nil {
+		return e, err
+	}
+	verdict, terms, err := judge.Foresee(request, r.publishing())
+	if e.Limits = terms; err != nil {
 		return e, err
 	}
 	e.Mode, e.Method, e.Host, e.Port, e.Path = policy.Mode, request.Method, request.Host, request.Port, request.Path
@@ -143,6 +148,9 @@ func (r *Run) sourceOf(verdict egress.Verdict, policy record.Policy) string {
 	list, rules := config.DenyList, policy.Deny
 	if verdict.Allowed {
 		list, rules = config.AllowList, policy.Allow
+	}
+	if slices.ContainsFunc(policy.Publish, func(l record.Limit) bool { return l.Name() == verdict.Rule }) {
+		return "[[publish]] in the settings"
 	}
 	same, own := sameAs(verdict.Rule), r.grants()
 	if !slices.ContainsFunc(rules, func(rule record.Rule) bool { return cmp.Or(rule.From, rule.Rule) == verdict.Rule }) {

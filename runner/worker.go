@@ -99,7 +99,7 @@ func (l ownLoop) advance() error { return l.takeStep() }
 func (l ownLoop) answer(question) (string, error) { return "", errors.ErrUnsupported }
 
 // milestonePassed reports whether a reviewer has accepted the milestone in this run. Any goroutine may call it.
-func (s *supervisor) milestonePassed(name string) bool {
-	p, err := s.loadProgress()
+func (r *Run) milestonePassed(name string) bool {
+	p, err := r.loadProgress()
 	return err == nil && slices.Contains(p.Milestones, name)
 }

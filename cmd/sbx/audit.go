@@ -159,9 +159,9 @@ func refusalSection(r *audit.Report) section {
 }
 
 func publishSection(r *audit.Report) section {
-	s := section{"Published", [][]any{{"TIME", "LINE", "STATUS", "RULE", "REQUEST"}}, r.Total.Publishes - mostShown, "`sbx log --json` marks each with `writes`"}
+	s := section{"Published", [][]any{{"TIME", "LINE", "STATUS", "RULE", "REQUEST", "WHAT"}}, r.Total.Publishes - mostShown, "`sbx log --json` marks each with `writes`"}
 	for _, x := range shown(r.Publishes) {
-		s.rows = append(s.rows, []any{localTime(x.Time), placeInRecord(x.Event), x.Status, x.Rule, x.Target})
+		s.rows = append(s.rows, []any{localTime(x.Time), placeInRecord(x.Event), x.Status, x.Rule, x.Target, x.What})
 	}
 	return s
 }

@@ -172,6 +172,9 @@ func describeEntry(e record.Entry) string {
 func describeRequest(e record.Entry) string {
 	target := audit.Target{Method: e.Method, Host: e.Host, Port: e.Port, Path: render.Line(e.Path, 200)}
 	text := fmt.Sprintf("%s %s (%s): ", e.Verdict, target, e.Rule)
+	if e.Publish != nil && e.Publish.String() != "" {
+		text += render.Line(e.Publish.String(), 200) + ": "
+	}
 	if e.Verdict == record.Refused {
 		return text + e.Reason
 	}

@@ -77,7 +77,7 @@ func (a *app) commands() *cobra.Command {
 		{"Begin", []*cobra.Command{a.doctorCommand(), a.approveCommand()}},
 		{"Run", []*cobra.Command{a.upCommand(), a.execCommand(), a.stopCommand()}},
 		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand(), a.auditCommand(), a.whyCommand()}},
-		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand()}},
+		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.incidentCommand()}},
 		{"Take back, take in", a.workCommands()},
 		{"Prove", []*cobra.Command{a.harnessCommand()}},
 	} {

@@ -57,7 +57,7 @@ func printExplanation(e runner.Explanation) error {
 	}
 	for _, row := range [][2]string{
 		{"request", requestLine(e.Method, e.Host, e.Port, e.Path)}, {"verdict", e.Verdict}, {"rule", e.Rule}, {"from", e.Source},
-		{"why", e.Reason}, {"fix", e.Fix}, {"policy", policy + ", in mode " + e.Mode}, {"note", pending},
+		{"limit", strings.Join(e.Limits, "; or ")}, {"why", e.Reason}, {"fix", e.Fix}, {"policy", policy + ", in mode " + e.Mode}, {"note", pending},
 	} {
 		if row[1] != "" {
 			fmt.Printf("%-8s %s\n", row[0], render.Line(row[1], 2000))

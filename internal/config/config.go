@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sbx/internal/money"
+	"sbx/internal/record"
 )
 
 // A Config is the settings in force, checked and with defaults filled in.
@@ -84,6 +85,7 @@ func (m Model) NamesACloud() bool {
 type Network struct {
 	Allow    []string
 	Deny     []string
+	Publish  []record.Limit
 	Hosts    map[string]netip.Addr
 	Named    []string      // the hosts that a path of the class Named may reach
 	CA       string        // absolute path of certificates that are also trusted upstream

@@ -133,7 +133,7 @@ func placeOf(table string) string {
 	switch table {
 	case "":
 		return "at the top level"
-	case "model", "secret":
+	case "model", "secret", "publish":
 		return "under [[" + table + "]]"
 	}
 	return "under [" + table + "]"

@@ -152,7 +152,7 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 		Skill: f.in("skill.md"), ShortSkill: f.in("skill.md"), CommandTimeout: 90 * time.Second,
 		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{Input: 3 * money.Dollar, Output: 150_000}, false, false, false, nil}},
 		Network: Network{
-			[]string{"a.test"}, []string{"b.test"}, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0, f.Project,
+			[]string{"a.test"}, []string{"b.test"}, nil, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0, f.Project,
 		},
 		Services:     map[string]Service{"search": {"http://127.0.0.1:7700", "https://search.example.test/v1/", Remote, []string{"POST"}, "SEARCH_URL"}},
 		Confidential: []Class{{"/data/**", OnMachine, nil}, {"src/", ToNamed, []string{"api.example.test"}}},
@@ -314,7 +314,7 @@ func TestAMistakeIsNamedWithItsLineAndFix(t *testing.T) {
 		"budget.steps = 0":                                             "budget.steps: 0 is out of range",
 		"budget.time = 8":                                              `budget.time: found a number: write a string in quotes, such as "8h"`,
 		"resources.cpus = nan":                                         "resources.cpus: NaN is out of range",
-		"[[publish]]\ngit = 'x'":                                       ":1: publish: not supported by this version",
+		"[[publish]]\ngit = 'x'":                                       ":2: publish.git: name the repository too",
 		"[service.npm]\nlocl = 'http://a'":                             `:2: unknown key "locl" under [service.npm]: did you mean "local"?`,
 		"[service.npm]":                                                ":1: service.npm: the service has no form",
 		"[service]\nlocal = 'http://a'":                                ":2: service.local: a service is a table",

@@ -48,6 +48,7 @@ func (c *Config) grant(f *file) error {
 		Named:    union(c.Network.Named, f.Network.Named),
 		Allow:    union(c.Network.Allow, f.Network.Allow),
 		Deny:     union(c.Network.Deny, f.Network.Deny),
+		Publish:  slices.Concat(c.Network.Publish, f.Network.Publish),
 		Hosts:    overlay(c.Network.Hosts, f.Network.Hosts),
 		CA:       cmp.Or(f.Network.CA, c.Network.CA),
 	}
@@ -84,6 +85,8 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 			c.Network.KeepSent = f.Network.KeepSent
 		}
 		return changed, c.Network.KeepSent == f.Network.KeepSent
+	case "publish":
+		return c.Network.shut(f.Network.Publish), false
 	case "confidential":
 		return c.classify(f, onceApproved), true
 	case "hide":
@@ -123,7 +126,9 @@ func (f *file) repeats(former *file, key string) bool {
 	now, before := f.lookUp(key), former.lookUp(key)
 	list, isList := now.([]any)
 	if listed, wasList := before.([]any); isList && wasList {
-		return !slices.ContainsFunc(listed, func(item any) bool { return !slices.Contains(list, item) })
+		return !slices.ContainsFunc(listed, func(item any) bool {
+			return !slices.ContainsFunc(list, func(other any) bool { return reflect.DeepEqual(item, other) })
+		})
 	}
 	if key == "confidential" {
 		return !slices.ContainsFunc(former.Confidential, func(class Class) bool { return !slices.ContainsFunc(f.Confidential, class.equal) }) &&

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"sbx/internal/money"
+	"sbx/internal/record"
 )
 
 // fields reads each key of one table. A nil reader marks a key that this version does not support.
@@ -17,6 +18,7 @@ func (f *file) schema() map[string]fields {
 	var model Model
 	var secret Secret
 	var service Service
+	var limit record.Limit
 	only := func(supported string) func(value) {
 		return func(v value) {
 			if text := v.text(); text != supported {
@@ -71,7 +73,7 @@ func (f *file) schema() map[string]fields {
 				}
 			},
 			"confidential": func(v value) { f.Confidential = v.classes() },
-			"publish":      nil,
+			"publish":      func(v value) { f.Network.Publish = v.limits(&limit) },
 		},
 		serviceKey: {
 			"local":    func(v value) { service.Local = v.serviceURL() },
@@ -93,7 +95,8 @@ func (f *file) schema() map[string]fields {
 
 			"subscription": func(v value) { model.Subscription = as[bool](v, "true or false, with no quotes") },
 		},
-		"notify": f.Notify.keys(),
+		"notify":  f.Notify.keys(),
+		"publish": publishFields(&limit),
 		"network": {
 			"named":     func(v value) { f.Network.Named = v.list(value.wholeHost) },
 			"keep_sent": func(v value) { f.Network.KeepSent = v.retention() },

@@ -1,0 +1,196 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/vektah/gqlparser/v2/ast"
+
+	"sbx/internal/record"
+	"sbx/limits/publish"
+)
+
+// inquiryTimeout bounds the questions that sbx puts to a forge about one request.
+const inquiryTimeout = 2 * time.Minute
+
+// examine fills in what act needs from the request's body and from the forge. An error is a reason to refuse.
+func (b *publication) examine(ctx context.Context, h hearing, act *record.Act) error {
+	r, named := b.x.in, h.named(*act)
+	contentType := strings.Join(r.Header["Content-Type"], ",")
+	readJSON := func(parse func(io.Reader) error) error {
+		mediaType, parameters, err := mime.ParseMediaType(contentType)
+		if charset := parameters["charset"]; err != nil || charset != "" && !strings.EqualFold(charset, "utf-8") ||
+			mediaType != "application/json" && !strings.HasSuffix(mediaType, "+json") {
+			return errors.New("the body must be JSON in UTF-8, with Content-Type: application/json")
+		}
+		return b.readWith(ctx, parse)
+	}
+	into := func(read func(io.Reader, *record.Act) error) func(io.Reader) error {
+		return func(body io.Reader) error { return read(body, act) }
+	}
+	switch {
+	case act.Outlet == record.AnyRequest && !slices.ContainsFunc(named, publish.ReadsFields):
+		if r.URL.Query().Has("_method") {
+			return errors.New("_method would change what the request does: leave it out")
+		}
+		return nil
+	case act.Preparing && (act.Outlet == record.Git || !slices.Contains(b.x.path.decoded, "manifests")):
+		return nil
+	case r.URL.RawQuery != "":
+		return errors.New("a server could prefer the URL's parameters to what sbx judges: leave them out")
+	}
+	switch act.Outlet {
+	case record.Git:
+		return b.examinePush(ctx, h, act)
+	case record.PullRequests:
+		if act.Name == "" {
+			return b.examineMutation(ctx, readJSON, act)
+		} else if strings.HasSuffix(b.x.path.escaped, gitLabAction) {
+			return readJSON(into(publish.ReadMergeRequest))
+		}
+		return readJSON(into(publish.ReadPullRequest))
+	case record.Npm:
+		if act.Channels == nil {
+			return readJSON(into(publish.ReadNpm))
+		}
+	case record.PyPI:
+		return b.readWith(ctx, func(body io.Reader) error { return publish.ReadPyPI(body, contentType, act) })
+	case record.Cargo:
+		return b.readWith(ctx, into(publish.ReadCrate))
+	case record.AnyRequest:
+		return readJSON(func(body io.Reader) (err error) {
+			act.Fields, err = publish.ReadFields(body, named)
+			return err
+		})
+	}
+	return nil
+}
+
+func (b *publication) examinePush(ctx context.Context, h hearing, act *record.Act) error {
+	edges := map[int][]string{}
+	err := b.readWith(ctx, func(body io.Reader) (err error) {
+		if b.push, err = publish.ReadPush(body); err != nil {
+			return err
+		}
+		// With no command, this is how git tries its credentials before a large push.
+		act.Updates, act.Options, act.Preparing = b.push.Updates, b.push.Options, b.push.Updates == nil
+		var history publish.History
+		for i, u := range act.Updates {
+			if u.Old == "" || u.New == "" {
+				continue
+			}
+			if history == nil {
+				history = b.push.History()
+			}
+			act.Updates[i].Forward, edges[i] = history.Descends(u.New, u.Old)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+
+	// The forge is asked only what could change the verdict.
+	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
+	defer cancel()
+	allowed := func(act record.Act) bool { return h.decide(&act).Allowed }
+	atBest := *act
+	atBest.Updates, atBest.Defaults = slices.Clone(act.Updates), []string{""}
+	for i := range atBest.Updates {
+		atBest.Updates[i].Forward = true
+	}
+	if !allowed(atBest) {
+		act.Defaults = atBest.Defaults // so that the reason is not that these are unknown
+		return nil
+	}
+	remote := b.remote(ctx)
+	if !allowed(*act) {
+		act.Defaults = remote.Defaults()
+	}
+	for i, u := range act.Updates {
+		if !u.Forward && !allowed(*act) {
+			act.Updates[i].Forward = remote.Reaches(edges[i], u.Old)
+		}
+	}
+	return nil
+}
+
+func (b *publication) remote(ctx context.Context) publish.Remote {
+	repository := strings.TrimSuffix(b.x.path.escaped, "/git-receive-pack")
+	return func(version int, request string) (io.ReadCloser, error) {
+		header := http.Header{"Git-Protocol": {fmt.Sprint("version=", version)}}
+		if request == "" {
+			return b.inquire(ctx, http.MethodGet, repository+"/info/refs?service=git-upload-pack", header, "")
+		}
+		header.Set("Content-Type", "application/x-git-upload-pack-request")
+		return b.inquire(ctx, http.MethodPost, repository+"/git-upload-pack", header, request)
+	}
+}
+
+// examineMutation asks the forge whose node id the mutation names.
+func (b *publication) examineMutation(ctx context.Context, readJSON func(func(io.Reader) error) error, act *record.Act) error {
+	var id string
+	if err := readJSON(func(body io.Reader) (err error) {
+		id, err = publish.ReadMutation(body, func(document string) ast.OperationList {
+			if isUnclear(document) {
+				return nil
+			}
+			return operationsOf(document)
+		}, act)
+		return err
+	}); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
+	defer cancel()
+	question, _ := json.Marshal(map[string]any{ // it holds only text
+		"query": "query SbxRepository($id: ID!) { node(id: $id) { ... on Repository { nameWithOwner } } }", "variables": map[string]string{"id": id},
+	})
+	var answer struct {
+		Data struct {
+			Node struct{ NameWithOwner string }
+		}
+	}
+	body, err := b.inquire(ctx, http.MethodPost, b.x.path.escaped, http.Header{"Content-Type": {"application/json"}}, string(question))
+	if err == nil {
+		defer body.Close()
+		data, _ := io.ReadAll(io.LimitReader(body, maxRecordedText)) // a cut one is no JSON
+		err = json.Unmarshal(data, &answer)
+	}
+	if act.Name = answer.Data.Node.NameWithOwner; act.Name == "" {
+		return fmt.Errorf("the forge did not say which repository the id stands for (%w)", cmp.Or(err, errors.New("it knows none")))
+	}
+	return nil
+}
+
+// inquire reads from the request's server with the request's credentials. That passes the proxy too, and is recorded.
+func (b *publication) inquire(ctx context.Context, method, path string, header http.Header, body string) (io.ReadCloser, error) {
+	x := b.x
+	r, err := http.NewRequestWithContext(ctx, method, scheme(x.secure)+"://"+x.to.authority(x.secure)+path, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	for name, values := range x.in.Header {
+		if name == "User-Agent" || carriesCredentials(name) && name != "Proxy-Authorization" {
+			header[name] = values
+		}
+	}
+	r.Header, r.Close = header, true
+	reply, err := b.Transport().RoundTrip(r)
+	if err != nil {
+		return nil, err
+	}
+	if reply.StatusCode != http.StatusOK {
+		return nil, errors.Join(errors.New("status "+reply.Status), reply.Body.Close())
+	}
+	return reply.Body, nil
+}

@@ -1,0 +1,89 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"sbx/egress"
+	"sbx/internal/durable"
+	"sbx/internal/record"
+	"sbx/internal/render"
+)
+
+const (
+	incidentFile   = "incident.json"
+	incidentFormat = 1
+)
+
+// An Incident opens the project's limits that hold only during one.
+type Incident struct {
+	Format   int       `json:"format"`
+	Declared bool      `json:"declared"`
+	What     string    `json:"what,omitempty"`
+	Since    time.Time `json:"since,omitzero"`
+	Until    time.Time `json:"until,omitzero"`
+}
+
+// Incident returns the one that is declared now.
+func (p *Project) Incident() (Incident, error) {
+	none, found := Incident{Format: incidentFormat}, Incident{}
+	data, err := os.ReadFile(p.stateDir(incidentFile))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return none, nil
+	case err != nil:
+		return none, err
+	case json.Unmarshal(data, &found) != nil || found.Format != incidentFormat:
+		return none, fmt.Errorf("%s is damaged or from a newer sbx, so no incident holds: declare it again, or end it", p.stateDir(incidentFile))
+	case !found.Until.IsZero() && time.Now().After(found.Until):
+		return none, nil
+	}
+	return found, nil
+}
+
+// DeclareIncident takes effect at once in every run of the project. With a length of zero, it holds until it is ended.
+func (p *Project) DeclareIncident(ctx context.Context, what string, length time.Duration) error {
+	incident := Incident{Format: incidentFormat, Declared: true, What: render.Line(what, 1000), Since: time.Now().UTC()}
+	text := "declared an incident"
+	if length > 0 {
+		incident.Until = incident.Since.Add(length)
+		text += " until " + incident.Until.Format(time.RFC3339)
+	}
+	return p.withClerk(ctx, func(c clerk) error {
+		data, err := json.Marshal(incident)
+		if err := errors.Join(err, keep(c.record, record.KindGrant, text+": "+incident.What)); err != nil {
+			return err
+		}
+		return durable.WriteFile(p.stateDir(incidentFile), data)
+	})
+}
+
+// EndIncident does nothing when none is declared.
+func (p *Project) EndIncident(ctx context.Context) error {
+	if incident, err := p.Incident(); err == nil && !incident.Declared {
+		return nil
+	}
+	// What takes a grant away comes before its line, so that no failure leaves the grant in force.
+	if err := errors.Join(os.Remove(p.stateDir(incidentFile)), durable.SyncDir(p.stateDir())); err != nil {
+		return err
+	}
+	return p.withClerk(ctx, func(c clerk) error { return keep(c.record, record.KindGrant, "ended the incident") })
+}
+
+// publishing is what the run's publish limits depend on.
+func (r *Run) publishing() egress.Publishing {
+	return egress.Publishing{
+		Dir:             filepath.Join(r.Project.State, "publishes"),
+		MilestonePassed: func(name string) bool { return r.Name != "" && r.milestonePassed(name) },
+		Incident: func() bool {
+			incident, _ := r.Project.Incident() // one that cannot be read is none
+			return incident.Declared
+		},
+	}
+}
