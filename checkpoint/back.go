@@ -174,7 +174,8 @@ func (r *run) standingSteps(states []state, most int) (steps []Snapshot, err err
 		}
 		// Merely looking writes these.
 		byLooking := func(path string) bool {
-			return strings.HasSuffix("/"+path, "/.git/index") || slices.Contains([]string{"~/.bash_history", "~/.ash_history", "~/.lesshst"}, path)
+			inDiary := func(name string) bool { return strings.HasPrefix(path+"/", homePrefix+name+"/") }
+			return slices.ContainsFunc(r.opts.Diary, inDiary) || strings.HasSuffix("/"+path, "/.git/index") || slices.Contains([]string{"~/.bash_history", "~/.ash_history", "~/.lesshst"}, path)
 		}
 		if len(changed) == 0 || len(slices.DeleteFunc(changed, byLooking)) > 0 {
 			steps, from = append(steps, s), s.Step

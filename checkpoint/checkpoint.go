@@ -29,6 +29,8 @@ type Options struct {
 	OnBranch bool
 
 	Include, Hide []string // gitignore patterns, relative to Project
+	// Diary are paths in the home that an agent writes at every step. A change to them alone is no step to undo.
+	Diary []string
 
 	// Runs returns the Dir of every run of the project. Without it, nothing is collected and no quota holds.
 	Runs func() ([]string, error)

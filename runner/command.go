@@ -139,7 +139,7 @@ func (s *supervisor) hostCommand(job CommandJob, done *CommandResult) error {
 		}
 	}
 	if done.Judged = judged && exit.Status == 0; done.Judged {
-		return s.judgeCommand()
+		return s.judgeAfter("the command exited 0")
 	}
 	if s.Task != "" && (s.previous.State != Done || !s.hasNewWork()) {
 		return &s.previous // it still says why the task ended
@@ -166,12 +166,13 @@ func (s *supervisor) startForCommand(cmd command.Command, judged bool) error {
 	return s.started()
 }
 
-func (s *supervisor) judgeCommand() error {
+// judgeAfter runs the check once, after an event that cannot be tried again.
+func (s *supervisor) judgeAfter(event string) error {
 	verdict, err := s.conclude(s.currentStep(), "")
 	if err != nil || verdict.passed {
 		return cmp.Or(err, error(s.done()))
 	}
-	return &Ending{State: GateFailed, Reason: "the command exited 0, but " + verdict.explain()}
+	return &Ending{State: GateFailed, Reason: event + ", but " + verdict.explain()}
 }
 
 // runCommand is a command.Runner for guests. Each command is a step.

@@ -97,6 +97,9 @@ func (s *supervisor) unseal() (err error) {
 }
 
 func (s *supervisor) plan(r role) (sandbox.Plan, error) {
+	if r == installer {
+		return s.installerPlan()
+	}
 	project := s.Project.Path
 	work, home := checkpoint.WorkPath(s.checkpoints()), s.workspace.Home()
 	if r == gate {
@@ -112,6 +115,7 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 		return plan, err
 	}
 	plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: work, Target: project, Writable: true})
+	plan.Mounts = append(plan.Mounts, s.other.mounts...)
 	if r == agent {
 		if err := s.coverPersonsFiles(&plan); err != nil {
 			return plan, err

@@ -73,6 +73,8 @@ type Result struct {
 	Summary string // the model's own words
 	Changed bool   // a task's run holds work, or a command changed the workspace
 	InPlace bool
+
+	ConversedWith string // the agent, if it was interactive
 }
 
 // isFault reports whether err is an error, and not a way for a run to end.

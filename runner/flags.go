@@ -26,7 +26,8 @@ type Flags struct {
 	ContextTokens  int           `json:"context_tokens,omitempty"`
 	ReplyTokens    int           `json:"reply_tokens,omitempty"`
 	Ports          Ports         `json:"ports,omitempty"`
-	InPlace        bool          `json:"-"` // the manifest keeps it
+	InPlace        bool          `json:"-"`               // the manifest keeps it
+	Agent          string        `json:"agent,omitempty"` // works in place of the loop
 	ModelFlags
 }
 
@@ -59,6 +60,7 @@ func (f Flags) over(kept Flags) Flags {
 		ReplyTokens:    cmp.Or(f.ReplyTokens, kept.ReplyTokens),
 		Ports:          cmp.Or(f.Ports, kept.Ports),
 		InPlace:        f.InPlace,
+		Agent:          cmp.Or(f.Agent, kept.Agent),
 		ModelFlags:     cmp.Or(f.ModelFlags, kept.ModelFlags),
 	}
 }
@@ -69,6 +71,7 @@ func (p *Project) settings(f Flags) (config.Loaded, error) {
 	c := &loaded.Config
 	c.Hide = append(c.Hide, p.secretFiles(c.Secrets)...) // last, where no ! undoes them
 	c.Mode = cmp.Or(f.Mode, c.Mode)
+	c.Network.Allow = append(c.Network.Allow, p.profileIfAny(f.Agent).Hosts...)
 	if f.Check != nil {
 		c.Check = *f.Check
 	}

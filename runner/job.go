@@ -19,6 +19,20 @@ type Job struct {
 	FollowUp string
 	Flags    Flags
 	Harness  bool // the work is in place, under the harness contract
+	// Terminal, if set, lends the person's terminal to another agent that is given no task.
+	Terminal func() Terminal
+}
+
+// converses reports whether job is a conversation between the person and another agent.
+// Naming an agent asks for one, and a run that has no task can go on in no other way.
+func (job Job) converses(r *Run) bool {
+	if job.Task != "" || job.FollowUp != "" {
+		return false
+	}
+	if r == nil || r.Task == "" {
+		return job.Flags.Agent != "" || r != nil && r.Flags.Agent != ""
+	}
+	return job.Flags.Agent != "" && job.Terminal != nil
 }
 
 // resolve returns the flags in force for job, and the run that it goes on with, if any.
@@ -28,16 +42,22 @@ func (p *Project) resolve(job Job) (Flags, *Run, error) {
 	}
 	r, err := p.Run(job.Name)
 	switch {
-	case job.Task != "" && (job.Name == "" || isMissing(err)):
+	case job.converses(r) && job.Terminal == nil && (err == nil || isMissing(err)):
+		return Flags{}, nil, errors.New("an agent that is given no task needs a terminal, in the foreground: give it a task, as in `sbx up --agent NAME \"TASK\"`")
+	case job.Task != "" && (job.Name == "" || isMissing(err)), job.converses(r) && isMissing(err):
 		return job.Flags, nil, nil
 	case err != nil:
 		return Flags{}, nil, err
 	case job.Task != "":
 		return Flags{}, nil, fmt.Errorf("a run named %s exists: pick another name, or follow up on it with `sbx up --name %[1]s --continue TEXT`", r.Name)
-	case r.Task == "" && job.FollowUp == "":
+	case r.Task == "" && job.FollowUp == "" && !job.converses(r):
 		return Flags{}, nil, fmt.Errorf("run %s has no task to resume: start one with `sbx up \"TASK\"`", r.Name)
 	}
-	return job.Flags.over(r.Flags), r, nil
+	kept := r.Flags
+	if job.Flags.Agent != "" && job.Flags.Agent != kept.Agent { // the model, and the yes to it, were for another
+		kept.ModelFlags, kept.AllowRemote = ModelFlags{}, false
+	}
+	return job.Flags.over(kept), r, nil
 }
 
 // Work runs the loop for job until the run ends. With an error, the Result is nil if no run was begun.
@@ -46,7 +66,10 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 	if err != nil {
 		return nil, err
 	}
-	if r != nil && r.Finished && job.FollowUp == "" {
+	if !job.converses(r) {
+		job.Terminal = nil
+	}
+	if r != nil && r.Finished && job.FollowUp == "" && job.Terminal == nil {
 		return r.finishedResult(console)
 	}
 	loaded, err := p.settings(flags)
@@ -62,7 +85,9 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 		}
 	}
 	t := &task{}
-	t.worker = ownLoop{t}
+	if t.worker, err = p.workerFor(t, job, flags); err != nil {
+		return nil, err
+	}
 	if err := t.prepare(ctx, &loaded.Config, flags, job, r); err != nil {
 		return nil, err
 	}
@@ -79,6 +104,9 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 	if t.fresh {
 		result.Name = ""
 	}
+	if job.Terminal != nil {
+		result.ConversedWith = flags.Agent
+	}
 	result.Summary, result.Changed = t.summary, result.Changed || r.holdsWork()
 	return &result, err
 }
@@ -90,7 +118,7 @@ func (p *Project) newRun(job Job) (*Run, error) {
 	if job.Name != "" {
 		return p.named(job.Name)
 	}
-	return p.claim(slug(job.Task, "task"))
+	return p.claim(slug(cmp.Or(job.Task, job.Flags.Agent), "task"))
 }
 
 func (r *Run) finishedResult(console Console) (*Result, error) {

@@ -19,10 +19,10 @@ func (s *supervisor) useProxy(proxy *egress.Proxy, models []egress.Model) {
 	s.sealMu.Lock()
 	defer s.sealMu.Unlock()
 	s.proxy, s.modelPorts = proxy, nil
-	// A model on the host's loopback appears inside at the same address, for commands.
+	// A model on the host's loopback appears inside at the same address, for commands and other agents.
 	// The loop has no need of that, and its dev server may want the port.
 	for _, model := range models {
-		if port := loopbackPort(model.Model); port != 0 && !s.looping && !slices.Contains(s.modelPorts, port) {
+		if port := loopbackPort(model.Model); port != 0 && (!s.looping || s.flags.Agent != "") && !slices.Contains(s.modelPorts, port) {
 			s.modelPorts = append(s.modelPorts, port)
 		}
 	}
@@ -30,7 +30,7 @@ func (s *supervisor) useProxy(proxy *egress.Proxy, models []egress.Model) {
 
 func loopbackPort(model config.Model) uint16 {
 	endpoint, err := url.Parse(model.Endpoint)
-	if err != nil || endpoint.Scheme != "http" || endpoint.Hostname() != "localhost" && endpoint.Hostname() != "127.0.0.1" {
+	if err != nil || endpoint.Hostname() != "localhost" && endpoint.Hostname() != "127.0.0.1" {
 		return 0
 	}
 	port, _ := strconv.ParseUint(endpoint.Port(), 10, 16)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,6 +22,7 @@ type Offer struct {
 	Suggested config.Answer
 	Pending   *config.Pending // the project's file, when it awaits approval
 	project   *Project
+	consent   *consent
 }
 
 // Offer works out the question for job. It returns nil when there is nothing to ask.
@@ -40,7 +42,11 @@ func (p *Project) Offer(ctx context.Context, job Job, withFile bool) (*Offer, er
 		offer.Pending = loaded.Pending
 	}
 	fileHasModel := offer.Pending != nil && slices.Contains(offer.Pending.Ignored, "model")
-	if len(c.Models) == 0 && flags.Endpoint+flags.Replay == "" && !fileHasModel {
+	if flags.Agent != "" && !fileHasModel {
+		if err := offer.suggestRoute(ctx, c, flags); err != nil {
+			return nil, err
+		}
+	} else if len(c.Models) == 0 && flags.Endpoint+flags.Replay == "" && !fileHasModel {
 		if err := offer.suggestModel(ctx, c, flags); err != nil {
 			return nil, err
 		}
@@ -55,10 +61,10 @@ func (p *Project) Offer(ctx context.Context, job Job, withFile bool) (*Offer, er
 			offer.Suggested.Presets = slices.DeleteFunc(suggestion.Presets, func(preset string) bool { return slices.Contains(c.Network.Allow, preset) })
 		}
 	}
-	if s := offer.Suggested; s.Model == nil && s.Check == "" && len(s.Presets) == 0 && offer.Pending == nil {
+	if s := offer.Suggested; s.Model == nil && s.Check == "" && len(s.Presets) == 0 && offer.Pending == nil && offer.consent == nil {
 		return nil, nil
 	}
-	if offer.Model == "" && (!fileHasModel || flags.ModelFlags != (ModelFlags{})) {
+	if offer.Model == "" && flags.Agent == "" && (!fileHasModel || flags.ModelFlags != (ModelFlags{})) {
 		model, err := pickModel(ctx, &c, flags)
 		if err != nil {
 			return nil, err
@@ -114,6 +120,6 @@ func (o *Offer) Accept(ctx context.Context) error {
 		if err := c.keepApproval("the answer to the first question, "+string(answer), answer); err != nil {
 			return err
 		}
-		return config.SaveAnswer(c.sources, o.Suggested)
+		return errors.Join(o.saveConsent(c), config.SaveAnswer(c.sources, o.Suggested))
 	})
 }

@@ -64,6 +64,7 @@ func (s *supervisor) policyOf(c config.Config) egress.Config {
 	policy.RunName, policy.Secrets, policy.SentDir = s.Name, s.settings.Secrets, s.path(sentFolder)
 	policy.Account, policy.Record, policy.OnRefusal, policy.OnFault = s.account, s.record, s.onRefusal, s.halt
 	policy.Publishing = s.publishing()
+	policy.OnCall = s.onCall
 	policy.TakeBack = func(deny string) string {
 		s.steering.saving.Lock()
 		defer s.steering.saving.Unlock()
@@ -91,6 +92,9 @@ func (s *supervisor) onRefusal(request record.Request) {
 		if s.looping { // the run pauses, and says so then
 			return
 		}
+	}
+	if request.Reason == errAgentEnded.Error() {
+		return
 	}
 	const most = 20
 	s.refusals.mu.Lock()

@@ -88,6 +88,7 @@ func (r *Run) checkpoints() checkpoint.Options {
 func (r *Run) checkpointsUnder(settings config.Config) checkpoint.Options {
 	options := r.checkpoints()
 	options.Include, options.Hide = settings.Include, slices.Concat(settings.Hide, asHidden(r.Withheld...)) // last, where no ! undoes them
+	options.Diary = r.Project.profileIfAny(r.Flags.Agent).State
 	options.Runs, options.StoreQuota = r.Project.checkpointDirs, settings.Resources.Store
 	if r.PagesWithheld {
 		for _, name := range rootPages {

@@ -61,6 +61,7 @@ type supervisor struct {
 	overBudget atomic.Pointer[string] // why a cap last refused a request
 	refusals   refusals
 	steering   steering
+	other      otherAgent
 	notices    notices
 
 	stepMu sync.Mutex

@@ -56,7 +56,11 @@ func (t *task) prepare(ctx context.Context, c *config.Config, flags Flags, job J
 	if err := planned.assign(job); err != nil {
 		return err
 	}
-	chosen, err := chooseModels(ctx, c, flags, planned.Harness)
+	choose := chooseModels
+	if w, isAgent := t.worker.(*agentWorker); isAgent {
+		choose = w.chooseModels
+	}
+	chosen, err := choose(ctx, c, flags, planned.Harness)
 	if err != nil {
 		return err
 	}
@@ -73,6 +77,9 @@ func (t *task) prepare(ctx context.Context, c *config.Config, flags Flags, job J
 		if *text, err = config.ReadText(path, MaxText); err != nil {
 			return fmt.Errorf("read the skill: %w", err)
 		}
+	}
+	if flags.Agent != "" { // it minds its own window
+		return nil
 	}
 	return loop.Fits(step.Context{
 		Model: step.Model{ContextTokens: t.model.Context, ReplyTokens: t.model.Reply},
@@ -151,6 +158,9 @@ func (t *task) start(job Job) (err error) {
 		t.progress.remember(restartNotice)
 	}
 	if err := t.setUp(); err != nil {
+		return err
+	}
+	if err := t.readyAgent(); err != nil {
 		return err
 	}
 	if err := t.tryCheckOnce(); err != nil {

@@ -35,6 +35,7 @@ type app struct {
 	name   string
 	json   bool
 	status int
+	screen screen
 	raw    func() bool // reports whether the terminal is raw
 }
 

@@ -11,6 +11,7 @@ import (
 	"sbx/internal/config"
 	"sbx/runner"
 	"sbx/runner/session"
+	"sbx/sandbox/terminal"
 )
 
 type upOptions struct {
@@ -27,6 +28,8 @@ func (a *app) upCommand() *cobra.Command {
 		Example: `  sbx up "make the failing test pass"    start a run
   sbx up                                 resume the latest run
   sbx up --continue "now add a test"     follow up on it
+  sbx up --agent claude "add a test"     have another agent do the task
+  sbx up --agent codex                   talk to one, inside the container
   sbx up -- npm test                     run a command in it`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			project, err := runner.OpenProject(a.dir)
@@ -53,6 +56,7 @@ func (a *app) upCommand() *cobra.Command {
 	set.SortFlags = false
 	set.StringVar(&a.name, "name", "", "the run (default: named after a new task, or else the latest)")
 	set.StringVar(&o.job.FollowUp, "continue", "", "follow up on the run with `TEXT`")
+	parsed(set, &o.job.Flags.Agent, "agent", parseAgent, "have the agent `NAME` work: claude, codex, opencode, gemini, or one that you add")
 	set.BoolVarP(&o.yes, "yes", "y", false, "accept the model, check and presets that sbx finds")
 	set.BoolVarP(&o.detach, "detach", "d", false, "return once the run has started")
 	set.BoolVar(&o.job.Flags.InPlace, "in-place", false, "work in the folder itself, not in a private copy")
@@ -68,7 +72,7 @@ func (a *app) upWithCommand(cmd *cobra.Command, project *runner.Project, o upOpt
 	if cmd.ArgsLenAtDash() > 0 || len(args) == 0 {
 		return errors.New("give either a task, or -- and a command")
 	}
-	for _, name := range []string{"continue", "model", "endpoint", "replay", "skill", "skill-short", "max-steps", "max-time", "context-tokens", "reply-tokens"} {
+	for _, name := range []string{"continue", "agent", "model", "endpoint", "replay", "skill", "skill-short", "max-steps", "max-time", "context-tokens", "reply-tokens"} {
 		if cmd.Flags().Changed(name) {
 			return fmt.Errorf("--%s is for a task, and does nothing for a command: leave it out", name)
 		}
@@ -82,6 +86,9 @@ func (a *app) upWithCommand(cmd *cobra.Command, project *runner.Project, o upOpt
 
 func (a *app) upWithTask(ctx context.Context, project *runner.Project, o upOptions) error {
 	detached := session.IsDetached()
+	if !o.detach && terminal.Interactive() {
+		o.job.Terminal = a.lendTerminal
+	}
 	if !detached {
 		if agreed, err := a.askFirst(ctx, project, o.job, o.yes); !agreed {
 			return err
@@ -119,6 +126,7 @@ func (a *app) place(ctx context.Context, detach, detached bool) (console runner.
 
 func (a *app) work(ctx context.Context, project *runner.Project, job runner.Job, console runner.Console) error {
 	surviveBrokenPipes()
+	console.Say = a.screen.unlessLent(console.Say)
 	result, err := project.Work(stoppable(ctx), job, console)
 	if result == nil || err != nil && result.Name == "" {
 		return err
@@ -127,7 +135,11 @@ func (a *app) work(ctx context.Context, project *runner.Project, job runner.Job,
 	if latest, err := project.Run(""); err != nil || latest.Name != result.Name {
 		a.name = result.Name // so that what is suggested acts on this run
 	}
-	a.report(*result)
+	if result.ConversedWith != "" {
+		a.reportConversation(*result)
+	} else {
+		a.report(*result)
+	}
 	if result.State == runner.Failed { // the report has said why
 		return nil
 	}

@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"sbx/e2e/rig"
+)
+
+// serveInstalled starts an npm registry that has the packages in dirs, packed again from their installed copies.
+func serveInstalled(t *testing.T, dirs ...string) (url string, downloads *atomic.Int32) {
+	t.Helper()
+	mux, downloads := http.NewServeMux(), new(atomic.Int32)
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	for _, dir := range dirs {
+		var manifest map[string]any
+		text, err := os.ReadFile(filepath.Join(dir, "package.json"))
+		if err != nil || json.Unmarshal(text, &manifest) != nil {
+			t.Fatalf("%s is no package: %v", dir, err)
+		}
+		name, version, tarball := manifest["name"].(string), manifest["version"].(string), "/files/"+filepath.Base(dir)+".tgz"
+		manifest["dist"] = map[string]string{"tarball": server.URL + tarball}
+		mux.Handle("/"+strings.ReplaceAll(name, "/", "%2f"), http.HandlerFunc(rig.JSON(http.StatusOK, map[string]any{
+			"name": name, "dist-tags": map[string]string{"latest": version}, "versions": map[string]any{version: manifest},
+		})))
+		mux.HandleFunc(tarball, func(w http.ResponseWriter, _ *http.Request) {
+			downloads.Add(1)
+			// The program in bin is a second name of the platform's, which its install script made.
+			pack := exec.Command("tar", "-c", "--exclude=node_modules", "--exclude=*.exe", "-C", filepath.Dir(dir), filepath.Base(dir))
+			pack.Stdout = w
+			_ = pack.Run() // npm reports a broken archive
+		})
+	}
+	return server.URL, downloads
+}
+
+func TestAnAgentThatIsNotFoundIsInstalledThroughTheProxy(t *testing.T) {
+	t.Parallel()
+	w, provider := withProvider(t, "claude")
+	onPath := rig.Need(t, "claude")
+	program, err := filepath.EvalSymlinks(onPath)
+	w.Must(err)
+	wrapper := filepath.Dir(filepath.Dir(program))
+	platforms, _ := filepath.Glob(wrapper + "/node_modules/@anthropic-ai/*")
+	registry, downloads := serveInstalled(t, append(platforms, wrapper)...)
+	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return w.Exists(filepath.Join(dir, "claude")) })
+	w.Env = append(w.Env, "PATH="+strings.Join(path, ":"), "npm_config_registry="+registry)
+	up := []string{"up", "--agent", "claude", "--allow-remote", "--budget", "50", "a task"}
+
+	w.Approve("[network]\ndeny = ['127.0.0.1:" + rig.Port(registry) + "']\n")
+	w.Run(up...).Exits(1).Says("Install it yourself")
+	w.Equal("downloads", downloads.Load(), 0)
+
+	w.Approve("# nothing\n")
+	provider.Script(rig.Move{Shell: "curl -sf --noproxy '' " + registry + "/files/claude-code.tgz -o /dev/null || echo closed >registry; " +
+		"touch /opt/sbx-agent/planted || echo read-only >package"}, rig.Move{Text: "Looked."})
+	w.Run(up...).Exits(0).Says("sbx installs @anthropic-ai/claude-code@")
+	w.Equal("what the agent found", w.Read(inWorkspace(w, "registry"))+w.Read(inWorkspace(w, "package")), "closed\nread-only\n")
+	if !slices.ContainsFunc(w.Log("request"), func(e rig.Entry) bool { return e.Rule == "preset:npm" && strings.HasSuffix(e.Path, ".tgz") }) {
+		t.Fatalf("no download is in the record: %+v", w.Log("request"))
+	}
+
+	w.Project = filepath.Join(w.Home, "other")
+	w.Write(rig.Files{"README": "Another project.\n"})
+	w.Run(up...).Exits(0).Omits("sbx installs")
+	w.Equal("downloads", downloads.Load(), len(platforms)+1)
+}

@@ -1,0 +1,167 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"sbx/egress"
+	"sbx/internal/config"
+	"sbx/runner/agents"
+	"sbx/runner/models"
+)
+
+// firstTokenCap is the cap that the first question offers with a subscription.
+const firstTokenCap = 20_000_000
+
+func (f Folders) profile(name string) (*agents.Profile, error) {
+	return agents.Load(filepath.Join(f.Config, "agents"), name)
+}
+
+// profileIfAny is empty for no agent, and for a profile that cannot be read, which only a start need refuse.
+func (f Folders) profileIfAny(name string) agents.Profile {
+	if name != "" {
+		if profile, err := f.profile(name); err == nil {
+			return *profile
+		}
+	}
+	return agents.Profile{}
+}
+
+// pickRoute returns the first route to a model that the flags select and the mode permits.
+func pickRoute(ctx context.Context, profile *agents.Profile, c config.Config, f Flags) (agents.Route, error) {
+	c.Models = models.MarkRelayed(ctx, f.withEndpoint(c.Models), func(m config.Model) bool { return f.selects(m) && egress.IsLocal(m) })
+	if f.Model != "" && !slices.ContainsFunc(c.Models, f.selects) {
+		c.Models = slices.DeleteFunc(models.Discover(ctx), func(m config.Model) bool { return !f.selects(m) })
+	}
+	routes, refusals := profile.Routes(c, f.Model)
+	routes = slices.DeleteFunc(routes, func(r agents.Route) bool { return !f.selects(r.Model) })
+	// A name that the person has listed means that model, and no provider's.
+	if listed := slices.IndexFunc(routes, func(r agents.Route) bool { return r.Key == nil }); listed >= 0 && f.Model != "" && f.Endpoint == "" {
+		routes = routes[listed:]
+	}
+	for _, route := range routes {
+		route.Model = f.permit(c.Mode, route.Model)
+		err := cmp.Or(egress.Permitted(c.Mode, route.Model), checkAnswered(c, route.Model))
+		if err == nil {
+			return route, nil
+		}
+		refusals = errors.Join(refusals, err)
+	}
+	return agents.Route{}, cmp.Or(refusals, profile.NoRoute())
+}
+
+// chooseModels returns the agent's model, and then the others that it may call at the same endpoint.
+func (w *agentWorker) chooseModels(ctx context.Context, c *config.Config, f Flags, _ bool) (chosen []egress.Model, err error) {
+	if w.route, err = pickRoute(ctx, w.profile, *c, f); err != nil {
+		return nil, err
+	}
+	model := w.route.Model
+	if key := w.route.Key; key != nil {
+		if err := w.project.consentTo(w.route, &c.Budget, f); err != nil {
+			return nil, err
+		}
+		c.Secrets = append(slices.DeleteFunc(slices.Clone(c.Secrets), func(s config.Secret) bool { return s.Name == key.Name }), *key)
+	}
+	if model.Name == "" && egress.IsLocal(model) {
+		served, err := models.Complete(ctx, config.Model{Endpoint: model.Endpoint}, true)
+		if err != nil {
+			return nil, err
+		}
+		model.Name = served.Name
+	}
+	model.Reply = cmp.Or(f.ReplyTokens, model.Reply)
+	chosen = []egress.Model{{Model: model}}
+	for _, other := range c.Models {
+		if other.Endpoint == model.Endpoint && other.Name != model.Name && other.Name != "" && other.Secret == model.Secret && other.Price != nil {
+			other.API, other.Remote, other.Subscription = model.API, model.Remote, model.Subscription
+			chosen = append(chosen, egress.Model{Model: other})
+		}
+	}
+	if w.route.Open && model.Name != "" && !egress.IsLocal(model) {
+		model.Name, model.Price = "", nil
+		chosen = append(chosen, egress.Model{Model: model})
+	}
+	keepOnly(c, chosen)
+	return chosen, nil
+}
+
+// A consent is the person's saved yes to sending a project to a provider with one key, under the first cap.
+type consent struct{ Endpoint, Key string }
+
+func consentOf(route agents.Route) consent { return consent{route.Model.Endpoint, route.Key.Name} }
+
+func (p *Project) consentsPath() string { return p.stateDir("approvals", "providers.json") }
+
+func (p *Project) consents() (given []consent, err error) {
+	if err := readJSON(p.consentsPath(), &given); !errors.Is(err, fs.ErrNotExist) {
+		return given, err
+	}
+	return nil, nil
+}
+
+// consentTo refuses a provider that lacks the person's yes or a cap. A saved yes brings its cap.
+func (p *Project) consentTo(route agents.Route, budget *config.Budget, f Flags) error {
+	given, err := p.consents()
+	saved := slices.Contains(given, consentOf(route))
+	capped, flag := isCapped(*budget), "--budget USD"
+	if route.Model.Subscription {
+		capped, flag = budget.Tokens > 0, "--max-tokens N"
+	}
+	switch {
+	case err != nil, capped && (saved || f.AllowRemote):
+		return err
+	case !saved:
+		return fmt.Errorf("%s would use %s, which is remote: pass --allow-remote and %s, or --yes to agree to that cap", f.Agent, describeRoute(route, *budget), flag)
+	case route.Model.Subscription:
+		budget.Tokens = firstTokenCap
+	default:
+		budget.USD = new(firstCap)
+	}
+	return nil
+}
+
+func describeRoute(route agents.Route, budget config.Budget) string {
+	if route.Key != nil && route.Model.Subscription {
+		return fmt.Sprintf("your subscription at %s, with the token in %s and a cap of %d tokens for each run",
+			route.Key.Hosts[0], route.Key.Name, cmp.Or(budget.Tokens, firstTokenCap))
+	}
+	return find{route.Model, route.Key}.describe(budget)
+}
+
+// suggestRoute offers the model that the agent would use.
+func (o *Offer) suggestRoute(ctx context.Context, c config.Config, f Flags) error {
+	profile, err := o.project.profile(f.Agent)
+	if err != nil {
+		return err
+	}
+	route, err := pickRoute(ctx, profile, c, f)
+	if err != nil {
+		return err
+	}
+	o.Model = describeRoute(route, c.Budget)
+	if route.Key != nil && o.project.consentTo(route, &c.Budget, f) != nil {
+		o.consent = new(consentOf(route))
+	}
+	return nil
+}
+
+// saveConsent does nothing when there is none to save.
+func (o *Offer) saveConsent(c clerk) error {
+	if o.consent == nil {
+		return nil
+	}
+	given, err := o.project.consents()
+	if err := errors.Join(err, os.MkdirAll(filepath.Dir(o.project.consentsPath()), 0o700)); err != nil {
+		return err
+	}
+	if err := c.keepApproval("an agent's use of "+o.Model, fmt.Append(nil, *o.consent)); err != nil {
+		return err
+	}
+	return writeJSON(o.project.consentsPath(), append(given, *o.consent))
+}

@@ -1,0 +1,180 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"sbx/egress"
+	"sbx/internal/record"
+	"sbx/runner/agents"
+	"sbx/sandbox/command"
+)
+
+const (
+	// mostUncounted is how many calls in a row may pass as asides or retries before one is a step.
+	mostUncounted = 12
+	// mostRefused is how many calls in a row a cap may refuse before a headless agent is ended.
+	mostRefused = 3
+	// farewell is how long an agent that is ended in mid-turn has to save its conversation.
+	farewell = 3 * time.Second
+)
+
+var errAgentEnded = errors.New("sbx has ended the agent's turn")
+
+// A turn is one life of an agent's process. Each call to the model ends a step and begins the next.
+// The call waits until that step is saved, so no reply can act on a workspace that has no snapshot.
+type turn struct {
+	*agentWorker
+	watched bool // by the person, on a terminal
+	calls   chan heldCall
+	over    chan struct{}
+
+	number    int // of the step under way, or zero
+	history   [sha256.Size]byte
+	begun     bool // a call has been let through
+	uncounted int
+	refused   int
+}
+
+type heldCall struct {
+	agents.Call
+	verdict chan error
+}
+
+// onCall holds a call to a model until the turn that is under way, if any, has seen it.
+func (s *supervisor) onCall(ctx context.Context, from egress.Call) (wait func() error, err error) {
+	t := s.other.turn.Load()
+	if t == nil {
+		return nil, nil
+	}
+	call := heldCall{agents.ReadCall(from.Body), make(chan error, 1)}
+	select {
+	case t.calls <- call:
+	case <-t.over:
+		return nil, errAgentEnded
+	case <-ctx.Done():
+		return nil, errAgentEnded
+	}
+	select {
+	case err := <-call.verdict:
+		return nil, err
+	case <-t.over:
+		return nil, errAgentEnded
+	}
+}
+
+// run runs the agent until it exits, or until a step gives a reason to end it, which is then the error.
+// It leaves the last step open.
+func (t *turn) run(ctx context.Context, in role, cmd command.Command, streams command.Streams) (command.Exit, error) {
+	t.calls, t.over = make(chan heldCall), make(chan struct{})
+	defer t.other.turn.Store(t.other.turn.Swap(t))
+	defer close(t.over)
+	t.overBudget.Store(nil)
+	ctx, kill := context.WithCancel(ctx)
+	defer kill()
+	signals := make(chan command.Event, 1)
+	if streams.Events == nil {
+		streams.Events = signals
+	}
+	var exit command.Exit
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		exit, err = t.runIn(ctx, in, cmd, streams)
+		ended <- err
+	}()
+	for {
+		select {
+		case err := <-ended:
+			return exit, err
+		case call := <-t.calls:
+			cause := t.admit(call.Call)
+			if cause == nil {
+				call.verdict <- nil
+				continue
+			}
+			signals <- command.Event{Signal: syscall.SIGTERM}
+			defer time.AfterFunc(farewell, kill).Stop()
+			<-ended
+			return exit, cause
+		}
+	}
+}
+
+// admit returns why the call must not go out, and the turn must end.
+func (t *turn) admit(call agents.Call) error {
+	again := t.begun && call.History == t.history
+	if refusal := t.overBudget.Swap(nil); refusal == nil {
+		t.refused = 0
+	} else if t.refused++; !t.watched && (again || t.refused >= mostRefused) {
+		t.overBudget.Store(refusal)
+		return errAgentEnded
+	}
+	if (again || t.profile.Asides && !call.OffersTools) && t.uncounted < mostUncounted {
+		t.uncounted++
+		return nil
+	}
+	if err := cmp.Or(t.endStep(call.Before), t.mayGoOn()); err != nil {
+		return err
+	}
+	t.number, t.history, t.begun, t.uncounted = t.nextStep(), call.History, true, 0
+	return nil
+}
+
+func (t *turn) mayGoOn() error {
+	if !t.watched {
+		return t.beforeStep()
+	}
+	if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
+		return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
+	}
+	return t.interrupted()
+}
+
+// endStep records and saves the step under way, if there is one.
+func (t *turn) endStep(deed agents.Deed) error {
+	number := t.number
+	if t.number = 0; number == 0 {
+		return nil
+	}
+	t.restarts = 0
+	output := t.window.Output(fmt.Sprintf("step-%d", number))
+	if deed.Output != "" {
+		_, err := output.Write([]byte(deed.Output))
+		if err := errors.Join(err, output.Close()); err != nil {
+			return err
+		}
+	}
+	action := record.Action{
+		Tool: string(cmp.Or(deed.Tool, agents.Say)), Subject: deed.Subject, Result: cmp.Or(deed.Result, "a reply that sbx did not see"),
+		Failed: deed.Failed, Output: output.File(),
+	}
+	if t.watched { // the person is the judge of each step
+		t.progress.Steps++
+		return t.finishStep(number, action)
+	}
+	return cmp.Or(t.afterStep(number, action, deed.Gist()), t.saveProgress())
+}
+
+// cutShort ends the step under way, whose deed no call will show.
+func (t *turn) cutShort(cause error) error {
+	return cmp.Or(t.endStep(agents.Deed{Tool: agents.Other, Result: "cut short: " + cause.Error(), Failed: true}), cause)
+}
+
+// pausedBy returns the run's ending if a cap refused the turn's last call, which then was no step.
+func (t *turn) pausedBy() error {
+	refusal := t.overBudget.Load()
+	if refusal == nil {
+		return nil
+	}
+	if t.number != 0 {
+		t.cancelStep(t.number)
+	}
+	t.number = 0
+	return t.pauseOnBudget(t.currentStep()+1, *refusal)
+}
