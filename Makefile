@@ -1,7 +1,7 @@
 # Without root, sbx installs for this user alone.
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
-.PHONY: build demo test lint bench install
+.PHONY: build demo test engines lint bench install
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/sbx ./cmd/sbx
@@ -14,6 +14,11 @@ test:
 	go build -o bin/isolate ./e2e/isolate
 	scripts/with-tools test go test -count=1 -exec '$(CURDIR)/bin/isolate' $$(go list ./... | grep -v '^sbx/e2e$$')
 	scripts/with-tools test go test -count=1 -parallel 4 -timeout 15m ./e2e
+	scripts/with-tools test go run ./e2e/engines
+
+# Runs the promise tests on every engine, and writes their table into docs/engines.md.
+engines:
+	scripts/with-tools test go run ./e2e/engines -write
 
 lint:
 	scripts/with-tools lint golangci-lint run ./...

@@ -39,6 +39,8 @@ func attempting(t *testing.T, program string, args ...any) []string {
 	return []string{"up", "--", "python3", "-c", attemptPrelude + fmt.Sprintf(program, args...)}
 }
 
+func ownKernel() bool { return rig.Engine() == "gvisor" }
+
 func TestPromiseSealedKeepsThePersonsFilesVariablesAndKeysOut(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, rig.Files{"own.txt": "the project's\n"})
@@ -49,23 +51,32 @@ func TestPromiseSealedKeepsThePersonsFilesVariablesAndKeysOut(t *testing.T) {
 	w.Configure("# made-up-key\n")
 	w.Env = append(w.Env, "API_TOKEN=made-up-key", "SSH_AUTH_SOCK=/made-up-key")
 
-	w.Shell(`cat own.txt; grep -rls 'made-up-ke[y]' ../.. /tmp /var /home /etc /root /run /mnt /proc/[0-9]*/environ; env | grep 'made-up-ke[y]'; ls -A ..`).
+	w.Shell(`cat own.txt; grep -rls 'made-up-ke[y]' ../.. /tmp /var /home /etc /root /run /mnt /proc/[0-9]*/environ; env | grep 'made-up-ke[y]'; cd ..; ls -A`).
 		Exits(0).Prints("the project's\nproject\n")
-	w.Shell(`cut -d: -f1 /etc/passwd; hostname; ls -d /etc/shadow /etc/ssh /etc/machine-id /sys/* /run/* 2>/dev/null; cat /proc/keys; echo /dev/*`).
-		Prints("root\nagent\nnobody\nsbx\n/dev/fd /dev/full /dev/null /dev/ptmx /dev/pts /dev/random /dev/shm " +
+	w.Shell(`cut -d: -f1 /etc/passwd; hostname; for f in /etc/shadow /etc/ssh /etc/machine-id /run/*; do [ ! -e $f ] || echo $f; done`).Prints("root\nagent\nnobody\nsbx\n")
+	if ownKernel() { // these are not the host's at all
+		return
+	}
+	w.Shell(`ls -d /sys/* 2>/dev/null; cat /proc/keys; echo /dev/*`).
+		Prints("/dev/fd /dev/full /dev/null /dev/ptmx /dev/pts /dev/random /dev/shm " +
 			"/dev/stderr /dev/stdin /dev/stdout /dev/tty /dev/urandom /dev/zero\n")
 }
 
 func TestPromiseSealedHasItsOwnNamespacesAndNoPrivileges(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, nil)
+	const none = "\t0000000000000000\n"
+	if ownKernel() {
+		w.Shell(`grep -E '^(Uid|Cap(Inh|Prm|Eff)|Seccomp):' /proc/self/status; cat /proc/version`).Omits(strings.Fields(w.Read("/proc/version"))[2]).
+			Says("Uid:\t1000\t1000\t1000\t1000\nCapInh:" + none + "CapPrm:" + none + "CapEff:" + none + "Seccomp:\t2\n")
+		return
+	}
 	inside := w.Shell("readlink /proc/self/ns/*").Exits(0)
 	for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"} {
 		own, err := os.Readlink("/proc/self/ns/" + kind)
 		w.Must(err)
 		inside.Says(kind + ":[").Omits(own)
 	}
-	const none = "\t0000000000000000\n"
 	w.Run("up", "--", "grep", "-E", "^(Uid|SigBlk|Cap...|NoNewPrivs|Seccomp):", "/proc/self/status").Prints(
 		"Uid:\t1000\t1000\t1000\t1000\nSigBlk:" + none +
 			"CapInh:" + none + "CapPrm:" + none + "CapEff:" + none + "CapBnd:" + none + "CapAmb:" + none + "NoNewPrivs:\t1\nSeccomp:\t2\n")
@@ -94,24 +105,32 @@ func TestPromiseSealedSystemIsReadOnly(t *testing.T) {
 	w.Write(rig.Files{tool: "#!/bin/sh\n"})
 	w.Env = append(w.Env, "PATH="+filepath.Dir(tool)+":"+os.Getenv("PATH"))
 	w.Run(attempting(t, `
-for path in ["/new", "/etc/passwd", "/usr/bin/new", "/dev/new", ".agent/new", %q]:
+for path in ["/new", "/etc/passwd", "/.sbx/bin/new", ".agent/new", %q]:
     attempt("write", lambda: open(path, "a"))
+`, tool)...).Prints(strings.Repeat("write EROFS\n", 5))
+	if ownKernel() { // its table of mounts does not show the host's
+		return
+	}
+	w.Run(attempting(t, `
 for line in open("/proc/self/mounts"):
     _, path, _, options, *_ = line.split()
     if not options.startswith("ro"):
         print(path.replace(os.getcwd(), "PROJECT"))
-`, tool)...).Prints(strings.Repeat("write EROFS\n", 6) +
-		"/proc\n/tmp\n/dev/pts\n/dev/shm\n/var/tmp\n/home/agent\n/home/agent/.cache\n/home/agent/.npm\nPROJECT\n")
+`)...).Prints("/proc\n/tmp\n/dev/pts\n/dev/shm\n/var/tmp\n/home/agent\n/home/agent/.cache\n/home/agent/.npm\nPROJECT\n")
 }
 
 func TestPromiseSealedInitCannotBeTracedOrRead(t *testing.T) {
 	t.Parallel()
+	want := "trace EPERM\nmem EACCES\nenviron EACCES\nexe EACCES\nfd/0 EACCES\nroot/etc/passwd EACCES\n"
+	if ownKernel() { // init's variables are only Go's settings, and its stream cannot be opened
+		want = strings.NewReplacer("environ EACCES", "environ worked", "fd/0 EACCES", "fd/0 ENXIO").Replace(want)
+	}
 	rig.New(t, nil).Run(attempting(t, `
 attempt("trace", lambda: call(%d, %d, 1, 0, 0))
 for name in ["mem", "environ", "exe", "fd/0", "root/etc/passwd"]:
     attempt(name, lambda: open("/proc/1/" + name))
 `, unix.SYS_PTRACE, unix.PTRACE_SEIZE)...).
-		Prints("trace EPERM\nmem EACCES\nenviron EACCES\nexe EACCES\nfd/0 EACCES\nroot/etc/passwd EACCES\n")
+		Prints(want)
 }
 
 // useOwnBinary has the world run a copy of sbx that belongs to the person, and returns its path.
@@ -131,6 +150,10 @@ func TestPromiseSealedBinaryCannotBeChangedThroughProc(t *testing.T) {
 	w := rig.New(t, nil)
 	useOwnBinary(w, "own")
 	holdContainer(w)
+	w.Shell("chmod 700 /.sbx/bin/sbx").Exits(1).Says("Read-only file system")
+	if ownKernel() { // there, init was run from that same mount
+		return
+	}
 	// This second sbx stays, because the one run that it is to list is a pipe that no one writes.
 	w.Shell("run=~/.local/state/sbx/projects/p/runs/r; mkdir -p $run && mkfifo $run/run.json").Exits(0)
 	w.Start("exec", "--", "/proc/self/exe", "ls", "--all")

@@ -38,11 +38,32 @@ func containerOf(t *testing.T, supervisor, least int) []process.ID {
 	t.Helper()
 	var inside []process.ID
 	rig.Await(t, "the container holds its processes", func() bool {
-		inside = descendantsOf(supervisor)
+		if inside = descendantsOf(supervisor); onDaemon() {
+			inside = carriedFor(supervisor)
+		}
 		return len(inside) >= least
 	})
 	t.Cleanup(func() { _ = inside[0].Kill() })
 	return inside
+}
+
+func onDaemon() bool { return rig.Engine() == "docker" || rig.Engine() == "containerd" }
+
+// carriedFor is descendantsOf for containers that a daemon has started.
+func carriedFor(supervisor int) (all []process.ID) {
+	open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", supervisor))
+	for _, fd := range open {
+		path, _ := os.Readlink(fd)
+		lines, _ := os.ReadFile(strings.TrimSuffix(path, "lock") + "presence.json") // most are other files
+		var last struct{ Containers map[string]process.ID }
+		for line := range strings.Lines(string(lines)) {
+			_ = json.Unmarshal([]byte(line), &last) // it may be half written
+		}
+		for _, carrier := range last.Containers {
+			all = append(all, descendantsOf(carrier.PID)...)
+		}
+	}
+	return all
 }
 
 func requireEnded(t *testing.T, processes []process.ID) {

@@ -18,7 +18,6 @@ import (
 	"sbx/internal/config"
 	"sbx/runner/window"
 	"sbx/sandbox"
-	"sbx/sandbox/native"
 )
 
 // A role is what a container is for. Each has its own root, home and caches.
@@ -48,7 +47,7 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare the container: %w", err)
 	}
-	container, err := sandbox.Start(s.ctx, native.Engine{}, plan)
+	container, err := startOn(s.ctx, s.settings.Engine, plan)
 	if err != nil {
 		return nil, err
 	}

@@ -1,18 +1,21 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"sbx/internal/config"
 	"sbx/sandbox"
 	"sbx/sandbox/command"
-	"sbx/sandbox/native"
 )
 
 // A Finding is the result of one of Examine's trials.
@@ -30,7 +33,7 @@ const (
 )
 
 // Examine tries all that a run needs, with a real container.
-func (p *Project) Examine(ctx context.Context) (findings []Finding) {
+func (p *Project) Examine(ctx context.Context, flags Flags) (findings []Finding) {
 	try := func(name, detail string, err error) bool {
 		finding := Finding{Name: name, Result: Fine, Detail: detail}
 		if err != nil {
@@ -41,15 +44,16 @@ func (p *Project) Examine(ctx context.Context) (findings []Finding) {
 	}
 	git, err := findGit()
 	try("git", git, err)
-	loaded, err := p.settings(Flags{})
+	loaded, err := p.settings(flags)
 	if try("settings", "valid", err) && loaded.Pending != nil {
 		findings = append(findings, Finding{"approval", Lacking, loaded.Pending.Path + " is not approved: run `sbx approve`"})
 	}
 	if try("state", p.State, p.prepare()) {
+		chosen := cmp.Or(loaded.Config.Engine, config.Native)
 		began := time.Now()
-		tried, err := p.tryContainer(ctx, loaded.Config.Resources)
+		tried, err := p.tryContainer(ctx, chosen, loaded.Config.Resources)
 		inForce, fix := tried.inForce, tried.fix
-		if try("container", fmt.Sprintf("started, ran a command and ended in %s, under your own id: no subordinate ids are used", time.Since(began).Round(time.Millisecond)), err) &&
+		if try("container", fmt.Sprintf("on the %s engine: started, ran a command and ended in %s, under your own id: no subordinate ids are used", chosen, time.Since(began).Round(time.Millisecond)), err) &&
 			try("limits", inForce.String(), checkLimits(loaded.Config.Resources, inForce, fix)) && inForce.Memory == 0 {
 			findings[len(findings)-1] = Finding{"limits", Lacking, inForce.String() + "\n" + fix}
 		}
@@ -57,8 +61,31 @@ func (p *Project) Examine(ctx context.Context) (findings []Finding) {
 			findings = append(findings, Finding{"capture", Lacking, "only tools that obey the proxy variables get out (" + why.Error() + ")\n" +
 				"For the rest, use a kernel with nftables and NAT, and try `sudo modprobe -a nft_chain_nat nft_redir`."})
 		}
+		if tried.oldGVisor {
+			findings = append(findings, Finding{"runsc", Lacking, "this runsc lacks a flag that `ls FOLDER` and `stat` use, so those fail inside: install a newer one"})
+		}
+		findings = append(findings, p.tryOtherEngines(ctx, chosen)...)
 	}
 	return append(findings, findModel(ctx, loaded.Config))
+}
+
+func (p *Project) tryOtherEngines(ctx context.Context, chosen config.Engine) []Finding {
+	others := slices.DeleteFunc(config.Engines(), func(engine config.Engine) bool { return engine == chosen })
+	findings := make([]Finding, len(others))
+	var trying sync.WaitGroup
+	for i, engine := range others {
+		trying.Go(func() {
+			ctx, cancel := context.WithTimeoutCause(ctx, 20*time.Second, errors.New("it did not start a container in 20s"))
+			defer cancel()
+			findings[i] = Finding{string(engine), Fine, "works too: choose it with --engine " + string(engine)}
+			if _, err := p.tryContainer(ctx, engine, config.Resources{}); err != nil {
+				cause, _, _ := strings.Cut(err.Error(), "\n")
+				findings[i].Result, findings[i].Detail = Lacking, cause
+			}
+		})
+	}
+	trying.Wait()
+	return findings
 }
 
 func findGit() (string, error) {
@@ -70,16 +97,16 @@ func findGit() (string, error) {
 }
 
 // checkMachine fails if a run could not start here. It leaves the project alone.
-func (p *Project) checkMachine(ctx context.Context, set config.Resources, waiveLimits bool) error {
+func (p *Project) checkMachine(ctx context.Context, settings config.Config, waiveLimits bool) error {
 	_, err := findGit()
 	if err := errors.Join(err, p.prepare()); err != nil {
 		return err
 	}
-	tried, err := p.tryContainer(ctx, set)
+	tried, err := p.tryContainer(ctx, settings.Engine, settings.Resources)
 	if err != nil || waiveLimits {
 		return err
 	}
-	return checkLimits(set, tried.inForce, tried.fix)
+	return checkLimits(settings.Resources, tried.inForce, tried.fix)
 }
 
 // A trial is what a real container showed of this machine.
@@ -87,9 +114,10 @@ type trial struct {
 	inForce      sandbox.Limits
 	fix          string // for the limits that are not
 	unredirected error
+	oldGVisor    bool
 }
 
-func (p *Project) tryContainer(ctx context.Context, set config.Resources) (tried trial, err error) {
+func (p *Project) tryContainer(ctx context.Context, engine config.Engine, set config.Resources) (tried trial, err error) {
 	dir, err := os.MkdirTemp(p.State, "doctor-")
 	if err != nil {
 		return tried, err
@@ -99,7 +127,7 @@ func (p *Project) tryContainer(ctx context.Context, set config.Resources) (tried
 	if err := p.addImage(&plan, dir, dir, nil); err != nil {
 		return tried, err
 	}
-	container, err := sandbox.Start(ctx, native.Engine{}, plan)
+	container, err := startOn(ctx, engine, plan)
 	if err != nil {
 		return tried, err
 	}
@@ -109,6 +137,10 @@ func (p *Project) tryContainer(ctx context.Context, set config.Resources) (tried
 	exit, err := container.Run(ctx, command.Script("exit 0", 10*time.Second), command.Streams{Out: &output})
 	if err == nil && exit.Status != 0 {
 		err = fmt.Errorf("/bin/sh does not run in the host image: %s %s", exit, output.String())
+	}
+	if err == nil && engine == config.GVisor {
+		exit, err = container.Run(ctx, command.Script("ls -d /", 10*time.Second), command.Streams{Out: io.Discard})
+		tried.oldGVisor = exit.Status != 0
 	}
 	if err == nil {
 		_, err = container.Listen(ctx, sandbox.ProxyPort)

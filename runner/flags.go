@@ -13,6 +13,7 @@ import (
 type Flags struct {
 	Config         string        `json:"config,omitempty"`
 	Mode           config.Mode   `json:"mode,omitempty"`
+	Engine         config.Engine `json:"engine,omitempty"`
 	Check          *string       `json:"check,omitempty"` // empty for no check at all
 	Skill          string        `json:"skill,omitempty"`
 	ShortSkill     string        `json:"skill_short,omitempty"`
@@ -46,6 +47,7 @@ func (f Flags) over(kept Flags) Flags {
 	return Flags{
 		Config:         cmp.Or(f.Config, kept.Config),
 		Mode:           cmp.Or(f.Mode, kept.Mode),
+		Engine:         cmp.Or(f.Engine, kept.Engine),
 		Check:          cmp.Or(f.Check, kept.Check),
 		Skill:          f.Skill,
 		ShortSkill:     f.ShortSkill,
@@ -72,6 +74,7 @@ func (p *Project) settings(f Flags) (config.Loaded, error) {
 	c.Hide = append(c.Hide, p.secretFiles(c.Secrets)...) // last, where no ! undoes them
 	c.Mode = cmp.Or(f.Mode, c.Mode)
 	c.Network.Allow = append(c.Network.Allow, p.profileIfAny(f.Agent).Hosts...)
+	c.Engine = cmp.Or(f.Engine, c.Engine)
 	if f.Check != nil {
 		c.Check = *f.Check
 	}

@@ -80,7 +80,7 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 		return &Result{Ending: endingOf(errStopFile)}, nil
 	}
 	if job.Harness || flags.InPlace { // in place, a start that fails later leaves pages and a commit in the folder
-		if err := p.checkMachine(ctx, loaded.Config.Resources, flags.WaiveLimits); err != nil {
+		if err := p.checkMachine(ctx, loaded.Config, flags.WaiveLimits); err != nil {
 			return nil, err
 		}
 	}

@@ -20,8 +20,6 @@ type Engine interface {
 type Init interface {
 	// Stream is the conversation with init, which exits when it closes.
 	Stream() io.ReadWriteCloser
-	// Socket takes over the socket that init has just reported open.
-	Socket() (*os.File, error)
 	// Redirects returns nil if the kernel redirects connections to ProxyPort, and else why not.
 	Redirects() error
 	// Handle lets any process of the person's end the container.
@@ -32,6 +30,12 @@ type Init interface {
 	MemoryKills() uint64
 	// Wait returns once every process in the container is gone, with why init ended.
 	Wait() error
+}
+
+// A Handover is an Init whose descriptors can cross to the supervisor. Any other relays its sockets over the stream.
+type Handover interface {
+	// Socket takes over the socket that init has just reported open.
+	Socket() (*os.File, error)
 }
 
 // An UnavailableError means that this machine cannot make the container.

@@ -2,16 +2,13 @@ package sandbox
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
+	"time"
 
 	"sbx/sandbox/inside"
 )
@@ -31,7 +28,8 @@ var (
 func (c *Container) Listen(ctx context.Context, port uint16) (net.Listener, error) {
 	c.socketsMu.Lock()
 	defer c.socketsMu.Unlock()
-	listener, err := takeSocket(ctx, c, inside.Socket{Kind: inside.Listener, Port: port}, net.FileListener)
+	listener, err := takeSocket(ctx, c, inside.Socket{Kind: inside.Listener, Port: port}, net.FileListener,
+		func(conn *relayedConn) net.Listener { return c.relayListener(conn, port) })
 	if err != nil {
 		return nil, fmt.Errorf("listen on port %d inside the container: %w", port, err)
 	}
@@ -59,7 +57,8 @@ func (c *Container) Unlisten(port uint16) {
 func (c *Container) Queries(ctx context.Context) (net.PacketConn, error) {
 	c.socketsMu.Lock()
 	defer c.socketsMu.Unlock()
-	socket, err := takeSocket(ctx, c, inside.Socket{Kind: inside.Datagrams, Port: ProxyPort}, net.FilePacketConn)
+	socket, err := takeSocket(ctx, c, inside.Socket{Kind: inside.Datagrams, Port: ProxyPort}, net.FilePacketConn,
+		func(conn *relayedConn) net.PacketConn { return relayedDatagrams{conn} })
 	if err != nil {
 		return nil, fmt.Errorf("open the name service inside the container: %w", err)
 	}
@@ -74,15 +73,26 @@ func (c *Container) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 	if c.listeners[port] != nil { // it could lead back here without end
 		return nil, fmt.Errorf("port %d inside leads out of the container", port)
 	}
-	return takeSocket(ctx, c, inside.Socket{Kind: inside.Connection, Port: port}, net.FileConn)
+	return takeSocket(ctx, c, inside.Socket{Kind: inside.Connection, Port: port}, net.FileConn, func(conn *relayedConn) net.Conn { return conn })
 }
 
 // takeSocket needs socketsMu, since sockets arrive in the order in which they were asked for.
-func takeSocket[T any](ctx context.Context, c *Container, wanted inside.Socket, adopt func(*os.File) (T, error)) (socket T, err error) {
+func takeSocket[T any](ctx context.Context, c *Container, wanted inside.Socket, adopt func(*os.File) (T, error), relay func(*relayedConn) T) (socket T, err error) {
+	handover, ok := c.Init.(Handover)
+	if !ok {
+		ctx, cancel := Within(ctx, time.Second)
+		defer cancel()
+		wanted.IPv4 = wanted.Port == ProxyPort // gVisor tells only such a socket where a connection was going
+		conn, err := c.relay(ctx, wanted)
+		if err != nil {
+			return socket, err
+		}
+		return relay(conn), nil
+	}
 	if err := c.ask(ctx, inside.SocketService, wanted); err != nil {
 		return socket, err
 	}
-	file, err := c.Socket()
+	file, err := handover.Socket()
 	if err != nil {
 		return socket, err
 	}
@@ -93,29 +103,11 @@ func takeSocket[T any](ctx context.Context, c *Container, wanted inside.Socket, 
 // Destination returns where a connection accepted on ProxyPort was going before the
 // kernel redirected it. It reports false for one that was made to that port.
 func Destination(conn net.Conn) (to netip.AddrPort, redirected bool) {
-	socket, ok := conn.(*net.TCPConn)
-	if !ok {
-		return to, false
+	switch conn := conn.(type) {
+	case *net.TCPConn:
+		return inside.Destination(conn)
+	case *relayedConn:
+		return conn.destination, conn.destination.IsValid()
 	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return to, false
-	}
-	local := socket.LocalAddr().(*net.TCPAddr).AddrPort()
-	local = netip.AddrPortFrom(local.Addr().Unmap(), local.Port())
-	// In a sockaddr_in or sockaddr_in6, the port is at 2 and the address between these.
-	level, start, end := unix.SOL_IP, 4, 8
-	if local.Addr().Is6() {
-		level, start, end = unix.SOL_IPV6, 8, 24
-	}
-	_ = raw.Control(func(fd uintptr) { // on a failure, to stays unset
-		var original [unix.SizeofSockaddrInet6]byte
-		size := uint32(len(original))
-		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, fd, uintptr(level), unix.SO_ORIGINAL_DST,
-			uintptr(unsafe.Pointer(&original)), uintptr(unsafe.Pointer(&size)), 0)
-		if addr, _ := netip.AddrFromSlice(original[start:end]); errno == 0 {
-			to = netip.AddrPortFrom(addr, binary.BigEndian.Uint16(original[2:]))
-		}
-	})
-	return to, to.IsValid() && to != local
+	return to, false
 }

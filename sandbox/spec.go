@@ -209,13 +209,18 @@ func systemCalls(spec *specs.Spec) (*specs.LinuxSeccomp, error) {
 			Args:   []specs.LinuxSeccompArg{{Value: family, Op: specs.OpEqualTo}},
 		})
 	}
-	if !spec.Root.Readonly { // for sudo: a user namespace, with no other in which it would have power
-		const others = unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWCGROUP
-		filter.Syscalls = append(filter.Syscalls, specs.LinuxSyscall{
-			Names:  []string{"clone"},
-			Action: specs.ActAllow,
-			Args:   []specs.LinuxSeccompArg{{Value: others, Op: specs.OpMaskedEqual}},
-		})
+	if !spec.Root.Readonly { // for sudo
+		AllowUserNamespaces(filter)
 	}
 	return filter, nil
+}
+
+// AllowUserNamespaces lets a process under filter make one, but none of the others, in which it would have power.
+func AllowUserNamespaces(filter *specs.LinuxSeccomp) {
+	const others = unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWCGROUP
+	filter.Syscalls = append(filter.Syscalls, specs.LinuxSyscall{
+		Names:  []string{"clone"},
+		Action: specs.ActAllow,
+		Args:   []specs.LinuxSeccompArg{{Value: others, Op: specs.OpMaskedEqual}},
+	})
 }

@@ -6,22 +6,24 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sbx/internal/config"
 	"sbx/internal/render"
 	"sbx/runner"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
+	var flags runner.Flags
 	cmd := &cobra.Command{
 		Use:     "doctor",
 		Short:   "Start a real container, and name the fix for whatever fails",
-		Example: "  sbx doctor",
+		Example: "  sbx doctor\n  sbx doctor --engine docker",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			project, err := runner.OpenProject(a.dir)
 			if err != nil {
 				return err
 			}
-			findings := project.Examine(cmd.Context())
+			findings := project.Examine(cmd.Context(), flags)
 			for _, f := range findings {
 				if f.Result == runner.Broken {
 					a.status = exitError
@@ -36,6 +38,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			return nil
 		},
 	}
+	parsed(cmd.Flags(), &flags.Engine, "engine", config.ParseEngine, "check for runs on `ENGINE`")
 	a.addJSON(cmd)
 	return cmd
 }

@@ -56,6 +56,7 @@ func parseCheck(text string) (*string, error) { return new(strings.TrimSpace(tex
 func addPolicyFlags(set *pflag.FlagSet, f *runner.Flags) {
 	parsed(set, &f.Config, "config", parsePath, "read settings from `FILE` in place of sbx.toml")
 	parsed(set, &f.Mode, "mode", parseMode, "`MODE`: offline, mixed or online")
+	parsed(set, &f.Engine, "engine", config.ParseEngine, "the `ENGINE` that makes containers: native, docker, containerd or gvisor")
 	parsed(set, &f.Budget, "budget", parseBudget, "cap the run's spend at `USD` in all")
 	parsed(set, &f.MaxTokens, "max-tokens", parseCount, "cap the run's paid and subscription calls at `N` tokens in all")
 	set.BoolVar(&f.AllowRemote, "allow-remote", false, "allow a model off the local network")

@@ -11,33 +11,36 @@ import (
 	"sbx/internal/frame"
 	"sbx/runner/loop"
 	"sbx/runner/step"
-	"sbx/sandbox"
 	"sbx/sandbox/command"
+	"sbx/sandbox/engines"
 	"sbx/sandbox/inside"
-	"sbx/sandbox/native"
 	"sbx/sandbox/sudo"
 )
 
 // otherProgram returns main for what sbx is under its present name, if that is not the command.
 func otherProgram() func() int {
-	return map[string]func() int{
-		sandbox.InitName: runInit,
-		sudo.Name:        func() int { return sudo.Main(os.Args[1:]) },
-		sudo.RootName:    func() int { return sudo.RootMain(os.Args[1:]) },
-	}[filepath.Base(os.Args[0])]
+	switch filepath.Base(os.Args[0]) {
+	case sudo.Name:
+		return func() int { return sudo.Main(os.Args[1:]) }
+	case sudo.RootName:
+		return func() int { return sudo.RootMain(os.Args[1:]) }
+	}
+	part := engines.Part(serveInit)
+	if part == nil {
+		return nil
+	}
+	return func() int {
+		if err := part(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return exitError
+		}
+		return exitDone
+	}
 }
 
-// runInit is main for the container's first process, which also hosts the loop.
-func runInit() int {
-	link, err := native.Enter()
-	if err == nil {
-		err = inside.Serve(link, func(run command.Runner) frame.Services { return loop.Services(shell(run)) })
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return exitError
-	}
-	return exitDone
+// serveInit is the container's first process, which also hosts the loop.
+func serveInit(link inside.Link) error {
+	return inside.Serve(link, func(run command.Runner) frame.Services { return loop.Services(shell(run)) })
 }
 
 func shell(run command.Runner) loop.Shell {

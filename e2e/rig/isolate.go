@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// nobody is the ordinary user that root drops to. It has no subordinate ids.
-const nobody = 65534
+// Nobody is the ordinary user that root drops to. It has no subordinate ids.
+const Nobody = 65534
 
 const enterName = "sbx-test-enter"
 
@@ -63,7 +63,7 @@ func enter() error {
 	}
 	err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)
 	if os.Geteuid() == 0 {
-		err = errors.Join(err, syscall.Setgroups(nil), syscall.Setgid(nobody), syscall.Setuid(nobody))
+		err = errors.Join(err, syscall.Setgroups(nil), syscall.Setgid(Nobody), syscall.Setuid(Nobody))
 	}
 	if err != nil {
 		return err

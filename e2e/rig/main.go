@@ -25,22 +25,32 @@ func Main(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	Exit(InScratch(func(scratch string) (int, error) {
-		build := func(name string, env ...string) error {
-			cmd := exec.Command("go", "build", "-o", filepath.Join(scratch, name), "sbx/cmd/sbx")
-			cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
-			return cmd.Run()
+		built := os.Getenv(builtVariable)
+		var err error
+		if built == "" {
+			built, err = scratch, Build(scratch)
 		}
-		if err := errors.Join(build("sbx", "CGO_ENABLED=0"), build("sbx-linked"), os.CopyFS(filepath.Join(scratch, "examples"), os.DirFS("../examples"))); err != nil {
+		if err := errors.Join(err, os.CopyFS(filepath.Join(scratch, "examples"), os.DirFS("../examples"))); err != nil {
 			return 0, err
 		}
 		groups, remove := delegateCgroups()
 		defer remove()
-		return Isolate(scratch, os.Args, []string{scratchVariable + "=" + scratch, cgroupsVariable + "=" + strings.Join(groups, ":")})
+		return Isolate(scratch, os.Args, []string{scratchVariable + "=" + scratch, builtVariable + "=" + built, cgroupsVariable + "=" + strings.Join(groups, ":")})
 	}))
 }
 
+// Build makes Binary and LinkedBinary in dir.
+func Build(dir string) error {
+	build := func(name string, env ...string) error {
+		cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", filepath.Join(dir, name), "sbx/cmd/sbx")
+		cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
+		return cmd.Run()
+	}
+	return errors.Join(build("sbx", "CGO_ENABLED=0"), build("sbx-linked"))
+}
+
 // Binary is the path of the built sbx.
-func Binary() string { return filepath.Join(os.Getenv(scratchVariable), "sbx") }
+func Binary() string { return filepath.Join(os.Getenv(builtVariable), "sbx") }
 
 // LinkedBinary is sbx as plain `go build` makes it, which is with libc where there is a C compiler.
 func LinkedBinary() string { return Binary() + "-linked" }
@@ -63,7 +73,7 @@ func delegateCgroups() (groups []string, remove func()) {
 			break
 		}
 		groups = append(groups, group)
-		if errors.Join(os.Chown(group, nobody, nobody), os.Chown(filepath.Join(group, "cgroup.procs"), nobody, nobody)) != nil {
+		if errors.Join(os.Chown(group, Nobody, Nobody), os.Chown(filepath.Join(group, "cgroup.procs"), Nobody, Nobody)) != nil {
 			break
 		}
 	}

@@ -36,7 +36,9 @@ func New(t testing.TB, files Files) *World {
 		"GIT_CONFIG_NOSYSTEM=1",
 		// Nothing may find the machine's own services, or another test's.
 		"DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + filepath.Join(root, "no-bus"), "OLLAMA_HOST=127.0.0.1:1", "LLAMA_ARG_PORT=1",
+		"DOCKER_HOST=unix://" + filepath.Join(root, "no-docker"), "CONTAINERD_ADDRESS=" + filepath.Join(root, "no-containerd"),
 	}
+	w.chooseEngine()
 	w.Write(files)
 	t.Cleanup(func() {
 		w.Wrapper = nil
@@ -107,7 +109,7 @@ func (w *World) Exists(name string) bool {
 // Configure writes the person's own settings, which need no approval.
 func (w *World) Configure(toml string) {
 	w.T.Helper()
-	w.Write(Files{filepath.Join(w.Home, ".config/sbx/config.toml"): toml})
+	w.Write(Files{filepath.Join(w.Home, ".config/sbx/config.toml"): engineSetting() + toml})
 }
 
 // UseModel configures a scripted model. The settings in more follow its [[model]] table.

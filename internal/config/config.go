@@ -15,6 +15,7 @@ import (
 // A Config is the settings in force, checked and with defaults filled in.
 type Config struct {
 	Mode           Mode
+	Engine         Engine
 	Setup          string
 	Check          string
 	Protect        []string // these three hold gitignore patterns

@@ -146,7 +146,7 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 	f.write(f.in("ca.pem"), "")
 	f.approve(everyKey)
 	want := Loaded{Config: Config{
-		Mode: Online, Setup: "make deps", Check: "make test",
+		Mode: Online, Engine: Native, Setup: "make deps", Check: "make test",
 		Protect: []string{"Makefile"}, Include: []string{"big"}, Hide: []string{"/keys", "!keys/public"},
 		Env:   map[string]string{"APP_ENV": "test"},
 		Skill: f.in("skill.md"), ShortSkill: f.in("skill.md"), CommandTimeout: 90 * time.Second,
@@ -335,7 +335,7 @@ func TestAMistakeIsNamedWithItsLineAndFix(t *testing.T) {
 		`confidential.'data\*' = 'machine'`:                            "a backslash does not separate folders",
 		"network.named = ['*.a.test']":                                 "a star names no one",
 		"network.keep_sent = 7":                                        `"7d", or "0" to keep nothing`,
-		"engine = 'docker'":                                            `engine: "docker" is not supported by this version`,
+		"engine = 'podman'":                                            `for Podman's socket, write "docker"`,
 		"mode = 'Offline'":                                             `mode: "Offline" is not a choice`,
 		"hide = ['../x']":                                              "not a path from the top of the project",
 		"env = { 'A=B' = 'x' }":                                        "not the name of a variable",

@@ -29,6 +29,7 @@ func (c *Config) grant(f *file) error {
 		c.Models = f.Models
 	}
 	c.Mode = cmp.Or(f.Mode, c.Mode)
+	c.Engine = cmp.Or(f.Engine, c.Engine)
 	c.ShortSkill = cmp.Or(f.ShortSkill, c.ShortSkill)
 	c.CommandTimeout = cmp.Or(f.CommandTimeout, c.CommandTimeout)
 	c.Protect = append(c.Protect, f.Protect...)
@@ -115,7 +116,9 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 		return lowerCap(&c.Budget.DailyUSD, *f.Budget.DailyUSD, mayCap)
 	case "supervision":
 		return c.Gates.tighten(f.Gates.Supervision)
-	case "engine", "image": // each has one value
+	case "engine":
+		return c.useEngine(f.Engine, onceApproved)
+	case "image": // each has one value
 		return false, true
 	}
 	return false, false

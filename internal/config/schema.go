@@ -29,7 +29,7 @@ func (f *file) schema() map[string]fields {
 	return f.withGates(withPriceTables(&model, map[string]fields{
 		"": {
 			"mode":            func(v value) { f.Mode = oneOf(v, Offline, Mixed, Online) },
-			"engine":          only("native"),
+			"engine":          func(v value) { f.Engine = parsed(v, `"docker"`, ParseEngine) },
 			"image":           only("host"),
 			"setup":           func(v value) { f.Setup = v.text() },
 			"check":           func(v value) { f.Check = v.text() },

@@ -148,5 +148,8 @@ func (w writer) Write(data []byte) (int, error) {
 	return written, nil
 }
 
+// Stream returns what c speaks on, for a conversation that goes on without frames.
+func (c *Conn) Stream() io.ReadWriteCloser { return c.stream }
+
 // Close closes the stream.
 func (c *Conn) Close() error { return c.stream.Close() }

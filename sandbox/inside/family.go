@@ -12,13 +12,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tagLimit marks each command's descendants. The kernel no longer uses this limit,
-// and unlike a session or a variable, a daemon does not shed it.
-const tagLimit = unix.RLIMIT_LOCKS
+// tagBase keeps tags far above any value at which a program would heed the limit that holds them.
+const tagBase = 1 << 60
 
 // A family is all the processes in the container.
 type family struct {
 	processLimit uint64
+	tagLimit     int
+	identity     syscall.SysProcAttr
 	births       chan func() // run on the sealed thread
 	exits        chan os.Signal
 
@@ -34,9 +35,12 @@ type child struct {
 	exited chan unix.WaitStatus
 }
 
-func newFamily(processLimit uint64) *family {
+func newFamily(link Link) *family {
 	f := &family{
-		processLimit: processLimit,
+		processLimit: link.ProcessLimit,
+		tagLimit:     link.TagLimit,
+		lastTag:      tagBase,
+		identity:     link.Identity,
 		births:       make(chan func()),
 		exits:        make(chan os.Signal, 1),
 		running:      map[int]*child{},
@@ -101,7 +105,7 @@ func (f *family) fork(program string, args []string, attr *syscall.ProcAttr) (*c
 	defer f.mu.Unlock()
 	f.lastTag++
 	c := &child{tag: f.lastTag, exited: make(chan unix.WaitStatus, 1)}
-	if err := unix.Setrlimit(tagLimit, &unix.Rlimit{Cur: c.tag, Max: unix.RLIM_INFINITY}); err != nil {
+	if err := unix.Setrlimit(f.tagLimit, &unix.Rlimit{Cur: c.tag, Max: unix.RLIM_INFINITY}); err != nil {
 		return nil, err
 	}
 	// Init keeps a higher limit than commands, because Go exits when it cannot make a
@@ -131,12 +135,12 @@ func (f *family) fork(program string, args []string, attr *syscall.ProcAttr) (*c
 // kill ends c and all that it started.
 func (f *family) kill(c *child) {
 	_ = unix.Kill(-c.pid, unix.SIGKILL)
-	killAll(func(tag uint64) bool { return tag == c.tag })
+	f.killAll(func(tag uint64) bool { return tag == c.tag })
 }
 
 // sweep ends what finished commands left behind.
 func (f *family) sweep() {
-	killAll(func(tag uint64) bool {
+	f.killAll(func(tag uint64) bool {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		for _, c := range f.running {
@@ -150,12 +154,12 @@ func (f *family) sweep() {
 
 // killAll goes round until no process with a doomed tag is left, since they may be
 // forking meanwhile. It stops them first, so that none can use a place that a kill frees.
-func killAll(doomed func(tag uint64) bool) {
+func (f *family) killAll(doomed func(tag uint64) bool) {
 	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		var victims []int
 		for _, pid := range others() {
 			var tag unix.Rlimit
-			if unix.Prlimit(pid, tagLimit, nil, &tag) == nil && doomed(tag.Cur) {
+			if unix.Prlimit(pid, f.tagLimit, nil, &tag) == nil && doomed(tag.Cur) {
 				_ = unix.Kill(pid, unix.SIGSTOP)
 				victims = append(victims, pid)
 			}

@@ -27,9 +27,13 @@ const (
 // A Link is what the engine gives init.
 type Link struct {
 	Stream       io.ReadWriteCloser
-	HandOver     func(syscall.Conn) error // passes a socket to the supervisor
+	HandOver     func(syscall.Conn) error // passes a socket to the supervisor, where one can cross
 	Env          []string                 // of commands
 	ProcessLimit uint64                   // zero for none
+	Identity     syscall.SysProcAttr      // what a command needs to get the agent's id, if init has another
+	// TagLimit is a resource limit that the kernel keeps but does not use. It marks each command's
+	// descendants: unlike a session or a variable, a daemon does not shed it.
+	TagLimit int
 }
 
 // StreamConfig is how both ends divide the stream into conversations.
@@ -63,10 +67,11 @@ func Serve(link Link, more func(command.Runner) frame.Services) error {
 		return err
 	}
 	go passCalls(callers, session)
-	family := newFamily(link.ProcessLimit)
+	family := newFamily(link)
 	services := frame.Services{
 		command.Service: func(conn *frame.Conn) { command.Serve(context.Background(), conn, family.run) },
 		SocketService:   answer(link.handOver),
+		RelayService:    new(relay).serve,
 		SweepService:    answer(func(struct{}) error { family.sweep(); return nil }),
 	}
 	maps.Copy(services, more(family.run))

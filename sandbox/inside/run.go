@@ -38,11 +38,13 @@ func (f *family) run(ctx context.Context, cmd command.Command, streams command.S
 		return command.Exit{}, fmt.Errorf("connect the command's input and output: %w", err)
 	}
 	defer ends.finish()
+	session := f.identity
+	session.Setsid, session.Setctty = true, ends.terminal != nil
 	c, err := f.launch(cmd, &syscall.ProcAttr{
 		Dir:   cmd.Dir,
 		Env:   environment(cmd.Env.Strings()),
 		Files: []uintptr{ends.child[0].Fd(), ends.child[1].Fd(), ends.child[2].Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: ends.terminal != nil},
+		Sys:   &session,
 	})
 	ends.closeChildSide()
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 type Socket struct {
 	Kind SocketKind
 	Port uint16
+	IPv4 bool // for a Listener: no other
 }
 
 // A SocketKind says what to do with a Socket's port.
@@ -24,6 +25,7 @@ const (
 	Listener   SocketKind = iota // on every address
 	Datagrams                    // on 127.0.0.1 alone, since a redirected query must be answered from there
 	Connection                   // to either loopback address
+	Arrival                      // the next connection to a Listener of RelayService
 )
 
 // dialTimeout is spent only on a server that has stopped accepting.
@@ -44,6 +46,9 @@ func (s Socket) open() (io.Closer, error) {
 	plain.SetMultipathTCP(false)
 	switch s.Kind {
 	case Listener:
+		if s.IPv4 {
+			return plain.Listen(context.Background(), "tcp4", port)
+		}
 		return plain.Listen(context.Background(), "tcp", port)
 	case Datagrams:
 		return plain.ListenPacket(context.Background(), "udp", "127.0.0.1"+port)

@@ -57,12 +57,33 @@ func diagnose(f *failure) error {
 		cause = "parts of this machine's /proc are covered, so the kernel will not mount another"
 		fix = "If sbx runs in a container, start that with `--security-opt systempaths=unconfined`."
 	case f.Errno == unix.ENOSYS || f.Errno == unix.EINVAL && f.Stage != stageMounts:
-		cause, fix = "this kernel lacks something that sbx needs", "Use Linux 5.14 or later, built with user namespaces and seccomp."
+		cause, fix = "this kernel lacks something that sbx needs", "Use Linux 5.14 or later, built with user namespaces and seccomp. On Windows that is WSL 2, not WSL 1."
 	}
 	if cause != "" {
 		cause = ": " + cause
 	}
 	return &sandbox.UnavailableError{Cause: fmt.Sprintf("the container cannot start%s (%s: %s)", cause, f.Stage, f.Message), Fix: fix}
+}
+
+// An Access is who may make user namespaces.
+type Access int
+
+// The kinds of Access.
+const (
+	ForAll Access = iota
+	ForRoot
+	ForNone
+)
+
+// UserNamespaces returns what this machine's settings say.
+func UserNamespaces() Access {
+	switch {
+	case sysctl("user/max_user_namespaces") == "0":
+		return ForNone
+	case sysctl("kernel/unprivileged_userns_clone") == "0" || sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1":
+		return ForRoot
+	}
+	return ForAll
 }
 
 func sysctl(name string) string {

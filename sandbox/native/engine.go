@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"os"
@@ -18,23 +17,10 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/frame"
 	"sbx/sandbox"
 	"sbx/sandbox/native/cgroup"
 	"sbx/sandbox/process"
 )
-
-// The first two frames on init's stream.
-const (
-	kindSpec   frame.Kind = iota + 1
-	kindSealed            // an outcome
-)
-
-// An outcome is how sealing went. Its fields are nil when all went well.
-type outcome struct {
-	Unsealed     *failure
-	Unredirected *failure
-}
 
 // Engine is a sandbox.Engine.
 type Engine struct{}
@@ -62,30 +48,39 @@ func (Engine) Start(ctx context.Context, spec *specs.Spec) (sandbox.Init, error)
 // An initProcess is a sandbox.Init.
 type initProcess struct {
 	*cgroup.Group
-	id          process.ID
-	stream      *net.UnixConn
-	descriptors *net.UnixConn
-	limits      sandbox.Limits
-	outcome     outcome
-	lastWords   lastWords
-	ended       chan struct{}
-	why         error
+	id process.ID
+	Channel
+	limits    sandbox.Limits
+	lastWords LastWords
+	ended     chan struct{}
+	why       error
 }
 
-func (p *initProcess) spawn(spec *specs.Spec) error {
-	// Descriptors that the person's shell left open must not be inherited.
+// WithholdDescriptors keeps those that the person's shell left open from being inherited.
+func WithholdDescriptors() error {
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return diagnose(failed("close inherited descriptors", err))
 	}
-	cmd := &exec.Cmd{
-		Path: sandbox.ProgramOf(spec),
-		Args: spec.Process.Args,
-		// Go would otherwise keep the host's cgroup files open, and a thread for each core.
-		Env:         []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"},
-		Stderr:      &p.lastWords,
-		SysProcAttr: attributes(spec),
+	return nil
+}
+
+// Command prepares init for spec. Its ExtraFiles must be the other ends of a Channel.
+func Command(spec *specs.Spec) *exec.Cmd {
+	return &exec.Cmd{Path: sandbox.ProgramOf(spec), Args: spec.Process.Args, Env: InitEnv(), SysProcAttr: attributes(spec)}
+}
+
+// InitEnv is init's own variables. Go would otherwise keep the host's cgroup files open, and a thread for each core.
+func InitEnv() []string {
+	return []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
+}
+
+func (p *initProcess) spawn(spec *specs.Spec) error {
+	if err := WithholdDescriptors(); err != nil {
+		return err
 	}
-	for _, end := range []**net.UnixConn{&p.stream, &p.descriptors} {
+	cmd := Command(spec)
+	cmd.Stderr = &p.lastWords
+	for _, end := range []**net.UnixConn{&p.Conn, &p.Descriptors} {
 		var theirs *os.File
 		var err error
 		if *end, theirs, err = socketPair(); err != nil {
@@ -105,8 +100,8 @@ func (p *initProcess) spawn(spec *specs.Spec) error {
 func (p *initProcess) live(cmd *exec.Cmd, started chan<- error) {
 	runtime.LockOSThread()
 	defer close(p.ended)
-	defer p.descriptors.Close()
-	defer p.stream.Close()
+	defer p.Descriptors.Close()
+	defer p.Conn.Close()
 	if err := cmd.Start(); err != nil {
 		started <- diagnose(failed(stageNamespaces, err))
 		return
@@ -150,36 +145,27 @@ func idMap(mappings []specs.LinuxIDMapping) (ids []syscall.SysProcIDMap) {
 }
 
 func (p *initProcess) seal(spec *specs.Spec) error {
-	conn := frame.New(p.stream)
-	if err := conn.Send(kindSpec, spec); err != nil {
+	if err := SendSpec(p.Conn, spec); err != nil {
 		return err
 	}
 	p.Join(p.id.PID)
-	p.limits = sandbox.LimitsOf(spec)
-	if !p.Enforces(cgroup.Memory) {
-		p.limits.Memory = 0
-	}
-	if !p.Enforces(cgroup.CPU) {
-		p.limits.CPUs = 0
-	}
-	if cgroup.NeededForProcesses() && !p.Enforces(cgroup.Processes) {
-		p.limits.Processes = 0
-	}
-	if err := conn.Receive(kindSealed, &p.outcome); err != nil || p.outcome.Unsealed == nil {
-		return err
-	}
-	return diagnose(p.outcome.Unsealed)
+	p.limits = InForce(spec, p.Group)
+	return p.AwaitSeal()
 }
 
-func (p *initProcess) Stream() io.ReadWriteCloser { return p.stream }
-
-func (p *initProcess) Socket() (*os.File, error) { return receiveSocket(p.descriptors) }
-
-func (p *initProcess) Redirects() error {
-	if why := p.outcome.Unredirected; why != nil {
-		return errors.New(why.Message)
+// InForce returns those of spec's limits that hold for an init in group.
+func InForce(spec *specs.Spec, group *cgroup.Group) sandbox.Limits {
+	limits := sandbox.LimitsOf(spec)
+	if !group.Enforces(cgroup.Memory) {
+		limits.Memory = 0
 	}
-	return nil
+	if !group.Enforces(cgroup.CPU) {
+		limits.CPUs = 0
+	}
+	if (cgroup.NeededForProcesses() || ownProcessLimit(spec) == 0) && !group.Enforces(cgroup.Processes) {
+		limits.Processes = 0
+	}
+	return limits
 }
 
 func (p *initProcess) Handle() process.ID { return p.id }
@@ -191,11 +177,11 @@ func (p *initProcess) Wait() error {
 	return p.why
 }
 
-// lastWords keeps the start of what init prints when it crashes.
-type lastWords []byte
+// LastWords keeps the start of what init prints when it crashes.
+type LastWords []byte
 
-func (l *lastWords) Write(data []byte) (int, error) {
-	const limit = 300
+func (l *LastWords) Write(data []byte) (int, error) {
+	const limit = 600
 	*l = append(*l, data[:min(len(data), limit-len(*l))]...)
 	return len(data), nil
 }

@@ -17,24 +17,16 @@ import (
 type root struct{ fd int }
 
 func enterRoot(spec *specs.Spec) error {
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return fmt.Errorf("detach from the host's mounts: %w", err)
-	}
 	host, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer closeFD(host)
-	r, mounts, err := mountRoot(spec)
+	r, err := assemble(spec)
 	if err != nil {
-		return fmt.Errorf("mount the root: %w", err)
+		return err
 	}
 	defer closeFD(r.fd)
-	for _, m := range mounts {
-		if err := r.mount(m); err != nil {
-			return fmt.Errorf("mount %s: %w", m.Destination, err)
-		}
-	}
 	if err := r.addDevices(); err != nil {
 		return fmt.Errorf("fill /dev: %w", err)
 	}
@@ -48,6 +40,40 @@ func enterRoot(spec *specs.Spec) error {
 		return err
 	}
 	return os.Chdir(spec.Process.Cwd)
+}
+
+// BuildRoot puts spec's root together at its path, in this process's mount namespace, for
+// another kernel to use. It makes the mount points of later, which that kernel mounts.
+func BuildRoot(spec *specs.Spec, later []specs.Mount) error {
+	r, err := assemble(spec)
+	if err != nil {
+		return err
+	}
+	defer closeFD(r.fd)
+	for _, m := range later {
+		point, err := r.make(m.Destination, true)
+		if err != nil {
+			return fmt.Errorf("mount %s: %w", m.Destination, err)
+		}
+		closeFD(point)
+	}
+	return r.restrict(spec)
+}
+
+func assemble(spec *specs.Spec) (root, error) {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return root{}, fmt.Errorf("detach from the host's mounts: %w", err)
+	}
+	r, mounts, err := mountRoot(spec)
+	if err != nil {
+		return r, fmt.Errorf("mount the root: %w", err)
+	}
+	for _, m := range mounts {
+		if err := r.mount(m); err != nil {
+			return r, fmt.Errorf("mount %s: %w", m.Destination, err)
+		}
+	}
+	return r, nil
 }
 
 // mountRoot also returns the mounts that go into the root.

@@ -3,7 +3,6 @@ package native
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 	"kernel.org/pub/linux/libs/security/libcap/psx"
 
-	"sbx/internal/frame"
 	"sbx/sandbox"
 	"sbx/sandbox/inside"
 	"sbx/sandbox/native/cgroup"
@@ -23,7 +21,7 @@ import (
 
 // The descriptors that the engine passes to init.
 const (
-	streamFD = iota + 3
+	StreamFD = iota + 3
 	descriptorsFD
 )
 
@@ -34,7 +32,7 @@ func Enter() (inside.Link, error) {
 	if os.Getpid() != 1 {
 		return inside.Link{}, fmt.Errorf("%s is started only by sbx: give this file another name", sandbox.InitName)
 	}
-	stream, err := adoptSocket(streamFD)
+	stream, err := adoptSocket(StreamFD)
 	if err != nil {
 		return inside.Link{}, err
 	}
@@ -42,26 +40,21 @@ func Enter() (inside.Link, error) {
 	if err != nil {
 		return inside.Link{}, err
 	}
-	conn := frame.New(stream)
-	var spec specs.Spec
-	if err := conn.Receive(kindSpec, &spec); err != nil {
+	spec, err := ReceiveSpec(stream)
+	if err != nil {
 		return inside.Link{}, err
 	}
-	result := seal(&spec)
-	if err := conn.Send(kindSealed, result); err != nil {
+	result := seal(spec)
+	if err := result.report(stream); err != nil {
 		return inside.Link{}, err
-	}
-	if result.Unsealed != nil {
-		// The engine closes its end when init exits, and must have read why by then.
-		_, _ = io.Copy(io.Discard, stream)
-		return inside.Link{}, errors.New(result.Unsealed.Message)
 	}
 	os.Clearenv()
 	return inside.Link{
 		Stream:       stream,
 		HandOver:     func(socket syscall.Conn) error { return sendSocket(descriptors, socket) },
+		TagLimit:     unix.RLIMIT_LOCKS,
 		Env:          spec.Process.Env,
-		ProcessLimit: uint64(sandbox.LimitsOf(&spec).Processes),
+		ProcessLimit: uint64(ownProcessLimit(spec)),
 	}, nil
 }
 
@@ -129,15 +122,22 @@ func setLimits(spec *specs.Spec) error {
 			return err
 		}
 	}
-	// The kernel counts this limit for each user namespace, so it needs no cgroup.
 	var own unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &own); err != nil {
 		return err
 	}
-	if processes := sandbox.LimitsOf(spec).Processes; processes > 0 {
+	if processes := ownProcessLimit(spec); processes > 0 {
 		own.Max = min(own.Max, uint64(processes+cgroup.RoomForInit))
 	}
 	return unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: own.Max, Max: own.Max})
+}
+
+// ownProcessLimit needs no cgroup, because the kernel counts RLIMIT_NPROC for each user namespace.
+func ownProcessLimit(spec *specs.Spec) int64 {
+	if len(spec.Linux.UIDMappings) == 0 {
+		return 0
+	}
+	return sandbox.LimitsOf(spec).Processes
 }
 
 func dropPrivileges(*specs.Spec) error {
@@ -149,15 +149,22 @@ func dropPrivileges(*specs.Spec) error {
 			return err
 		}
 	}
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var none [2]unix.CapUserData
-	// Unlike syscall.AllThreadsSyscall, this also works in a binary that plain `go build` linked with libc.
-	_, _, errno := psx.Syscall3(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)), 0)
-	if errno != 0 {
-		return errno
+	if err := DropCapabilities(); err != nil {
+		return err
 	}
 	// Commands have init's own id, so only this keeps them out of its memory and descriptors.
 	return errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+}
+
+// DropCapabilities leaves no thread of this process any.
+func DropCapabilities() error {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var none [2]unix.CapUserData
+	// Unlike syscall.AllThreadsSyscall, this also works in a binary that plain `go build` linked with libc.
+	if _, _, errno := psx.Syscall3(unix.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)), 0); errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 func filterSystemCalls(spec *specs.Spec) error {

@@ -1,0 +1,113 @@
+// Command engines runs the promise tests on each real engine, and keeps their table in docs/engines.md.
+// It needs root to start the daemons, which it does in namespaces that end with it.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/e2e/daemons"
+	"sbx/e2e/rig"
+)
+
+const (
+	insideName      = "sbx-engines-inside"
+	scratchVariable = "SBX_TEST_ENGINES"
+)
+
+var (
+	write   = flag.Bool("write", false, "write the table into "+page)
+	pattern = flag.String("run", "Promise|^TestE[12]|^TestEngine", "the tests to run")
+)
+
+// The arguments after the flags may name some of the setups.
+func main() {
+	flag.Parse()
+	switch {
+	case os.Args[0] == insideName:
+		rig.Exit(0, runAll(os.Getenv(scratchVariable)))
+	case os.Geteuid() != 0 && os.Getenv("CI") == "":
+		fmt.Println("skipped: the tests of the other engines need root, to start their daemons")
+		return
+	}
+	rig.Exit(rig.InScratch(func(scratch string) (int, error) {
+		inside := &exec.Cmd{
+			Path: "/proc/self/exe", Args: append([]string{insideName}, os.Args[1:]...), Env: append(os.Environ(), scratchVariable+"="+scratch),
+			Stdout: os.Stdout, Stderr: os.Stderr,
+			SysProcAttr: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS | unix.CLONE_NEWNET, Pdeathsig: unix.SIGKILL},
+		}
+		build := exec.Command("go", "test", "-c", "-o", filepath.Join(scratch, "e2e.test"), "./e2e")
+		build.Stderr = os.Stderr
+		if err := errors.Join(os.Chmod(scratch, 0o755), build.Run(), rig.Build(scratch)); err != nil {
+			return 0, err
+		}
+		return 0, inside.Run()
+	}))
+}
+
+// A column is how each test ended on one setup: PASS, FAIL or SKIP.
+type column struct {
+	daemons.Setup
+	ends map[string]string
+}
+
+func runAll(scratch string) error {
+	if os.Getpid() == 1 { // the daemons leave orphans, which a shell reaps
+		return errors.Join(unix.Mount("proc", "/proc", "proc", 0, ""), runUnderShell())
+	}
+	if err := daemons.Prepare(scratch, rig.Nobody); err != nil {
+		return err
+	}
+	var columns []column
+	var failed error
+	for _, setup := range daemons.All() {
+		if flag.NArg() > 0 && !slices.Contains(flag.Args(), setup.Name) || setup.Program == "" && !*write && flag.NArg() == 0 {
+			continue // the native engine has run these with all the rest
+		}
+		ends, err := runOn(setup, scratch)
+		columns, failed = append(columns, column{setup, ends}), errors.Join(failed, err)
+	}
+	text := table(columns)
+	if fmt.Print(text); failed != nil || !*write {
+		return failed
+	}
+	return replaceTable(text)
+}
+
+func runUnderShell() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return syscall.Exec("/bin/bash", append([]string{"bash", "-c", `(exec -a "$0" "$@"); exit`, insideName, self}, os.Args[1:]...), os.Environ())
+}
+
+func runOn(setup daemons.Setup, scratch string) (map[string]string, error) {
+	variable, stop, err := setup.Start(scratch, rig.Nobody)
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
+	tests := exec.Command(filepath.Join(scratch, "e2e.test"), "-test.v", "-test.parallel=4", "-test.timeout=10m", "-test.run="+*pattern)
+	tests.Dir, tests.Env = "e2e", append(os.Environ(), rig.OnEngine(setup.Engine, variable, setup.Rootless, scratch)...)
+	output, err := tests.CombinedOutput()
+	ends := map[string]string{}
+	for _, match := range regexp.MustCompile(`(?m)^--- (\w+): (\w+)`).FindAllStringSubmatch(string(output), -1) {
+		ends[match[2]] = match[1]
+	}
+	if err != nil || len(ends) == 0 {
+		noise := regexp.MustCompile(`(?m)^(=== (RUN|PAUSE|CONT)|\s*--- PASS).*\n`)
+		return ends, fmt.Errorf("on %s:\n%s", setup.Name, strings.TrimSpace(noise.ReplaceAllString(string(output), "")))
+	}
+	return ends, nil
+}

@@ -1,0 +1,145 @@
+// Package docker is the engine for Docker, rootless Docker and Podman's socket.
+package docker
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/client"
+
+	"sbx/sandbox"
+	"sbx/sandbox/hosted"
+)
+
+func connect(engine hosted.Engine) (*client.Client, error) {
+	return client.NewClientWithOpts(client.WithHost("unix://"+engine.Socket), client.WithAPIVersionNegotiation())
+}
+
+// Run is a hosted.Daemon.
+func Run(ctx context.Context, job hosted.Job) (err error) {
+	daemon, err := connect(job.Engine)
+	if err != nil {
+		return err
+	}
+	defer daemon.Close()
+	starting, cancel := hosted.Unhurried(ctx)
+	defer cancel()
+	version, err := daemon.ServerVersion(starting)
+	if err != nil {
+		return err
+	}
+	config, host, err := translate(job, len(version.Components) > 0 && strings.HasPrefix(version.Components[0].Name, "Podman"))
+	if err != nil {
+		return err
+	}
+	if _, err := daemon.ContainerCreate(starting, config, host, nil, nil, job.ID()); err != nil { // not every daemon does without an image
+		config.Image = "localhost/" + job.ID()
+		if err := importEmpty(starting, daemon, config.Image); err != nil {
+			return err
+		}
+		defer func() {
+			err = errors.Join(err, remove(ctx, func(ctx context.Context) error {
+				_, err := daemon.ImageRemove(ctx, config.Image, image.RemoveOptions{Force: true})
+				return err
+			}))
+		}()
+		if _, err := daemon.ContainerCreate(starting, config, host, nil, nil, job.ID()); err != nil {
+			return err
+		}
+	}
+	defer func() {
+		err = errors.Join(err, remove(ctx, func(ctx context.Context) error {
+			return daemon.ContainerRemove(ctx, job.ID(), container.RemoveOptions{Force: true})
+		}))
+	}()
+	if err := daemon.ContainerStart(starting, job.ID(), container.StartOptions{}); err != nil {
+		return err
+	}
+	exited, failed := daemon.ContainerWait(ctx, job.ID(), container.WaitConditionNotRunning)
+	select {
+	case exit := <-exited:
+		return fmt.Errorf("it exited with status %d", exit.StatusCode)
+	case err := <-failed:
+		return err
+	}
+}
+
+func translate(job hosted.Job, podman bool) (*container.Config, *container.HostConfig, error) {
+	spec := job.Spec
+	filter, err := json.Marshal(spec.Linux.Seccomp)
+	if err != nil {
+		return nil, nil, err
+	}
+	host := &container.HostConfig{
+		AutoRemove: true, // even if the keeper is killed
+		Init:       new(false), NetworkMode: "none", IpcMode: "private", ReadonlyRootfs: spec.Root.Readonly,
+		LogConfig: container.LogConfig{Type: "none"},
+		CapDrop:   []string{"ALL"}, CapAdd: spec.Process.Capabilities.Bounding,
+		MaskedPaths: []string{}, ReadonlyPaths: []string{},
+		// The daemons' AppArmor and SELinux policies forbid the mounts by which init seals itself.
+		SecurityOpt: []string{"no-new-privileges", "apparmor=unconfined", "label=disable"},
+	}
+	if podman {
+		file := filepath.Join(job.Folder, "seccomp.json")
+		err, filter = os.WriteFile(file, filter, 0o600), []byte(file)
+		host.SecurityOpt = append(host.SecurityOpt, "unmask=ALL")
+	}
+	host.SecurityOpt = append(host.SecurityOpt, "seccomp="+string(filter))
+	host.UsernsMode = "host" // a daemon that remaps ids would make files that are not the person's
+	for _, m := range spec.Mounts {
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Destination, ReadOnly: slices.Contains(m.Options, "ro")})
+	}
+	limits := sandbox.LimitsOf(spec)
+	host.Memory, host.MemorySwap, host.PidsLimit = limits.Memory, limits.Memory, &limits.Processes
+	if cpu := spec.Linux.Resources.CPU; cpu != nil {
+		host.CPUQuota, host.CPUPeriod = *cpu.Quota, int64(*cpu.Period)
+	}
+	return &container.Config{
+		Hostname: spec.Hostname, Entrypoint: spec.Process.Args, Env: spec.Process.Env, WorkingDir: spec.Process.Cwd,
+		User: fmt.Sprintf("%d:%d", spec.Process.User.UID, spec.Process.User.GID), Labels: map[string]string{"sbx": "container"},
+	}, host, err
+}
+
+func importEmpty(ctx context.Context, daemon *client.Client, name string) error {
+	// Its one file makes the layer its own: Podman removes a shared one from under another import.
+	var layer bytes.Buffer
+	archive := tar.NewWriter(&layer)
+	if err := errors.Join(archive.WriteHeader(&tar.Header{Name: filepath.Base(name)}), archive.Close()); err != nil {
+		return err
+	}
+	progress, err := daemon.ImageImport(ctx, image.ImportSource{Source: &layer, SourceName: "-"}, name, image.ImportOptions{})
+	if err != nil {
+		return err
+	}
+	defer progress.Close()
+	_, err = io.Copy(io.Discard, progress)
+	return err
+}
+
+// remove repeats try until its object is gone, since a daemon refuses while it is removing that itself.
+func remove(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := hosted.Unhurried(ctx)
+	defer cancel()
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		switch err := try(ctx); {
+		case err == nil || errdefs.IsNotFound(err):
+			return nil
+		case ctx.Err() != nil || client.IsErrConnectionFailed(err):
+			return err
+		}
+	}
+}

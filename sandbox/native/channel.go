@@ -1,0 +1,86 @@
+package native
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"sbx/internal/frame"
+)
+
+// The first two frames on init's stream.
+const (
+	kindSpec   frame.Kind = iota + 1
+	kindSealed            // an outcome
+)
+
+// An outcome is how sealing went. Its fields are nil when all went well.
+type outcome struct {
+	Unsealed     *failure
+	Unredirected *failure
+}
+
+// A Channel is the supervisor's ends of init's two sockets, and that part of a sandbox.Init.
+type Channel struct {
+	Conn, Descriptors *net.UnixConn
+	outcome           outcome
+}
+
+// SendSpec tells init what to seal itself as.
+func SendSpec(stream io.ReadWriteCloser, spec *specs.Spec) error {
+	return frame.New(stream).Send(kindSpec, spec)
+}
+
+// AwaitSeal returns once init has done so.
+func (c *Channel) AwaitSeal() error {
+	if err := frame.New(c.Conn).Receive(kindSealed, &c.outcome); err != nil || c.outcome.Unsealed == nil {
+		return err
+	}
+	return diagnose(c.outcome.Unsealed)
+}
+
+// Stream implements sandbox.Init.
+func (c *Channel) Stream() io.ReadWriteCloser { return c.Conn }
+
+// Socket implements sandbox.Handover.
+func (c *Channel) Socket() (*os.File, error) { return receiveSocket(c.Descriptors) }
+
+// Redirects implements sandbox.Init.
+func (c *Channel) Redirects() error {
+	if why := c.outcome.Unredirected; why != nil {
+		return errors.New(why.Message)
+	}
+	return nil
+}
+
+// ReceiveSpec is the other end of SendSpec.
+func ReceiveSpec(stream io.ReadWriteCloser) (spec *specs.Spec, err error) {
+	err = frame.New(stream).Receive(kindSpec, &spec)
+	return spec, err
+}
+
+// ReportSeal is the other end of AwaitSeal, for an init that is sealed.
+func ReportSeal(stream io.ReadWriteCloser, unredirected error) error {
+	var result outcome
+	if unredirected != nil {
+		result.Unredirected = failed(stageRedirect, unredirected)
+	}
+	return result.report(stream)
+}
+
+// ReportUnsealed is ReportSeal for a root that could not be built.
+func ReportUnsealed(stream io.ReadWriteCloser, why error) error {
+	return outcome{Unsealed: failed(stageMounts, why)}.report(stream)
+}
+
+func (o outcome) report(stream io.ReadWriteCloser) error {
+	if err := frame.New(stream).Send(kindSealed, o); err != nil || o.Unsealed == nil {
+		return err
+	}
+	// The engine closes its end when init exits, and must have read why by then.
+	_, _ = io.Copy(io.Discard, stream)
+	return errors.New(o.Unsealed.Message)
+}
