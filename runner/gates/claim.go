@@ -1,0 +1,39 @@
+package gates
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+)
+
+// A Claim is what a worker says of its finished work. Lines of its summary declare the rest.
+type Claim struct {
+	Summary  string
+	Refactor bool
+	Serves   string
+}
+
+var (
+	// Models often run the declarations on after a sentence.
+	declaration = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?im)\brefactor\**:[* \t]*(yes|true)\b\.?|\bserves\**:[* \t]*((?-i:[A-Z]+\d+\b[, \t]*(?:and )?)+)\.?`)
+	})
+	verdictLine = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?m)^[\s#*>_-]*(?i:verdict[*_]*:)?[\s*_]*ACCEPT(?:ED)?(?:[*_]*[ \t]*(?:$|[:.,;—–-]))`)
+	})
+)
+
+// ReadClaim takes `Refactor: yes` and `Serves: IDS` out of a summary.
+func ReadClaim(summary string) (c Claim) {
+	for _, found := range declaration().FindAllStringSubmatch(summary, -1) {
+		c.Refactor, c.Serves = c.Refactor || found[1] != "", strings.TrimSpace(c.Serves+" "+found[2])
+	}
+	c.Summary = strings.TrimSpace(declaration().ReplaceAllString(summary, ""))
+	return c
+}
+
+// Accepts reports whether a reviewer's answer is a plain yes. Silence and doubt are a no.
+func Accepts(answer string) bool {
+
+	return verdictLine().MatchString(answer) && !strings.Contains(answer, "REJECT")
+}

@@ -1,0 +1,44 @@
+package trace
+
+import (
+	"context"
+	"strings"
+
+	"sbx/checkpoint/hostgit"
+)
+
+var (
+	servesLine   = pattern(`(?im)^serves:(.*)`)
+	verifiedLine = pattern(`(?im)^verified:[ \t]*\S`)
+)
+
+// CheckCommit checks the message of one commit.
+func (r *Report) CheckCommit(name, message string) {
+	r.Commits++
+	r.require(verifiedLine().MatchString(message), name, "it has no `Verified:` line that says how")
+	ids := IDs(strings.Join(servesLine().FindAllString(message, -1), " "))
+	r.require(len(ids) > 0, name, "it has no `Serves:` line with an id")
+	for _, id := range ids {
+		status, isDecision := r.statuses[id]
+		r.require(r.Defines(id), name, "it serves %s, which is not defined", id)
+		r.require(!isDecision || status == accepted, name, "it serves %s, which is not accepted", id)
+	}
+}
+
+// CheckCommits checks a range of the repository that holds dir, but for its merges.
+func (r *Report) CheckCommits(ctx context.Context, dir, commits string) {
+	git, err := hostgit.Find(dir)
+	log := ""
+	if err == nil {
+		log, err = git.Output(ctx, "-C", dir, "log", "-z", "--no-merges", "--no-show-signature", "--format=%h %B", "--end-of-options", commits, "--")
+	}
+	if err != nil {
+		r.broken(commits, "git cannot read it: %v", err)
+		return
+	}
+	r.require(log != "", commits, "it holds no commits")
+	for commit := range strings.FieldsFuncSeq(log, func(r rune) bool { return r == 0 }) {
+		id, message, _ := strings.Cut(commit, " ")
+		r.CheckCommit("commit "+id, message)
+	}
+}
