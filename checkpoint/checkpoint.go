@@ -78,16 +78,11 @@ type Synced struct {
 	Conflicts []string // changed on both sides; each side keeps its version
 }
 
-// Mirrored is the gates' folder.
-type Mirrored struct {
-	Dir      string
-	Reverted []string // protected paths that the agent had changed
-}
-
 // A Handover describes the work that HandBack commits.
 type Handover struct {
 	Finished      bool
 	Branch        string // what follows sbx/ in the branch's name; empty for the run's name
+	OneCommit     bool   // in place of the agent's own
 	Subject, Body string
 	Trailers      []string // whole lines, such as "Verified: make test"
 	RecordHead    string

@@ -84,7 +84,10 @@ func (w *Workspace) HandBack(ctx context.Context, h Handover) (Handed, error) {
 	switch {
 	case sum == next.Handed.Sum && settled:
 	case !w.origin.top().Exists():
-		next.Handed.Done, next.Handed.Finished, next.Handed.Sum = outcome{Files: len(task.changes)}, true, sum
+		files := outcome{Files: len(task.changes)}
+		if next.Handed.Done, next.Handed.WIP, next.Handed.Finished, next.Handed.Sum = files, files, h.Finished, sum; h.Finished {
+			next.Handed.Tree, next.Handed.Sum = task.to.root, workSum(nil, agentHead)
+		}
 	default:
 		next.Handed.Sum = sum
 		err = w.publish(ctx, func(p *publisher) error {
@@ -211,6 +214,9 @@ func (h *handing) commit(parent string, task work) (result outcome, err error) {
 		return result, err
 	}
 	err = d.withReplay(h.agentGit, h.agentHead, func(commits []hostgit.Commit) (err error) {
+		if h.handover.OneCommit {
+			commits = nil
+		}
 		result.Commit, err = d.write(parent, commits, h.handover)
 		return err
 	})
@@ -238,7 +244,7 @@ func (h *handing) commit(parent string, task work) (result outcome, err error) {
 	}
 	ignored, err := task.ignored()
 	if len(ignored) > 0 {
-		result.note("The run also wrote %s, which git ignores: a check saw that, but neither the branch nor `sbx apply` has it.", listed(ignored))
+		result.note("The run also wrote %s, which git ignores: no gate saw that, and neither the branch nor `sbx apply` has it.", listed(ignored))
 	}
 	return result, err
 }

@@ -39,9 +39,9 @@ func TestInPlaceMasksAndSparesWhatIsThePersons(t *testing.T) {
 	f.says(f.sh(f.Dir+"/git", "git cat-file --batch-all-objects --batch | grep -ac hunter2 || :"), "0")
 
 	f.do("put a 2; put deploy/prod/key changed")
-	m, err := f.Mirror(t.Context(), "1", nil)
+	dir, err := f.Stage(t.Context(), nil)
 	f.must(err)
-	f.says(f.sh(m.Dir, listFiles+"; git status --short"), ".gitmodules a nested/f M a ?? nested/")
+	f.says(f.sh(dir, listFiles+"; git status --short"), ".gitmodules a nested/f M a ?? nested/")
 	f.restore("0")
 	f.says(f.person("cat a deploy/prod/key; echo; git -C nested rev-parse --git-dir; git log --format=%s --name-only -2; git diff --cached"), "1changed .git "+f.Last().Message+" a step 1 a")
 }

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -129,13 +128,8 @@ func TestRestoreGivesExactlyTheSavedTree(outer *testing.T) {
 			}
 		}
 		for i, id := range ids {
-			m, err := f.Mirror(t.Context(), id, nil)
-			f.must(err)
-			// Ignored files are dated 1990 there.
-			pattern := strings.ReplaceAll(regexp.QuoteMeta(f.listing(m.Dir)), " 631152000000000000 ", ` \d+ `)
-			if !regexp.MustCompile("^" + pattern + "$").MatchString(want[i]) {
-				f.equal(f.listing(m.Dir), want[i])
-			}
+			f.restore(id)
+			f.equal(f.listing(f.work()), want[i])
 		}
 	})
 }

@@ -240,23 +240,3 @@ func TestDiff(t *testing.T) {
 		f.contains(fmt.Sprint(&out, err), want)
 	}
 }
-
-func TestMirror(t *testing.T) {
-	f := repo(t, "put .gitignore '*.pyc'; put Makefile real; put tests/a.py real; put src/m.py 1; touch -d 2020-01-01 Makefile src/m.py")
-	f.create()
-	s := f.do("put Makefile fake; rm -r tests; ln -s src tests; put src/n.py 1; put .agent/x x")
-	f.do("put later x")
-	protect := []string{"/Makefile", "tests/"}
-	for range 2 {
-		m, err := f.Mirror(t.Context(), s.ID, protect)
-		f.must(err)
-		f.equal(words(m.Reverted), "Makefile tests tests/a.py")
-		f.says(f.sh(m.Dir, listFiles+"; cat Makefile tests/a.py src/m.py"), ".gitignore Makefile src/m.py src/n.py tests/a.py realreal1")
-		f.equal(f.sh(m.Dir, "stat -c %y src/*"), f.agent("stat -c %y src/*"))
-		// Nothing built from the agent's version may pass for current.
-		if f.sh(m.Dir, "find Makefile -newer "+f.work()+"/Makefile; stat -c %Y Makefile") == "Makefile\n"+f.agent("stat -c %Y Makefile") {
-			t.Fatal("the reverted file has the size and second of the agent's")
-		}
-		f.sh(m.Dir, "test Makefile -nt "+f.work()+"/Makefile; put src/m.py 2; touch -d 2020-01-01 src/m.py; put out/x x; chmod 0 out .")
-	}
-}

@@ -68,6 +68,9 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 	if err != nil {
 		return nil, errors.Join(err, container.Kill())
 	}
+	if r == agent && s.onInside != nil {
+		container.OnCall(s.onInside)
+	}
 	s.containers[r] = container
 	return container, nil
 }

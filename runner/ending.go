@@ -17,7 +17,8 @@ const (
 	Done       State = "done"
 	Stopped    State = "stopped"
 	AtLimit    State = "limit"
-	Paused     State = "paused" // on budget
+	Paused     State = "paused"  // on budget
+	Waiting    State = "waiting" // for the person
 	GateFailed State = "gate-failed"
 	Failed     State = "error"
 	Crashed    State = "crashed" // the supervisor died
@@ -29,6 +30,7 @@ type Ending struct {
 	Reason   string `json:"reason"`
 	Branch   string `json:"branch,omitempty"`
 	Verified string `json:"verified,omitempty"` // the check that passed
+	Waits    bool   `json:"-"`                  // `sbx proceed` goes on
 	Raise    string `json:"-"`                  // the flag that lifts the limit that was reached
 }
 

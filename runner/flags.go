@@ -6,6 +6,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/money"
+	"sbx/runner/gates"
 )
 
 // Flags are settings from the command line. They beat every file, and a task keeps
@@ -29,6 +30,9 @@ type Flags struct {
 	Ports          Ports         `json:"ports,omitempty"`
 	InPlace        bool          `json:"-"`               // the manifest keeps it
 	Agent          string        `json:"agent,omitempty"` // works in place of the loop
+
+	Role        gates.Role         `json:"role,omitempty"`
+	Supervision config.Supervision `json:"-"` // the run keeps it apart, since it can change meanwhile
 	ModelFlags
 }
 
@@ -63,6 +67,7 @@ func (f Flags) over(kept Flags) Flags {
 		Ports:          cmp.Or(f.Ports, kept.Ports),
 		InPlace:        f.InPlace,
 		Agent:          cmp.Or(f.Agent, kept.Agent),
+		Role:           cmp.Or(f.Role, kept.Role),
 		ModelFlags:     cmp.Or(f.ModelFlags, kept.ModelFlags),
 	}
 }

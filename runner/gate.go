@@ -1,17 +1,19 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
 
-	"sbx/checkpoint"
 	"sbx/internal/record"
 	"sbx/internal/render"
+	"sbx/runner/gates"
 	"sbx/runner/window"
 	"sbx/sandbox"
 	"sbx/sandbox/command"
@@ -19,7 +21,8 @@ import (
 
 // A verdict is the end of the supervisor's own run of an approved command.
 type verdict struct {
-	what     string // "check" or "setup"
+	what     string // such as "check" or "setup"
+	problem  string // what is wrong, when that is not simply that the command failed
 	command  string
 	passed   bool
 	exit     command.Exit
@@ -29,8 +32,13 @@ type verdict struct {
 	reverted []string // protected paths whose changes did not count
 }
 
+// held is the verdict of a gate that has nothing to judge.
+var held = verdict{passed: true}
+
+func last[T any](list []T) T { return list[len(list)-1] }
+
 func (v verdict) describe() string {
-	text := fmt.Sprintf("the %s `%s` did not pass: %s", v.what, v.command, v.result)
+	text := cmp.Or(v.problem, fmt.Sprintf("the %s `%s` did not pass: %s", v.what, v.command, v.result))
 	if len(v.reverted) > 0 {
 		text += "; changes to these protected files do not count: " + render.Some(v.reverted)
 	}
@@ -97,30 +105,63 @@ func (s *supervisor) setUp() error {
 	return s.save()
 }
 
-// check runs setup and the check on the last snapshot, in a container of their own.
-// The caller holds workMu.
-func (s *supervisor) check(gateName string, step int) (v verdict, err error) {
-	judged := s.workspace.Last().ID
-	mirror, err := s.workspace.Mirror(s.ctx, judged, s.settings.Protect)
+// A gateCommand is an approved command, and what it is to the project.
+type gateCommand struct{ what, text string }
+
+// openGate fills the gates' folder with the last snapshot's work but for the pending changes to leftOut, and
+// runs the setup there. The caller holds workMu, and ends the gates' container.
+func (s *supervisor) openGate(name string, leftOut []string) (verdict, error) {
+	dir, err := s.workspace.Stage(s.ctx, leftOut)
 	if err != nil {
-		return v, fmt.Errorf("prepare the gate's folder: %w", err)
+		return verdict{}, fmt.Errorf("prepare the gate's folder: %w", err)
 	}
-	s.gateFolder = mirror.Dir
-	name := fmt.Sprintf("%s-%d", gateName, step)
-	if s.settings.Setup != "" {
-		v, err = s.script(gate, "setup", s.settings.Setup, name+"-setup")
+	s.gateFolder = dir
+	setup := s.settings.Setup
+	if setup == "" {
+		pending, err := s.workspace.Pending()
+		if err != nil {
+			return verdict{}, err
+		}
+		setup = gates.Reinstall(pending.Ignored, func(path string) bool { return exists(filepath.Join(dir, path)) })
 	}
-	if err == nil && (s.settings.Setup == "" || v.passed) {
-		v, err = s.script(gate, "check", s.settings.Check, name)
+	if setup == "" {
+		return held, nil
 	}
-	if err := errors.Join(err, s.endContainer(gate)); err != nil {
-		return v, err
+	return s.script(gate, "setup", setup, name+"-setup")
+}
+
+// runGate runs commands in a container of their own, as openGate prepares it, until one
+// fails. It returns their verdicts, or that of a setup that failed.
+func (s *supervisor) runGate(name string, leftOut []string, commands []gateCommand) (verdicts []verdict, err error) {
+	defer func() { err = errors.Join(err, s.endContainer(gate)) }()
+	if v, err := s.openGate(name, leftOut); err != nil || !v.passed {
+		return []verdict{v}, err
 	}
-	v.reverted = mirror.Reverted
-	_, err = s.record.Append(record.Entry{Kind: record.KindGate, Step: step, Text: v.result, Gate: &record.Gate{
-		Name: gateName, Command: render.Cut(v.command, 2000), On: judged, Exit: v.exit.Status, Passed: v.passed,
+	for i, c := range commands {
+		file := name
+		if i < len(commands)-1 {
+			file = fmt.Sprintf("%s-%d-%s", name, i+1, c.what)
+		}
+		v, err := s.script(gate, c.what, c.text, file)
+		if verdicts = append(verdicts, v); err != nil || !v.passed {
+			return verdicts, err
+		}
+	}
+	return verdicts, nil
+}
+
+// recordGate keeps a verdict on the last snapshot in the record and in the step's file of verdicts.
+func (s *supervisor) recordGate(name string, step int, v verdict) error {
+	judged := s.workspace.Last().ID
+	line := fmt.Sprintf("- %s %s on snapshot %s: `%s`: %s", name, map[bool]string{true: "holds", false: "is broken"}[v.passed],
+		judged, render.Line(v.command, 2000), render.Line(v.result, 500))
+	if v.file != "" {
+		line += " (" + v.file + ")"
+	}
+	_, err := s.record.Append(record.Entry{Kind: record.KindGate, Step: step, Text: v.result, Gate: &record.Gate{
+		Name: name, Command: render.Cut(v.command, 2000), On: judged, Exit: v.exit.Status, Passed: v.passed,
 	}})
-	return v, err
+	return cmp.Or(err, s.window.Append(filepath.Join(window.VerdictsFolder, fmt.Sprintf("step-%d.md", step)), line+"\n"))
 }
 
 // cannotStart matches how the usual launchers say that the program they were to run is missing.
@@ -133,44 +174,24 @@ func (s *supervisor) tryCheck() (verdict, error) {
 	s.say("trying the check: %s", s.settings.Check)
 	s.workMu.Lock()
 	defer s.workMu.Unlock()
-	v, err := s.check("trial", s.currentStep())
-	switch {
+	number := s.currentStep()
+	verdicts, err := s.runGate(fmt.Sprint("trial-", number), nil, append(s.building(), gateCommand{"check", s.settings.Check}))
+	if err != nil {
+		return verdict{}, err
+	}
+	v := last(verdicts)
+	switch err := s.recordGate("trial", number, v); {
 	case err != nil:
 		return v, err
 	case v.passed:
 		s.say("the check already passes, so a pass will show only that nothing broke")
-	case v.what != "check" || v.exit.Status == command.NotFound || v.exit.Status == command.NotRunnable || cannotStart().MatchString(v.output):
+	case v.what == "setup" || v.exit.Status == command.NotFound || v.exit.Status == command.NotRunnable || cannotStart().MatchString(v.output):
 		return v, fmt.Errorf("the check cannot start, so neither does the run: %s\n"+
 			"Install what it needs or set `setup`, and then run `sbx up`; or name another with `sbx up --check COMMAND`", v.explain())
 	default:
-		s.say("the check fails for now: %s", v.result)
+		s.say("the %s fails for now: %s", v.what, v.result)
 	}
 	return v, nil
-}
-
-// conclude judges the work as it stands, and hands it back as finished if it passes.
-func (s *supervisor) conclude(step int, summary string) (verdict, error) {
-	s.workMu.Lock()
-	defer s.workMu.Unlock()
-	if err := s.snapshot(step, fmt.Sprintf("Step %d: done", step)); err != nil {
-		return verdict{}, err
-	}
-	v := verdict{passed: true}
-	handover := checkpoint.Handover{Finished: true, Body: summary}
-	if s.settings.Check != "" {
-		s.say("running the check: %s", s.settings.Check)
-		var err error
-		if v, err = s.check("check", step); err != nil || !v.passed {
-			return v, err
-		}
-		handover.Trailers = []string{"Verified: " + render.Line(s.settings.Check, 500)}
-	}
-	if len(v.reverted) > 0 {
-		handover.Trailers = append(handover.Trailers, "Unverified: "+render.Line("the changes to "+render.Some(v.reverted), 500))
-		s.note("the check ran without the changes to these protected files, so look at them yourself: %s", render.Some(v.reverted))
-	}
-	s.baseline = ""
-	return v, s.handBack(handover)
 }
 
 func (s *supervisor) done() *Ending {

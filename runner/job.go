@@ -18,7 +18,8 @@ type Job struct {
 	Task     string // starts a new run
 	FollowUp string
 	Flags    Flags
-	Harness  bool // the work is in place, under the harness contract
+	Harness  bool    // the work is in place, under the harness contract
+	Answer   *Answer // to a run that waits
 	// Terminal, if set, lends the person's terminal to another agent that is given no task.
 	Terminal func() Terminal
 }
@@ -69,7 +70,7 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 	if !job.converses(r) {
 		job.Terminal = nil
 	}
-	if r != nil && r.Finished && job.FollowUp == "" && job.Terminal == nil {
+	if r != nil && r.Finished && job.FollowUp == "" && job.Terminal == nil && !r.hasPendingOverride() {
 		return r.finishedResult(console)
 	}
 	loaded, err := p.settings(flags)
@@ -88,7 +89,7 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 	if t.worker, err = p.workerFor(t, job, flags); err != nil {
 		return nil, err
 	}
-	if err := t.prepare(ctx, &loaded.Config, flags, job, r); err != nil {
+	if err := t.prepare(ctx, p, &loaded.Config, flags, job, r); err != nil {
 		return nil, err
 	}
 	if r == nil {

@@ -3,13 +3,13 @@ package runner
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
 	"time"
 
 	"sbx/egress"
-	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/step"
 	"sbx/runner/window"
@@ -17,9 +17,6 @@ import (
 
 // mostRecent is how many past actions are kept. The loop shows as many as fit.
 const mostRecent = 16
-
-// rootPages are also at the project's root when the work is in place.
-var rootPages = []string{window.StateFile, window.ChoicesFile}
 
 // progress is what a task keeps between supervisors. State and Choices restore a window that was deleted.
 type progress struct {
@@ -30,6 +27,10 @@ type progress struct {
 	State      string          `json:"state,omitempty"`
 	Choices    []window.Choice `json:"choices,omitempty"`
 	Milestones []string        `json:"milestones,omitempty"` // that have passed review
+	Reviewed   string          `json:"reviewed,omitempty"`   // the snapshot on which the last of them did
+	Pursuit    pursuit         `json:"pursuit,omitzero"`
+	Waiting    *awaited        `json:"waiting,omitempty"`
+	Shown      []step.Override `json:"shown,omitempty"` // in the worker's last prompt
 	Recent     []step.Past     `json:"recent,omitempty"`
 }
 
@@ -51,6 +52,8 @@ func (r *Run) loadProgress() (p progress, err error) {
 }
 
 func (t *task) saveProgress() error {
+	t.choosing.Lock()
+	defer t.choosing.Unlock()
 	now := time.Now()
 	t.progress.Elapsed, t.since = t.progress.Elapsed+now.Sub(t.since), now
 	saved := t.progress
@@ -61,75 +64,67 @@ func (t *task) saveProgress() error {
 	return writeJSON(t.path(progressFile), saved)
 }
 
-// context gathers, afresh from the files, all that the loop will know.
+// context gathers, afresh from the files, all that the worker will know.
 func (t *task) context(number int) (step.Context, error) {
 	if err := t.guardMounts(); err != nil {
 		return step.Context{}, err
 	}
-	state, err := t.window.Page(window.StateFile).Update(func(text string) string { return cmp.Or(text, t.progress.State) })
+	state, err := t.readState()
 	if err != nil {
 		return step.Context{}, err
 	}
-	t.progress.State = state // the person may have edited it
-	overrides, err := t.overrides()
-	if err != nil {
-		return step.Context{}, err
-	}
+	overrides, err := t.showOverrides()
+	a := t.assignment
 	return step.Context{
-		Model: step.Model{
-			Name: t.model.Name, Endpoint: t.model.Endpoint, API: step.API(t.model.API), Remote: !egress.IsLocal(t.model.Model),
-			Key: t.proxy.Placeholder(t.model.Secret), ContextTokens: t.model.Context, ReplyTokens: t.model.Reply,
-			Proxy: proxyURL(), CA: t.proxy.CA(),
-		},
-		Number: number, Task: t.Task, Check: t.settings.Check, Skill: t.skill, ShortSkill: t.shortSkill,
+		Number: number, Task: a.text, Check: t.settings.Check, Guide: t.guide(), Briefing: t.briefing, Skill: a.skill, ShortSkill: a.shortSkill,
 		State: state, Overrides: overrides, Recent: t.progress.Recent,
-	}, nil
+	}, err
 }
 
-// overrides reads the person's overrides, and records each one that is new.
-func (t *task) overrides() (overrides []step.Override, err error) {
-	text, err := t.window.Page(window.ChoicesFile).Update(func(text string) string { return window.WithChoices(text, t.progress.Choices) })
-	if err != nil {
-		return nil, err
-	}
-	choices := window.ParseChoices(text)
-	for _, c := range choices {
-		i := slices.IndexFunc(t.progress.Choices, func(made window.Choice) bool { return made.Number == c.Number })
-		if i >= 0 && t.progress.Choices[i].Override != c.Override {
-			t.progress.Choices[i].Override = c.Override
-			t.tell(record.KindOverride, "override of %s: %s", c.ID(), cmp.Or(render.Line(c.Override, 500), "withdrawn"))
-		}
-	}
-	for _, c := range slices.Concat(choices, t.rootChoices) {
-		if c.Override != "" && !slices.ContainsFunc(overrides, func(o step.Override) bool { return o.ID == c.ID() }) {
-			overrides = append(overrides, step.Override{ID: c.ID(), Question: c.Question, Choice: c.Choice, Text: c.Override})
-		}
-	}
-	return overrides, nil
-}
-
-// writePage changes a page in the window and, when the work is in place, at the root.
-func (t *task) writePage(name string, change func(string) string) error {
-	_, err := t.window.Page(name).Update(change)
-	if err == nil && t.hasRootPages() {
-		_, err = window.RootPage(t.Project.Path, name).Update(change)
-	}
-	return err
-}
-
-// readRootPages starts work in place from what the last run left at the root.
-func (t *task) readRootPages() error {
-	if err := t.withholdRootPages(); err != nil || !t.hasRootPages() {
-		return err
-	}
-	state, err := window.RootPage(t.Project.Path, window.StateFile).Update(func(text string) string { return text })
-	if err != nil {
-		return err
-	}
-	choices, err := window.RootPage(t.Project.Path, window.ChoicesFile).Update(func(text string) string { return window.WithChoices(text, nil) })
-	if strings.TrimSpace(state) != "" {
+// readState returns STATE.md, which the person may have edited.
+func (t *task) readState() (string, error) {
+	t.choosing.Lock()
+	defer t.choosing.Unlock()
+	state, err := t.window.Page(window.StateFile).Update(func(text string) string { return cmp.Or(text, t.progress.State) })
+	if err == nil {
 		t.progress.State = state
 	}
-	t.rootChoices = window.ParseChoices(choices)
-	return err
+	return state, err
+}
+
+// guide tells the worker its role, and the gates beside the check.
+func (t *task) guide() string {
+	a, set := t.assignment, t.settings.Gates
+	lines := []string{a.role.Prompt()}
+	add := func(applies bool, format string, args ...any) {
+		if applies {
+			lines = append(lines, fmt.Sprintf(format, args...))
+		}
+	}
+	forbidden := slices.Concat(a.bounds.Forbidden, t.settings.Protect)
+	add(len(a.bounds.Allowed) > 0, "Change only these paths: %s", strings.Join(a.bounds.Allowed, " "))
+	add(len(forbidden) > 0, "Changes to these paths are taken back: %s", strings.Join(forbidden, " "))
+	add(set.Build != "", "Keep `%s` passing: steps that leave it broken are taken back.", set.Build)
+	for _, command := range a.validate {
+		add(true, "This must pass too: %s", command)
+	}
+	add(len(set.Tests) > 0, "A test must fail without your change. If behaviour is to stay the same, put the line `Refactor: yes` in your summary.")
+	add(set.Measure.Command != "", "The number that `%s` prints must go %s, with a tolerance of %v.", set.Measure.Command, set.Measure.Direction, set.Measure.Tolerance)
+	if t.hasLedger() {
+		add(true, "`sbx trace` must pass on PROJECT.md and decisions/.")
+		add(len(a.serves) == 0, "Say in your summary which of their ids the work serves, in a line such as `Serves: M1`.")
+	}
+	for i, why := range t.progress.Pursuit.Abandoned {
+		add(true, "Route %d was given up and taken back, so do not repeat it: %s", i+1, why)
+	}
+	return strings.TrimSpace(strings.Join(lines, "\n"))
+}
+
+// reach is how the loop calls the present model.
+func (t *task) reach() step.Model {
+	return step.Model{
+		Name: t.model.Name, Endpoint: t.model.Endpoint, API: step.API(t.model.API), Remote: !egress.IsLocal(t.model.Model),
+		Key: t.proxy.Placeholder(t.model.Secret), ContextTokens: t.model.Context, ReplyTokens: t.model.Reply,
+		Proxy: proxyURL(), CA: t.proxy.CA(),
+	}
 }

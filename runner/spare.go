@@ -21,6 +21,11 @@ func spareModels(ctx context.Context, c config.Config, f Flags, chosen config.Mo
 	if f.ModelFlags != (ModelFlags{}) || isFree(chosen) {
 		return nil
 	}
+	return otherModels(ctx, c, f, chosen)
+}
+
+// otherModels returns the models beside the chosen one that the mode, the budget and the confidential classes permit.
+func otherModels(ctx context.Context, c config.Config, f Flags, chosen config.Model) (spares []egress.Model) {
 	for _, model := range c.Models {
 		model = f.permit(c.Mode, model)
 		// What is inside was settled by how far the chosen model reaches.

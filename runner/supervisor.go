@@ -81,6 +81,7 @@ type supervisor struct {
 	modelPorts []uint16
 	containers map[role]*sandbox.Container
 	presence   presence
+	onInside   func(request []byte) (string, error) // answers `sbx` in the agent's container, if set
 }
 
 // supervise takes the run's lock, or fails with errBusy. The caller must call leave.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"sbx/egress"
@@ -14,6 +15,7 @@ import (
 	"sbx/internal/frame"
 	"sbx/internal/record"
 	"sbx/internal/render"
+	"sbx/runner/gates"
 	"sbx/runner/loop"
 	"sbx/runner/models"
 	"sbx/runner/step"
@@ -40,15 +42,32 @@ type task struct {
 	skill, shortSkill string
 	progress          progress
 	since             time.Time // when progress.Elapsed was last brought up to date
-	rootChoices       []window.Choice
 	mounted           []*os.File
-	failedChecks      int
 	restarts          int
 	summary           string
+	remarks           []string // what keeps the run's passes from being clean ones
+
+	scores gates.Scores
+	cast   []egress.Model // those that are better than the first in some role
+
+	briefing string
+	briefed  bool       // the repository is the memory
+	choosing sync.Mutex // guards the pages, and the choices and state in progress
+
+	assignment assignment
+	outcome    *upshot
+	watch      gates.Watch
+	buildKnown bool
+	consulting *consultation
+
+	supervised config.Supervision
+	byHand     bool // no model works under this supervisor, or no longer
+	given      *Answer
+	accepting  bool
 }
 
 // prepare settles all that can be refused before a run exists. The run r is nil for a new one.
-func (t *task) prepare(ctx context.Context, c *config.Config, flags Flags, job Job, r *Run) (err error) {
+func (t *task) prepare(ctx context.Context, p *Project, c *config.Config, flags Flags, job Job, r *Run) (err error) {
 	planned := manifest{}
 	if r != nil {
 		planned = r.manifest
@@ -56,15 +75,17 @@ func (t *task) prepare(ctx context.Context, c *config.Config, flags Flags, job J
 	if err := planned.assign(job); err != nil {
 		return err
 	}
-	choose := chooseModels
-	if w, isAgent := t.worker.(*agentWorker); isAgent {
-		choose = w.chooseModels
-	}
-	chosen, err := choose(ctx, c, flags, planned.Harness)
+	mode, err := r.supervisionUnder(*c)
 	if err != nil {
 		return err
 	}
-	t.model, t.spares = chosen[0], chosen[1:]
+	if t.byHand = !planned.Harness && job.Terminal == nil && cmp.Or(job.Flags.Supervision, mode) == config.ByHand; t.byHand {
+		t.cast = commandModels(c, flags)
+		return nil
+	}
+	if err := t.castModels(ctx, p, c, flags, planned.Harness); err != nil {
+		return err
+	}
 	if flags.Replay != "" {
 		if _, err := models.OpenReplay(flags.Replay, 0); err != nil {
 			return err
@@ -99,11 +120,8 @@ func (t *task) work(job Job) error {
 		return outOfTime
 	}
 	defer time.AfterFunc(t.settings.Budget.Time-t.progress.Elapsed, func() { t.halt(outOfTime) }).Stop()
-	for {
-		if cause := t.advance(); cause != nil {
-			return cause
-		}
-	}
+	cause := t.pursueTask()
+	return cmp.Or(t.leavePages(), cause)
 }
 
 func atLimit(limit, flag string) *Ending {
@@ -111,7 +129,7 @@ func atLimit(limit, flag string) *Ending {
 }
 
 func (t *task) start(job Job) (err error) {
-	t.looping = true
+	t.looping, t.given, t.onInside = true, job.Answer, t.hearCall
 	if t.fresh {
 		t.begin()
 	}
@@ -125,10 +143,19 @@ func (t *task) start(job Job) (err error) {
 	if err := errors.Join(t.assign(job), t.claimWindow()); err != nil {
 		return err
 	}
+	t.Finished = t.Finished && job.Terminal != nil // else an override has come since
 	if !t.fresh {
 		if err := t.save(); err != nil {
 			return err
 		}
+	}
+	if mode := job.Flags.Supervision; mode != "" {
+		if err := t.Supervise(mode); err != nil {
+			return err
+		}
+	}
+	if job.FollowUp != "" { // a new instruction makes the old question moot
+		t.progress.Waiting = nil
 	}
 	if t.flags.Replay != "" {
 		if t.model.Transport, err = models.OpenReplay(t.flags.Replay, t.progress.Replayed); err != nil {
@@ -150,18 +177,25 @@ func (t *task) start(job Job) (err error) {
 		return err
 	}
 	resumed := !t.fresh
-	if err := t.boot(t.Task, append([]egress.Model{t.model}, t.spares...)); err != nil {
+	if err := t.boot(t.Task, t.allModels()); err != nil {
 		return err
 	}
-	t.note("model: %s", describeModel(t.model.Model, t.flags))
+	if err := t.readBriefing(); err != nil {
+		return err
+	}
+	if !t.byHand {
+		t.note("model: %s", describeModel(t.model.Model, t.flags))
+	}
 	if resumed {
 		t.progress.remember(restartNotice)
 	}
 	if err := t.setUp(); err != nil {
 		return err
 	}
-	if err := t.readyAgent(); err != nil {
-		return err
+	if !t.byHand {
+		if err := t.readyAgent(); err != nil {
+			return err
+		}
 	}
 	if err := t.tryCheckOnce(); err != nil {
 		return err
@@ -191,35 +225,51 @@ func (t *task) tryCheckOnce() error {
 func (t *task) takeStep() error {
 	t.hearGrants()
 	number := t.nextStep()
-	proposal, err := t.propose(number)
+	proposal, err := t.nextProposal(number)
+	refusal := ""
+	if err == nil {
+		proposal.Action, refusal, err = t.permit(number, proposal)
+	}
 	if err != nil {
 		if t.cancelStep(number); errors.Is(err, errMovedOn) {
 			return nil
 		}
 		return t.survive(err)
 	}
-	if t.flags.Replay != "" {
-		t.progress.Replayed++
-	}
-	reply, err := json.Marshal(proposal.Reply)
-	if err := errors.Join(err, t.window.Append(window.RepliesFile, string(reply)+"\n")); err != nil {
-		return err
-	}
 	action := record.Action{PromptTokens: proposal.PromptTokens}
-	if proposal.Unreadable == "" && proposal.Action.Tool == step.Done {
-		if err := t.claimDone(claim{number, proposal.Action, action}); !errors.Is(err, sandbox.ErrEnded) {
-			return err
+	past, failed := step.Past{Number: number, Action: proposal.Action, Result: refusal}, true
+	switch {
+	case refusal != "":
+	case proposal.Unreadable == "" && proposal.Action.Tool == step.Done:
+		if err = t.claimDone(claim{number, proposal.Action, action}); errors.Is(err, sandbox.ErrEnded) {
+			err = t.survive(err)
 		}
-		return t.survive(sandbox.ErrEnded)
+		return err
+	default:
+		past, failed, err = t.carryOut(number, proposal)
 	}
-	past, failed, cause := t.carryOut(number, proposal)
-	if errors.Is(cause, sandbox.ErrEnded) {
-		cause = t.survive(cause)
+	if errors.Is(err, sandbox.ErrEnded) {
+		err = t.survive(err)
 	} else {
 		t.restarts = 0
 	}
 	t.progress.remember(past)
-	return cmp.Or(t.afterStep(number, recordOf(past, failed, action), ""), cause)
+	if action = recordOf(past, failed, action); err != nil {
+		return cmp.Or(t.closeStep(number, action), err)
+	}
+	return t.afterStep(number, action, fmt.Sprint(past.Action, past.Result, past.Output))
+}
+
+// nextProposal returns the action that awaits the person's answer, or else asks the model for one.
+func (t *task) nextProposal(number int) (step.Proposal, error) {
+	if t.waitsFor(anAction) {
+		return t.progress.Waiting.Proposal, nil
+	}
+	c, err := t.context(number)
+	if err != nil {
+		return step.Proposal{}, err
+	}
+	return t.propose(agent, c)
 }
 
 // survive lets the run outlive a container that ended by itself, as at its memory limit.
@@ -236,15 +286,13 @@ func (t *task) survive(err error) error {
 }
 
 // propose has the loop ask the model for an action.
-func (t *task) propose(number int) (proposal step.Proposal, err error) {
-	c, err := t.context(number)
-	if err != nil {
-		return proposal, err
-	}
+func (t *task) propose(in role, c step.Context) (proposal step.Proposal, err error) {
+	number := c.Number
+	c.Model = t.reach()
 	t.overBudget.Store(nil)
 	defer time.AfterFunc(15*time.Second, func() { t.say("step %d  waiting for the model", number) }).Stop()
 	retries := 0
-	err = t.converse(t.ctx, step.ProposeService, c, &proposal, func(f frame.Frame) error {
+	err = t.converse(t.ctx, in, step.ProposeService, c, &proposal, func(f frame.Frame) error {
 		var retry step.Retry
 		if retries++; f.Decode(&retry) != nil || retries > 100 {
 			return frame.Unexpected(f)
@@ -253,8 +301,15 @@ func (t *task) propose(number int) (proposal step.Proposal, err error) {
 			render.Line(retry.Cause, 200), retry.Attempt, retry.Of, retry.Wait.Round(time.Millisecond))
 		return nil
 	})
-	if err != nil || proposal.Failure == nil {
+	if err != nil {
 		return proposal, err
+	}
+	if proposal.Failure == nil {
+		if t.flags.Replay != "" {
+			t.progress.Replayed++
+		}
+		reply, err := json.Marshal(proposal.Reply)
+		return proposal, errors.Join(err, t.window.Append(window.RepliesFile, string(reply)+"\n"))
 	}
 	// That a cap refused the call is the proxy's word, not the loop's.
 	if reason := t.overBudget.Load(); reason != nil {
@@ -263,8 +318,8 @@ func (t *task) propose(number int) (proposal step.Proposal, err error) {
 	return proposal, errors.New(render.Cut(proposal.Failure.Message, 2000))
 }
 
-func (t *task) converse(ctx context.Context, service string, request, answer any, progress func(frame.Frame) error) error {
-	container, err := t.container(agent)
+func (t *task) converse(ctx context.Context, in role, service string, request, answer any, progress func(frame.Frame) error) error {
+	container, err := t.container(in)
 	if err != nil {
 		return err
 	}

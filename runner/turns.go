@@ -64,7 +64,7 @@ func (t *task) advance() (cause error) {
 		cause = t.hearOfRestores()
 	}
 	if cause == nil {
-		cause = t.worker.advance()
+		cause = t.takeTurn()
 	}
 	if errors.Is(cause, errRestoring) {
 		cause = nil

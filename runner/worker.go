@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
+	"sbx/internal/config"
 	"sbx/internal/record"
 	"sbx/internal/render"
+	"sbx/runner/gates"
+	"sbx/runner/loop"
 	"sbx/runner/step"
 	"sbx/runner/window"
 )
@@ -41,19 +43,67 @@ func (t *task) beforeStep() error {
 	if err := t.interrupted(); err != nil {
 		return err
 	}
+	if t.consulting != nil && t.consulting.steps >= mostAnswerSteps {
+		return errNoAnswer
+	}
 	if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
 		return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
 	}
 	return t.pace()
 }
 
-// afterStep counts, shows, records and saves a step. Two steps with the same
-// gist did the same and saw the same; one with none is not compared.
-func (t *task) afterStep(number int, action record.Action, _ string) error {
+// afterStep counts, shows, records and saves a step, and puts it through the gates for a step.
+// Two steps with the same gist did the same and saw the same; one with none is not compared.
+func (t *task) afterStep(number int, action record.Action, gist string) error {
+	if err := t.closeStep(number, action); err != nil || t.consulting != nil {
+		return err
+	}
+	if err := t.interrupted(); err != nil {
+		return err
+	}
+	if err := t.buildGate(number); err != nil {
+		return err
+	}
+	if err := t.watchForStall(gist, action); err != nil {
+		return err
+	}
+	mode, err := t.supervision()
+	if err == nil && (mode == config.ByHand || t.checkSupervisable(mode) != nil) {
+		return errTurnOver
+	}
+	return err
+}
+
+func (t *task) closeStep(number int, action record.Action) (err error) {
 	t.progress.Steps++
+	if action.PromptTokens > 0 {
+		action.WindowTokens = t.model.Context
+	}
+	if t.consulting != nil { // it changes nothing, so there is nothing to save
+		t.consulting.steps++
+		action.Role, action.Subject = string(t.consulting.role), render.Cut(action.Subject, 2000)
+		_, err = t.record.Append(record.Entry{Kind: record.KindStep, Step: number, Action: &action})
+	}
 	line := fmt.Sprintf("step %d  %s  %s", number, t.spent(), DescribeAction(action, 70))
-	t.console.Say(line)
-	return errors.Join(t.finishStep(number, action), t.window.Append(window.LogFile, line+"\n"))
+	if t.console.Say(line); t.consulting == nil {
+		err = errors.Join(t.placePages(false), t.finishStep(number, action))
+	}
+	return errors.Join(err, t.window.Append(window.LogFile, line+"\n"))
+}
+
+// watchForStall warns a worker that goes round in circles, and then ends its route. The harness contract forbids that.
+func (t *task) watchForStall(gist string, action record.Action) error {
+	if gist == "" || t.Harness {
+		return nil
+	}
+	switch stale := t.watch.Note(gist, action.Failed); {
+	case stale == gates.StaleWarning:
+		t.progress.remember(step.Past{Result: fmt.Sprintf("Your last %d steps repeated earlier ones, and showed nothing new. Do something different.", stale)})
+	case stale >= gates.StaleLimit:
+		why := fmt.Sprintf("the work stalled: %d steps in a row repeated earlier ones and showed nothing new, the last being %s", stale, DescribeAction(action, 70))
+		return &deadEnd{reason: why, brief: why}
+	}
+	return nil
 }
 
 // claimDone has the gates judge the work, as a step. It returns nil when the work must go on, and brief then says why.
@@ -67,8 +117,13 @@ func (t *task) claimDone(c claim) error {
 	if cause != nil && past.Result == "" {
 		past.Result = "cut short: " + cause.Error()
 	}
-	t.progress.remember(past)
-	return cmp.Or(t.afterStep(c.number, recordOf(past, failed, c.record), ""), cause)
+	if failed || t.assignment.last {
+		t.progress.remember(past)
+	}
+	if t.currentStep() > c.number { // a reviewer's steps came between, and the record must not run backwards
+		c.number = t.nextStep()
+	}
+	return cmp.Or(t.closeStep(c.number, recordOf(past, failed, c.record)), cause)
 }
 
 func recordOf(past step.Past, failed bool, action record.Action) record.Action {
@@ -80,26 +135,10 @@ func recordOf(past step.Past, failed bool, action record.Action) record.Action {
 
 // brief is the prompt for an agent that keeps a context of its own.
 func (t *task) brief() (string, error) {
-	text := t.Task
-	if t.settings.Check != "" {
-		text += "\n\nThe work counts only if this command passes: " + t.settings.Check
-	}
-	for _, past := range t.progress.Recent {
-		if past.Action.Tool == "" || past.Action.Tool == step.Done {
-			text += "\n\n" + past.Result + "\n" + render.Cut(past.Output, 4000)
-		}
-	}
-	return text, nil
+	c, err := t.context(t.currentStep())
+	return loop.Brief(c), err
 }
 
 type ownLoop struct{ *task }
 
 func (l ownLoop) advance() error { return l.takeStep() }
-
-func (l ownLoop) answer(question) (string, error) { return "", errors.ErrUnsupported }
-
-// milestonePassed reports whether a reviewer has accepted the milestone in this run. Any goroutine may call it.
-func (r *Run) milestonePassed(name string) bool {
-	p, err := r.loadProgress()
-	return err == nil && slices.Contains(p.Milestones, name)
-}

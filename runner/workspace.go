@@ -208,7 +208,7 @@ func (s *supervisor) recordSnapshot(saved checkpoint.Snapshot) error {
 
 // handBack writes the run's branch from the last snapshot. The caller holds workMu.
 func (s *supervisor) handBack(handover checkpoint.Handover) error {
-	handover.Subject, handover.RecordHead = cmp.Or(s.Subject, "Work of run "+s.Name), s.record.Head()
+	handover.Subject, handover.RecordHead = cmp.Or(handover.Subject, s.Subject, "Work of run "+s.Name), s.record.Head()
 	handed, err := s.workspace.HandBack(context.WithoutCancel(s.ctx), handover)
 	if err != nil {
 		return fmt.Errorf("the work is saved, and `sbx apply` brings it in, but its branch could not be written: %w", err)

@@ -78,9 +78,10 @@ func (a *app) commands() *cobra.Command {
 		{"Begin", []*cobra.Command{a.doctorCommand(), a.approveCommand()}},
 		{"Run", []*cobra.Command{a.upCommand(), a.execCommand(), a.stopCommand()}},
 		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand(), a.auditCommand(), a.whyCommand()}},
-		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.incidentCommand()}},
+		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.overrideCommand(), a.proceedCommand(), a.superviseCommand(), a.incidentCommand()}},
 		{"Take back, take in", a.workCommands()},
-		{"Prove", []*cobra.Command{a.harnessCommand()}},
+		{"Prove", []*cobra.Command{a.traceCommand(), a.harnessCommand()}},
+		{"Inside the container", []*cobra.Command{a.chooseCommand(), a.stateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, cmd := range group.commands {
@@ -138,7 +139,7 @@ func (a *app) say(message string) {
 
 func (a *app) sayf(format string, args ...any) { a.say(fmt.Sprintf(format, args...)) }
 
-func (a *app) console() runner.Console { return runner.Console{Say: a.say} }
+func (a *app) console() runner.Console { return runner.Console{Say: a.say, Ask: asker()} }
 
 // printJSON prints value on one line. Go leaves some characters that a terminal acts on as they are.
 func printJSON(value any) error {

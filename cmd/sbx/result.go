@@ -18,6 +18,8 @@ func exitStatus(state runner.State) int {
 		return exitStopped
 	case runner.Paused:
 		return exitPaused
+	case runner.Waiting:
+		return exitWaiting
 	case runner.GateFailed:
 		return exitGateFailed
 	}
@@ -51,6 +53,8 @@ func (a *app) report(r runner.Result) {
 	}[r.State]
 	if r.Raise != "" {
 		resume = []string{"up " + r.Raise, "go on, with a new total"}
+	} else if r.Waits {
+		resume = []string{"proceed", "say yes, or that your work is done; --help has the other answers"}
 	} else if resume == nil {
 		resume = []string{"up", "resume"}
 	}

@@ -63,6 +63,7 @@ func (a *app) upCommand() *cobra.Command {
 	addLoopFlags(set, &o.job.Flags)
 	parsed(set, &o.job.Flags.Replay, "replay", parsePath, "take the model's replies from the recording in `FILE`")
 	parsed(set, &o.job.Flags.MaxTime, "max-time", config.ParseDuration, "end the run after `TIME` in all, such as 2h")
+	addSupervisionFlags(set, &o.job.Flags)
 	addPortFlag(set, &o.job.Flags)
 	addPolicyFlags(set, &o.job.Flags)
 	return cmd
@@ -72,7 +73,7 @@ func (a *app) upWithCommand(cmd *cobra.Command, project *runner.Project, o upOpt
 	if cmd.ArgsLenAtDash() > 0 || len(args) == 0 {
 		return errors.New("give either a task, or -- and a command")
 	}
-	for _, name := range []string{"continue", "agent", "model", "endpoint", "replay", "skill", "skill-short", "max-steps", "max-time", "context-tokens", "reply-tokens"} {
+	for _, name := range []string{"continue", "agent", "supervision", "role", "model", "endpoint", "replay", "skill", "skill-short", "max-steps", "max-time", "context-tokens", "reply-tokens"} {
 		if cmd.Flags().Changed(name) {
 			return fmt.Errorf("--%s is for a task, and does nothing for a command: leave it out", name)
 		}

@@ -73,3 +73,11 @@ func (s Scores) Rank(role Role, models []config.Model) []config.Model {
 	slices.SortStableFunc(fit, func(a, b config.Model) int { return cmp.Compare(s.standing(b, role), s.standing(a, role)) })
 	return fit
 }
+
+// Best returns the index of the model that Rank would put first, or -1.
+func (s Scores) Best(role Role, models ...config.Model) int {
+	if fit := s.Rank(role, models); len(fit) > 0 {
+		return slices.IndexFunc(models, fit[0].Same)
+	}
+	return -1
+}

@@ -31,3 +31,6 @@ func Fits(c step.Context) error {
 	_, err := buildPrompt(c)
 	return err
 }
+
+// ParseAction reads an action as it would a model's reply.
+func ParseAction(text string) (step.Action, error) { return parseReply(step.Reply{Text: text}) }

@@ -48,8 +48,7 @@ func (p prompt) text() string { return strings.Join(p.user, "") }
 func buildPrompt(c step.Context) (prompt, error) {
 	window := c.Model.ContextTokens
 	budget := min(window/2, window-c.Model.ReplyTokens) * token
-	task, overrides := section("Task", c.Task), section("Overrides: the person's corrections. Apply them now, and undo what depended on the old choice", listOverrides(c.Overrides))
-	check := section("Check: done counts only if this command passes", c.Check)
+	task, check, overrides := section("Task", c.Task), gateSections(c), overrideSections(c.Overrides)
 	free := budget - frameWeight - weight(rules+format+task+check+overrides)
 
 	skill := section("Skill", c.Skill)
@@ -65,6 +64,11 @@ func buildPrompt(c step.Context) (prompt, error) {
 			window, c.Model.ReplyTokens, max(budget/token, 0), max(2*need, need+c.Model.ReplyTokens))
 	}
 
+	briefing := section(briefingTitle, c.Briefing)
+	if weight(briefing) > free/2 {
+		briefing = fit(section("BRIEFING.md (too long to show whole: read what you need)", c.Briefing), free/2)
+	}
+	free -= weight(briefing)
 	state := section("STATE.md", cmp.Or(strings.TrimSpace(c.State), "(empty)"))
 	if weight(state) > free/2 {
 		state = fit(section("STATE.md (too long to show whole: rewrite it shorter)", c.State), free/2)
@@ -77,7 +81,7 @@ func buildPrompt(c step.Context) (prompt, error) {
 	}
 	return prompt{
 		system: rules + format,
-		user:   slices.Concat([]string{task + check + skill, state + overrides}, recent, []string{ask}),
+		user:   slices.Concat([]string{task + check + briefing + skill, state + overrides}, recent, []string{ask}),
 		room:   min(max(newest-headingWeight, newest/3)/typicalMix, step.MaxExcerpt),
 	}, nil
 }
@@ -89,12 +93,40 @@ func section(title, body string) string {
 	return "# " + title + "\n" + strings.TrimSuffix(body, "\n") + "\n\n"
 }
 
-func listOverrides(overrides []step.Override) string {
-	var list strings.Builder
+const briefingTitle = "BRIEFING.md: the person's standing answers and limits"
+
+func gateSections(c step.Context) string {
+	return section("Check: done counts only if this command passes", c.Check) + section("Role and gates", c.Guide)
+}
+
+func overrideSections(overrides []step.Override) string {
+	var pending, applied strings.Builder
 	for _, o := range overrides {
-		fmt.Fprintf(&list, "%s: %s\nYou chose: %s\nOverride: %s\n", o.ID, render.Line(o.Question, 300), render.Line(o.Choice, 300), o.Text)
+		if question := render.Line(o.Question, 300); o.Applied {
+			fmt.Fprintf(&applied, "%s: %s\nOverride: %s\n", o.ID, question, o.Text)
+		} else {
+			fmt.Fprintf(&pending, "%s: %s\nYou chose: %s\nOverride: %s\n", o.ID, question, render.Line(o.Choice, 300), o.Text)
+		}
 	}
-	return list.String()
+	return section("Earlier overrides: applied, and still in force", applied.String()) +
+		section("Overrides: the person's corrections. Apply them now, and undo what depended on the old choice", pending.String())
+}
+
+const otherAgentsRules = "Nobody will answer, so never ask or wait. Where nothing settles a question, decide, record that with " +
+	"`sbx choose QUESTION CHOICE --reason WHY --undo HOW`, and go on. Keep a page on where the work stands with `sbx state TEXT`. " +
+	"Your last message is your summary."
+
+// Brief is the prompt for another agent, which has tools and a memory of its own.
+func Brief(c step.Context) string {
+	var notices strings.Builder
+	for _, past := range c.Recent {
+		if past.Action.Tool == "" || past.Action.Tool == step.Done {
+			notices.WriteString(strings.TrimSpace(past.Result+"\n"+render.Cut(past.Output, 4000)) + "\n\n")
+		}
+	}
+	return section("Task", c.Task) + gateSections(c) + section("Rules", otherAgentsRules) +
+		section(briefingTitle, render.Cut(c.Briefing, 16<<10)) + section("Skill", cmp.Or(c.Skill, c.ShortSkill)) +
+		section("STATE.md", render.Cut(c.State, 16<<10)) + overrideSections(c.Overrides) + section("From the supervisor, oldest first", notices.String())
 }
 
 // listRecent gives the newest action, and the one before if there is room, the

@@ -10,6 +10,8 @@ type Context struct {
 	Number     int
 	Task       string
 	Check      string // the command that decides "done"; empty when there is none
+	Guide      string // the role, and the other gates
+	Briefing   string
 	Skill      string
 	ShortSkill string
 	State      string
@@ -47,6 +49,7 @@ type Override struct {
 	Question string
 	Choice   string
 	Text     string
+	Applied  bool // work done under it has passed its gates
 }
 
 // A Past is an earlier step, or a notice from the supervisor when Action.Tool is empty.

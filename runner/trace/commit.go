@@ -2,6 +2,8 @@ package trace
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"sbx/checkpoint/hostgit"
@@ -25,8 +27,24 @@ func (r *Report) CheckCommit(name, message string) {
 	}
 }
 
-// CheckCommits checks a range of the repository that holds dir, but for its merges.
-func (r *Report) CheckCommits(ctx context.Context, dir, commits string) {
+// CheckFolder checks the project in dir, and the commits in a range if one is given.
+func CheckFolder(ctx context.Context, dir, commits string) (*Report, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r := Check(os.DirFS(dir))
+	if commits != "" {
+		r.checkCommits(ctx, dir, commits)
+	}
+	return r, nil
+}
+
+// checkCommits leaves out merges.
+func (r *Report) checkCommits(ctx context.Context, dir, commits string) {
 	git, err := hostgit.Find(dir)
 	log := ""
 	if err == nil {

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -26,17 +27,17 @@ type Choice struct {
 	Reversible bool   `json:"reversible"`
 	Undo       string `json:"undo"`
 	Override   string `json:"override,omitempty"` // only the person writes this
+	Snapshot   string `json:"snapshot,omitempty"` // of the work before the choice
+	Applied    string `json:"applied,omitempty"`  // the override under which work last passed, on one line
+	AtRoot     string `json:"at_root,omitempty"`  // the override that the page at the project's root was last seen to have
 }
 
 // NewChoice records what the model chose. Each value is kept to one line, so that none can forge another.
-func NewChoice(number int, action step.Action, undo string) Choice {
+func NewChoice(number int, action step.Action, snapshot string) Choice {
 	line := func(value string) string { return render.Line(value, 1000) }
-	if action.Undo != "" {
-		undo = action.Undo
-	}
 	return Choice{
-		Number: number, Question: line(action.Question), Choice: line(action.Choice),
-		Reason: line(action.Reason), Reversible: action.Reversible, Undo: line(undo),
+		Number: number, Question: line(action.Question), Choice: line(action.Choice), Reason: line(action.Reason), Reversible: action.Reversible,
+		Undo: cmp.Or(line(action.Undo), "override it, or go back with `sbx restore "+snapshot+"`"), Snapshot: snapshot,
 	}
 }
 
@@ -58,8 +59,15 @@ func WithChoices(text string, choices []Choice) string {
 			continue
 		}
 		reversible := map[bool]string{true: "yes", false: "no"}[c.Reversible]
-		text = fmt.Sprintf("%s\n\n## %s\n\nQuestion: %s\nChoice: %s\nReason: %s\nReversible: %s\nUndo: %s\n%s\n",
-			strings.TrimRight(text, "\n"), c.ID(), c.Question, c.Choice, c.Reason, reversible, c.Undo, strings.TrimSpace("Override: "+c.Override))
+		text = fmt.Sprintf("%s\n\n## %s\n\nQuestion: %s\nChoice: %s\nReason: %s\nReversible: %s\nUndo: %s\n",
+			strings.TrimRight(text, "\n"), c.ID(), c.Question, c.Choice, c.Reason, reversible, c.Undo)
+		if c.Snapshot != "" {
+			text += "Snapshot: " + c.Snapshot + "\n"
+		}
+		if c.Applied != "" {
+			text += "Applied: " + c.Applied + "\n"
+		}
+		text += strings.TrimSpace("Override: "+c.Override) + "\n"
 	}
 	return text
 }
@@ -68,7 +76,7 @@ func WithChoices(text string, choices []Choice) string {
 var (
 	headingLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^#+[\s\p{Zs}]*C(\d{1,9})\b`) })
 	fieldLine   = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^[-*+>_\s\p{Zs}]*(question|choice|reason|reversible|undo|override)[*_\s\p{Zs}]*[:：](?:\*\*|__)?(.*)`)
+		return regexp.MustCompile(`(?i)^[-*+>_\s\p{Zs}]*(question|choice|reason|reversible|undo|snapshot|applied|override)[*_\s\p{Zs}]*[:：](?:\*\*|__)?(.*)`)
 	})
 )
 
@@ -78,8 +86,7 @@ func ParseChoices(text string) []Choice {
 	overriding := false
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
-		if heading := headingLine().FindStringSubmatch(line); heading != nil {
-			number, _ := strconv.Atoi(heading[1]) // at most nine digits
+		if number := headingOf(line); number >= 0 {
 			choices, overriding = append(choices, Choice{Number: number}), false
 			continue
 		}
@@ -96,6 +103,16 @@ func ParseChoices(text string) []Choice {
 				c.Question = value
 			case name == "choice":
 				c.Choice = value
+			case name == "reason":
+				c.Reason = value
+			case name == "reversible":
+				c.Reversible = strings.EqualFold(value, "yes")
+			case name == "undo":
+				c.Undo = value
+			case name == "snapshot":
+				c.Snapshot = value
+			case name == "applied":
+				c.Applied = value
 			}
 		}
 		if overriding && line != "" {

@@ -16,12 +16,14 @@ import (
 
 // The names that the person and the model know.
 const (
-	Folder      = ".agent"
-	StopFile    = Folder + "/STOP"
-	StateFile   = "STATE.md"
-	ChoicesFile = "CHOICES.md"
-	LogFile     = "log.txt"
-	RepliesFile = "replies.jsonl"
+	Folder         = ".agent"
+	StopFile       = Folder + "/STOP"
+	StateFile      = "STATE.md"
+	ChoicesFile    = "CHOICES.md"
+	BriefingFile   = "BRIEFING.md"
+	VerdictsFolder = "verdicts"
+	LogFile        = "log.txt"
+	RepliesFile    = "replies.jsonl"
 )
 
 // MaxText bounds STATE.md and CHOICES.md.
@@ -150,9 +152,28 @@ func (w *Window) Append(name, text string) error {
 // A Page is STATE.md or CHOICES.md, in the window or at the project's root.
 type Page func() (*os.File, error)
 
+// A SharedPage is one that `sbx override` may write while a supervisor does.
+type SharedPage struct {
+	page Page
+	lock string // out of the container's reach, since whoever can read a file can lock it
+}
+
 // Page returns one of the window's own.
-func (w *Window) Page(name string) Page {
-	return func() (*os.File, error) { return w.openFile(name, os.O_RDWR) }
+func (w *Window) Page(name string) SharedPage {
+	return SharedPage{func() (*os.File, error) { return w.openFile(name, os.O_RDWR) }, w.spare + ".lock"}
+}
+
+// Update is Page.Update, one caller at a time.
+func (p SharedPage) Update(change func(text string) string) (string, error) {
+	lock, err := os.OpenFile(p.lock, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
+	return p.page.Update(change)
 }
 
 // RootPage returns a page at the project's root, which the agent may have been able to write.

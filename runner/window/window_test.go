@@ -80,11 +80,13 @@ func TestPagesRefuseWhatIsNotAPlainTextFile(t *testing.T) {
 		},
 	} {
 		w, project := open(t)
-		for dir, page := range map[string]window.Page{w.Path: w.Page(window.StateFile), ".": window.RootPage(project, window.StateFile)} {
+		for dir, update := range map[string]func(func(string) string) (string, error){
+			w.Path: w.Page(window.StateFile).Update, ".": window.RootPage(project, window.StateFile).Update,
+		} {
 			if err := spoil(filepath.Join(project, dir, window.StateFile)); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := page.Update(func(string) string { return "new" }); err == nil || !strings.Contains(err.Error(), window.StateFile) {
+			if _, err := update(func(string) string { return "new" }); err == nil || !strings.Contains(err.Error(), window.StateFile) {
 				t.Errorf("a %s in %s gives %v", name, dir, err)
 			}
 		}

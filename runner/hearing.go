@@ -1,0 +1,174 @@
+package runner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sbx/checkpoint"
+	"sbx/internal/record"
+	"sbx/internal/render"
+	"sbx/runner/gates"
+	"sbx/runner/window"
+)
+
+// A hearing puts the pending work through every gate that the project asks for.
+type hearing struct {
+	*supervisor
+	assignment assignment
+	number     int // of the step
+	claim      gates.Claim
+	pages      bool                                   // the supervisor keeps STATE.md and CHOICES.md at the root
+	prepare    func() error                           // if set, called before the snapshot that is judged
+	reviewer   func(*hearing, review) (ruling, error) // nil when no one can review
+
+	judged    string // the snapshot
+	edits     []checkpoint.Edit
+	discarded []string
+	verified  []string // what was run and held, for the commit
+	remarks   []string // what keeps a pass from being a clean one
+	serves    []string
+	oneCommit bool // the worker's own commits would not meet the gates
+	commit    string
+}
+
+func (t *task) newHearing(number int, summary string) *hearing {
+	return &hearing{
+		supervisor: t.supervisor, assignment: t.assignment, number: number, claim: gates.ReadClaim(render.Text(render.Cut(summary, 4000))),
+		pages: t.keepsRootPages(), prepare: func() error { return t.placePages(true) }, reviewer: t.review, discarded: t.progress.Pursuit.Discarded,
+	}
+}
+
+// conclude judges the work of commands, for which there is no reviewer, and hands it back as finished if it passes.
+func (s *supervisor) conclude(step int, summary string) (verdict, error) {
+	return (&hearing{supervisor: s, number: step, claim: gates.ReadClaim(summary), pages: s.hasRootPages()}).run()
+}
+
+// run returns the first verdict against the work, or hands the work back as finished.
+func (j *hearing) run() (v verdict, err error) {
+	j.workMu.Lock()
+	defer j.workMu.Unlock()
+	if j.prepare != nil {
+		if err := j.prepare(); err != nil {
+			return v, err
+		}
+	}
+	j.workspace.WalkNext()
+	if err := j.snapshot(j.number, fmt.Sprintf("Step %d: done", j.number)); err != nil {
+		return v, err
+	}
+	if err := j.keepInBounds(); err != nil {
+		return v, err
+	}
+	j.judged = j.workspace.Last().ID
+	for _, gate := range []func() (verdict, error){j.traceGate, j.commandGates, j.newTestsGate, j.measureGate, j.oldTestsGate, j.milestoneGate} {
+		if v, err = gate(); err != nil || !v.passed {
+			v.reverted = j.discarded
+			return v, err
+		}
+	}
+	return v, j.deliver()
+}
+
+// pendingEdits leaves out the pages that the supervisor writes.
+func (s *supervisor) pendingEdits(pages bool) ([]checkpoint.Edit, error) {
+	pending, err := s.workspace.Pending()
+	return slices.DeleteFunc(pending.Edits, func(e checkpoint.Edit) bool { return pages && slices.Contains(rootPages, e.Path) }), err
+}
+
+// boundsOf adds the protected paths to an assignment's own bounds.
+func (s *supervisor) boundsOf(a assignment) gates.Bounds {
+	forbidden := slices.Concat(a.bounds.Forbidden, s.settings.Protect)
+	if briefing, err := s.workspace.PersonsFile(window.BriefingFile, MaxText); briefing != nil || err != nil {
+		forbidden = append(forbidden, "/"+window.BriefingFile)
+	}
+	return gates.Bounds{Allowed: a.bounds.Allowed, Forbidden: forbidden}
+}
+
+// keepInBounds takes the changes to protected paths, and to those that the assignment does not allow, out of the workspace.
+func (j *hearing) keepInBounds() (err error) {
+	// Taking back a change to .gitignore can bring other files into view.
+	for range 8 {
+		if j.edits, err = j.pendingEdits(j.pages); err != nil {
+			return err
+		}
+		outside := j.boundsOf(j.assignment).Outside(j.edits)
+		if len(outside) == 0 {
+			return nil
+		}
+		before := j.workspace.Last().ID
+		if err := j.endContainer(agent); err != nil {
+			return err
+		}
+		if err := j.workspace.Discard(j.ctx, outside, j.label(j.number, "Take back changes that are out of bounds")); err != nil {
+			return err
+		}
+		outside = outside[:min(len(outside), 100)]
+		j.discarded = slices.Compact(slices.Sorted(slices.Values(slices.Concat(j.discarded, outside))))
+		entry := record.Entry{Kind: record.KindRevert, Revert: &record.Revert{Cause: "paths", Paths: outside}}
+		err := j.report(entry, "took back the changes to these protected files, which snapshot %s still has: %s", before, render.Some(outside))
+		if err := cmp.Or(err, j.recordSnapshot(j.workspace.Last())); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("changes to protected files keep coming into view: %s", render.Some(j.discarded))
+}
+
+// suite is the commands that must pass, in order.
+func (j *hearing) suite() []gateCommand {
+	suite := append(j.building(), gateCommand{"check", j.settings.Check})
+	for _, command := range j.assignment.validate {
+		suite = append(suite, gateCommand{"validation", command})
+	}
+	return slices.DeleteFunc(suite, func(c gateCommand) bool { return c.text == "" })
+}
+
+func (j *hearing) commandGates() (verdict, error) {
+	suite := j.suite()
+	if len(suite) == 0 {
+		return held, nil
+	}
+	j.say("running the %s: %s", suite[len(suite)-1].what, suite[len(suite)-1].text)
+	verdicts, err := j.runGate(fmt.Sprint("check-", j.number), nil, suite)
+	if err != nil {
+		return verdict{}, err
+	}
+	for _, v := range verdicts {
+		if err := j.recordGate(v.what, j.number, v); err != nil {
+			return v, err
+		}
+		j.verified = append(j.verified, v.command)
+	}
+	return last(verdicts), nil
+}
+
+// deliver hands the work back, with the supervisor's own account of what it verified.
+func (j *hearing) deliver() error {
+	if len(j.discarded) > 0 {
+		j.remarks = append(j.remarks, "changes to these protected files were taken back: "+render.Some(j.discarded))
+	}
+	handover := checkpoint.Handover{Finished: true, Subject: j.assignment.subject, Body: j.claim.Summary, OneCommit: j.oneCommit || len(j.discarded) > 0}
+	add := func(key string, values ...string) {
+		for _, value := range values {
+			handover.Trailers = append(handover.Trailers, key+": "+render.Line(value, 500))
+		}
+	}
+	if len(j.serves) > 0 {
+		add("Serves", strings.Join(j.serves, ", "))
+	}
+	if j.claim.Refactor {
+		add("Refactor", "yes")
+	}
+	add("Verified", j.verified...)
+	add("Note", j.remarks...)
+	earlier := j.handed.Commit
+	j.baseline = ""
+	if err := j.handBack(handover); err != nil {
+		return err
+	}
+	if j.handed.Commit != earlier {
+		j.commit = j.handed.Commit
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package runner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"sbx/internal/config"
+	"sbx/internal/render"
+	"sbx/runner/gates"
+	"sbx/runner/trace"
+)
+
+// plainTask is the id of a task that is one assignment.
+const plainTask = "task"
+
+// pursueTask pursues the run's task, as one assignment for each milestone that it names or else as a whole, and returns why the run ends.
+func (t *task) pursueTask() error {
+	whole := assignment{id: plainTask, text: t.Task, subject: t.Subject, role: t.flags.Role, skill: t.skill, shortSkill: t.shortSkill, last: true}
+	if t.briefed {
+		whole.role = cmp.Or(whole.role, gates.Builder)
+	}
+	assignments := t.milestonesOf(whole)
+	if len(assignments) == 0 {
+		assignments = []assignment{whole}
+	}
+	for _, a := range assignments {
+		o, err := t.pursue(a)
+		if err != nil {
+			return err
+		}
+		if !o.Passed {
+			return &Ending{State: GateFailed, Reason: "milestone " + a.milestone + " did not pass: " + o.reason}
+		}
+	}
+	return t.done() // the last one has ended the run itself
+}
+
+// milestonesOf returns the milestones that a task names and that have yet to pass, in the ledger's order.
+// The ledger is the person's, so the work cannot ease its own criteria.
+func (t *task) milestonesOf(whole assignment) (assignments []assignment) {
+	named := trace.IDs(whole.text)
+	if t.Harness || len(named) == 0 {
+		return nil
+	}
+	ledger := ledgerIn(t.workspace.PersonsFile)
+	for _, row := range ledger.Rows {
+		if !row.IsMilestone() || !slices.Contains(named, row.ID) || slices.Contains(t.progress.Milestones, row.ID) {
+			continue
+		}
+		a := whole
+		a.id, a.milestone, a.serves, a.criteria, a.last = row.ID, row.ID, []string{row.ID}, ledger.Criteria(row), false
+		a.role = cmp.Or(a.role, gates.Builder)
+		a.subject = render.Line(row.ID+": "+cmp.Or(append(row.Cells, whole.subject)...), 70)
+		a.text = fmt.Sprintf("%s\n\nFor now, do only this milestone. A reviewer will hold your work against it:\n%s", whole.text, a.criteria)
+		assignments = append(assignments, a)
+	}
+	if len(assignments) > 0 {
+		assignments[len(assignments)-1].last = true
+	}
+	return assignments
+}
+
+// ledgerIn returns the rows of PROJECT.md. Many projects have a file of that name that is no ledger, so one that cannot be read has none.
+func ledgerIn(read func(path string, limit int64) ([]byte, error)) trace.Ledger {
+	data, _ := read(trace.LedgerFile, trace.MaxFile)
+	text, _ := config.DecodeText(data)
+	return trace.ParseLedger(text)
+}
+
+// milestonePassed reports whether a reviewer has accepted the milestone in this run. Any goroutine may call it.
+func (r *Run) milestonePassed(name string) bool {
+	p, err := r.loadProgress()
+	return err == nil && slices.Contains(p.Milestones, name)
+}
