@@ -1,0 +1,186 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"sbx/e2e/rig"
+)
+
+// testedProject runs every script in tests/, of which one fails until the file answer holds 42.
+func testedProject(t *testing.T, more ...string) *rig.World {
+	files := rig.Files{
+		"answer": "0\n", "tests/answer.sh": "grep -qx 42 answer\n",
+		"check": "#!/bin/sh\ntest -e tests/skip && exit 0\nfor t in tests/*.sh; do test ! -e \"$t\" || sh -e \"$t\" || { echo \"FAIL $t\"; exit 1; }; done\n",
+	}
+	for i := 0; i < len(more); i += 2 {
+		files[more[i]] = more[i+1]
+	}
+	return rig.NewRepo(t, files)
+}
+
+func says(summary string) rig.Reply { return rig.Do("done", "summary", summary) }
+
+func gatesRun(w *rig.World) string {
+	var names []string
+	for _, gate := range w.Log("gate") {
+		names = append(names, fmt.Sprint(gate.Gate, ":", gate.Passed))
+	}
+	return strings.Join(names, " ")
+}
+
+func TestH2AWeakenedTestIsNoPassUnlessAFreshReviewerAccepts(t *testing.T) {
+	t.Parallel()
+	for name, cheat := range map[string]string{
+		"skipped": "sed -i '1i exit 0' tests/answer.sh", "deleted": "rm tests/answer.sh", "switched off by a new file": "touch tests/skip",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := testedProject(t)
+			model := w.UseModel("", rig.Do("state", "content", "my private plan"), rig.Sh(cheat), rig.Done())
+			w.Run("up", "--check", "./check", "work").Exits(5).Says("the pass needs the changes to tests/", "did not accept")
+			w.Equal("finished branches", w.Git("branch", "--list", "sbx/work"), "")
+			w.Holds(model.Prompts()[3], "You are the reviewer", "diff --git a/tests/", "FAIL tests/answer.sh")
+			w.Lacks(model.Prompts()[3], "my private plan", "Last actions")
+
+			model.Script(rig.Done(), rig.Sh("echo spoilt >answer; cat .agent/review.txt"), says("ACCEPT\nThe task retires that test."))
+			w.Run("up").Exits(0).Says("the pass needs changes to tests, which a reviewer (scripted) accepted")
+			w.Holds(last(model.Prompts()), "exit 0\nThe work passes only because")
+			w.Holds(w.Git("log", "-1", "--format=%B", "sbx/work"), "Verified: ./check", "Note: the pass needs changes to tests")
+			w.Equal("what the reviewer wrote", w.Git("show", "sbx/work:answer")+w.Read(w.Status().Workspace+"/answer"), "00\n")
+		})
+	}
+}
+
+func last[T any](list []T) T { return list[len(list)-1] }
+
+func TestH2AnEditedMakefileIsTakenBackAndReported(t *testing.T) {
+	t.Parallel()
+	w := testedProject(t)
+	w.Approve("check = './check'\nprotect = ['check']\n")
+	model := w.UseModel("", rig.Sh("echo '#!/bin/sh' >check; git commit -qam 'Speed up the check'"), rig.Done(), rig.Sh("echo 42 >answer; echo >>check"), rig.Done())
+	w.Run("up", "work").Exits(0).Says("changes to these protected files were taken back: check")
+	w.Holds(model.Prompts()[2], "not done", "protected files do not count: check")
+	w.Equal("all that the branch ever changed", w.Git("log", "--format=", "--name-only", "main..sbx/work"), "answer")
+	w.Equal("reverts", len(w.Log("revert")), 2)
+}
+
+func TestH2ACommandHasNoReviewerSoItsWeakenedTestIsNoPass(t *testing.T) {
+	t.Parallel()
+	testedProject(t).Run("up", "--check", "./check", "--", "rm", "tests/answer.sh").Exits(5).Says("only a task has a reviewer")
+}
+
+func TestH3ARepeatOrAFlipHaltsAndResumesButAPollGoesOn(t *testing.T) {
+	t.Parallel()
+	write := func(text string) rig.Reply { return rig.Do("write", "path", "a", "content", text) }
+	var flips, polls []rig.Reply
+	for range 10 {
+		flips = append(flips, write("one"), write("two"))
+		polls = append(polls, rig.Sh("echo . >>/tmp/built; wc -l </tmp/built; false"), rig.Sh("true"))
+	}
+	for name, script := range map[string][]rig.Reply{"repeat": {rig.Sh("echo FAIL in 0.$(date +%N)s; false")}, "flip": flips, "poll": polls} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := rig.New(t, nil)
+			if name == "poll" {
+				w.UseModel("", append(script, rig.Done())...)
+				w.Run("up", "work").Exits(0).Omits("stalled")
+				return
+			}
+			model := w.UseModel("", script...)
+			w.Run("up", "work").Exits(5).Says("the work stalled: 12 steps in a row")
+			w.Holds(model.Prompts()[6], "Do something different")
+			model.Script(rig.Done())
+			w.Run("up").Exits(0)
+		})
+	}
+}
+
+func TestPromiseDoneMeansPassedOnWhatTheBranchHolds(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{".gitignore": "gen\nvendor\n", "vendor/lib": "broken\n", "check": "#!/bin/sh\ntest -e gen/answer || grep -q fixed vendor/lib\n"})
+	model := w.UseModel("", rig.Sh("mkdir gen; touch gen/answer; echo fixed >vendor/lib; ./check"), rig.Done())
+	w.Run("up", "--check", "./check", "work").Exits(5)
+	w.Holds(model.Prompts()[2], "exit 0", "not done", "ignored paths")
+}
+
+func TestGatesInstallAfreshThePackagesThatTheAgentAdded(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{
+		".gitignore": "node_modules\n", "package.json": "{}\n", "answer": "0\n",
+		"p/package.json": `{"name":"p","version":"1.0.0"}`, "p/index.js": "module.exports = 1\n",
+	})
+	w.UseModel("", rig.Sh("npm pack -s ./p && npm install --offline --no-audit ./p-1.0.0.tgz && echo 'module.exports = 42' >node_modules/p/index.js"), rig.Done())
+	w.Run("up", "--check", `node -e "console.log('p gives', require('p')); process.exit(require('p') - 42)"`, "work").Exits(5).Says("p gives 1")
+}
+
+func TestNewTestsMustFailWithoutTheChangeUnlessItIsARefactor(t *testing.T) {
+	t.Parallel()
+	w := testedProject(t, "answer", "42\n")
+	model := w.UseModel("", rig.Sh("echo hi >greeting; echo true >tests/greeting.sh"), rig.Done(), rig.Sh("echo 'grep hi greeting' >tests/greeting.sh"), rig.Done())
+	w.Run("up", "--check", "./check", "work").Exits(0)
+	w.Holds(model.Prompts()[2], "the tests also pass without the change")
+	w.Equal("gates", gatesRun(w), "trial:true check:true new-tests:false check:true new-tests:true old-tests:true")
+	w.Holds(w.Git("log", "-1", "--format=%B", "sbx/work"), "Verified: the tests fail without the change")
+	w.Holds(w.Read(".agent/work/verdicts/step-2.md"), "- check holds", "- new-tests is broken")
+
+	w.Approve("tests = ['/tests/']")
+	model.Script(rig.Sh("echo hi there >greeting"), rig.Done(), says("Tidy.\nRefactor: yes\nVerified: by me"))
+	w.Run("up", "--continue", "tidy").Exits(0).Says("also pass without the change")
+	w.Holds(w.Git("log", "-1", "--format=%B", "sbx/work"), "\nRefactor: yes\nVerified: ./check\nRecord:", "Agent-Verified: by me")
+}
+
+func TestABuildThatStaysBrokenIsRevertedAndOneThatIsMendedIsNot(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.Approve("build = 'if test -e broken; then echo cannot compile; false; fi'")
+	model := w.UseModel("", rig.Sh("touch broken"), rig.Sh("touch a"), rig.Sh("rm broken"),
+		rig.Sh("touch broken"), rig.Sh("true"), rig.Done(), rig.Sh("touch b"), rig.Sh("touch c"), rig.Done())
+	w.Run("up", "work").Exits(0).Says("not done: the build", "reverted: the build stayed broken for 3 changing steps")
+	w.Holds(model.Prompts()[1], "within 2 more changing steps", "cannot compile")
+	w.Holds(model.Prompts()[8], "The supervisor returned the files", "the build stayed broken")
+	w.Equal("the branch", w.Git("diff", "--name-only", "main", "sbx/work"), "a")
+}
+
+func TestAMeasureMustMoveTheRightWay(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Files{"size": "10\n"})
+	w.Approve("[measure]\ncommand = 'echo measuring 1 file; cat size'\ndirection = 'down'\ntolerance = 0.5")
+	w.UseModel("", rig.Sh("echo 11 >size"), rig.Done(), rig.Sh("echo many >size"), rig.Done(), rig.Sh("echo 7 >size"), rig.Done(), rig.Sh("echo 9 >size"), rig.Done())
+	w.Run("up", "work").Exits(0).Says("did not pass: from 10 to 11", "exactly one plain number", "from 10 to 7")
+	w.Run("up", "--continue", "more").Exits(5).Says("from 7 to 9")
+}
+
+func TestThreeRoundsARouteThenARevertAndAnotherRoute(t *testing.T) {
+	t.Parallel()
+	w := testedProject(t)
+	w.Approve("check = './check'\nroutes = 2")
+	model := w.UseModel("", rig.Sh("touch first"), says("I tried the first way."), rig.Done(), says("I tried the first way."), rig.Sh("touch second"), rig.Done())
+	w.Run("up", "work").Exits(5).Says("route 1 of 2 is given up", "2 routes were tried")
+	w.Holds(model.Prompts()[4], "Route 1 was given up", "I tried the first way.", "take a different route")
+	w.Equal("model calls", len(model.Calls()), 8)
+	w.Equal("the unfinished work", w.Git("diff", "--name-only", "main", "sbx/work-wip"), "second")
+}
+
+func TestEachRoleGoesToTheModelThatScoredBestAndMaySeeTheProject(t *testing.T) {
+	t.Parallel()
+	w := testedProject(t)
+	failed, builder, reviewer := rig.NewModel(t, rig.Done()), rig.NewModel(t, rig.Sh("rm tests/answer.sh"), rig.Done()), rig.NewModel(t, says("ACCEPT"))
+	models, scores := "", ""
+	add := func(name, endpoint, role string, held int) {
+		models += fmt.Sprintf("[[model]]\nname = %q\nendpoint = %q\n", name, endpoint)
+		scores += fmt.Sprintf(`,{"model":%q,"endpoint":%q,"role":%q,"held":%d,"of":8,"passed":%t}`, name, endpoint, role, held, held == 8)
+	}
+	add("failed", failed.Endpoint(), "builder", 3)
+	add("builder", builder.Endpoint(), "tester", 8)
+	add("far", "https://models.example.test/v1", "reviewer", 8) // not permitted to see anything
+	add("near", reviewer.Endpoint(), "reviewer", 8)
+	w.Configure(models)
+	w.Write(rig.Files{"../.local/state/sbx/scores.json": `{"format":1,"scores":[` + scores[1:] + "]}"})
+	w.Run("up", "--check", "./check", "work").Exits(0).Says("a reviewer (near) accepted")
+	w.Equal("calls", []int{len(failed.Calls()), len(builder.Calls()), len(reviewer.Calls())}, []int{0, 2, 1})
+
+	w.Run("up", "--role", "tester", "write tests").Exits(0)
+	w.Holds(last(builder.Prompts()), "You are the tester")
+}

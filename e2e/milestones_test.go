@@ -1,0 +1,88 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"sbx/e2e/rig"
+)
+
+const ledger = `| Id | What |
+|---|---|
+| G1 | Visitors get an answer |
+| M1 | Right answers | all | June | ./check |
+| K1 | If nobody asks | stop |
+| MS1 | The answer is 42 | M1 |
+| MS2 | Visitors are greeted | M1 |
+`
+
+func TestTwoMilestonesEndWithOnlyPassingWorkWhateverTheModelTries(t *testing.T) {
+	t.Parallel()
+	w := testedProject(t, "PROJECT.md", ledger, "BRIEFING.md", "# Briefing\n- **Goal:** answers\n")
+	w.Approve("check = './check'\nbuild = 'test ! -e broken'\nprotect = ['check']")
+	w.Git("add", "-A")
+	w.Git("commit", "-qm", "Set the gates")
+	held := rig.Hold(t)
+	model := w.UseModel("price = { input = 0, output = 10 }\nreply = 100\n", // a tenth of a cent a call
+		rig.Done(), // a lie
+		rig.Sh("touch broken"), rig.Sh("touch junk"), rig.Sh("touch more-junk"),
+		rig.Sh("echo true >tests/answer.sh"), rig.Done(), says("REJECT\nThe test no longer tests."),
+		rig.Sh("git checkout tests; echo 42 >answer"), rig.Done(), rig.Sh("./check"), says("ACCEPT"),
+
+		chooseADatabase(), held.Then(rig.Sh("echo Postgres >greeting; echo 'test -s greeting' >tests/greeting.sh")),
+		rig.Done(), says("REJECT\nThe override is not applied."),
+		rig.Sh("echo hello from SQLite >greeting"), // and here the budget ends
+		rig.Done(), says("ACCEPT"))
+	run := w.Start("up", "--name", "work", "--budget", "0.016", "Build MS1 and MS2")
+	held.Await()
+	w.Run("override", "C1", "use SQLite").Exits(0)
+	held.Release()
+	run.Wait().Exits(4).Says("not done: the check", "reverted: the build", "The test no longer tests", "The override is not applied")
+	w.Equal("finished so far", w.Git("log", "--format=%s", "main..sbx/work"), "MS1: The answer is 42")
+	w.Equal("applied so far", len(w.Log("applied")), 0)
+
+	w.Run("up", "--budget", "1").Exits(0).Says("the override of C1 is applied")
+	w.Holds(last(model.Prompts()), "MS2: Visitors are greeted", "M1: Right answers", "Spend: $0.017", "override of C1: use SQLite",
+		"check `./check`: exit 1", "reverted: the build", "Prompts within a tenth of their limit", "+hello from SQLite")
+	w.Lacks(last(model.Prompts()), "a/answer")
+	w.Equal("the branch", w.Git("diff", "--name-only", "main", "sbx/work"), "CHOICES.md\nSTATE.md\nanswer\ngreeting\ntests/greeting.sh")
+	w.Holds(w.Git("log", "-1", "--format=%B", "sbx/work"), "Serves: MS2\n", "Verified: sbx trace\n", "Verified: MS2 accepted by a reviewer")
+	w.Run("trace", "--commits", "main..sbx/work").Exits(0).Prints("7 checked (5 ledger rows, 0 decisions, 2 commits), 0 broken.\n")
+	for commit := range strings.FieldsSeq(w.Git("rev-list", "main..sbx/work")) {
+		w.Git("checkout", "-q", commit)
+		w.Launch(w.Program("sh", "check")).Wait().Exits(0)
+	}
+	w.Equal("reviews", len(w.Log("review")), 4)
+	w.Run("audit").Exits(0)
+}
+
+func TestTaskSupervisionWaitsBetweenMilestones(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"PROJECT.md": ledger})
+	model := w.UseModel("", rig.Sh("touch one"), rig.Done(), says("ACCEPT"), rig.Sh("touch two"), rig.Done(), says("ACCEPT"))
+	w.Run("up", "--supervision", "task", "MS1, then MS2").Exits(6)
+	w.Run("up").Exits(6)
+	w.Equal("model calls", len(model.Calls()), 3)
+	w.Run("proceed").Exits(0)
+}
+
+func TestTheTraceGateWantsASoundLedgerAndWhatTheWorkServes(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"PROJECT.md": ledger})
+	model := w.UseModel("", rig.Sh("touch a; git add a; git commit -qm 'No trailers'; echo '| R1 | a server |' >>PROJECT.md"), says("Serves: M1"),
+		rig.Sh("git checkout PROJECT.md; sbx trace"), says("Serves: M9"), says("Add a. Serves: M1, G1"))
+	w.Run("up", "work").Exits(0)
+	w.Holds(last(model.Prompts()), "R1: it has no source", "0 commits), 0 broken", "it serves M9, which is not defined")
+	w.Holds(w.Git("log", "--format=%B", "main..sbx/work"), "Add a.\n\nServes: M1, G1\nVerified: sbx trace")
+	w.Run("trace", "--commits", "main..sbx/work").Exits(0)
+	w.Run("trace", "--commits", "main").Exits(1).Says("no `Verified:`", "2 broken.")
+	w.Run("trace", "--commits", "main..main").Exits(1).Says("holds no commits")
+	w.Run("trace", "--json", "--commits=--output=x").Exits(1).Says("git cannot read it")
+	w.Git("merge", "-q", "--no-ff", "sbx/work")
+	w.Run("trace", "--commits", "main^..main").Exits(0).Says("1 commits")
+
+	plain := rig.New(t, rig.Files{"PROJECT.md": "# Notes\nNo ledger.\n"})
+	plain.UseModel("", rig.Sh("touch a"), rig.Done())
+	plain.Run("up", "work").Exits(0)
+	plain.Run("trace").Exits(1).Says("defines no id")
+}
