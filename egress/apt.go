@@ -38,14 +38,21 @@ var aptFields = []string{
 }
 
 func askApt(_ context.Context, cfg Config) (registries, error) {
-	return aptReader{project: cfg.Network.Project}.registries(aptFolder)
+	return aptReader{project: cfg.Network.Project, image: cfg.Network.Image}.registries(aptFolder)
 }
 
 // An aptReader reads source lists, and no file that lies in the project.
-type aptReader struct{ project string }
+type aptReader struct {
+	project string
+	image   config.ImageSettings // if set, it is read in place of this machine
+}
 
 func (a aptReader) registries(dir string) (found registries, err error) {
-	lists, _ := filepath.Glob(dir + "/sources.list.d/*") // it fails only on a bad pattern
+	glob := filepath.Glob
+	if a.image != nil {
+		glob = a.image.Glob
+	}
+	lists, _ := glob(dir + "/sources.list.d/*") // a folder that cannot be read has none
 	for _, list := range append([]string{dir + "/sources.list"}, lists...) {
 		parse := map[string]func(string) ([]map[string]string, error){".list": parseAptLines, ".sources": parseAptStanzas}[filepath.Ext(list)]
 		name := strings.ToLower(filepath.Base(list))
@@ -58,6 +65,9 @@ func (a aptReader) registries(dir string) (found registries, err error) {
 		} else if err != nil {
 			return found, err
 		}
+		if a.image != nil {
+			found.lists = append(found.lists, list)
+		}
 		entries, err := parse(text)
 		for _, fields := range entries {
 			err = errors.Join(err, a.add(&found, fields))
@@ -66,13 +76,16 @@ func (a aptReader) registries(dir string) (found registries, err error) {
 			return found, fmt.Errorf("%s: %w", list, err)
 		}
 	}
-	if len(found.sources) == 0 {
+	if len(found.sources) == 0 && a.image == nil {
 		return found, fmt.Errorf("it reads this machine's source lists, and %s has none with an http or https archive: add one", dir)
 	}
 	return found, nil
 }
 
 func (a aptReader) text(name string) (string, error) {
+	if a.image != nil {
+		return a.image.Text(name)
+	}
 	if err := checkOutside(a.project, name); err != nil {
 		return "", err
 	}
@@ -133,7 +146,7 @@ func (a aptReader) firstMirror(uri string) (string, error) {
 // copyKeys makes signed-by name copies of its keyrings. Fingerprints and a key in the list itself stay as they are.
 func (a aptReader) copyKeys(source *aptSource) error {
 	signers := source.fields["signed-by"]
-	if signers == "" || strings.Contains(signers, "-----BEGIN") {
+	if signers == "" || a.image != nil || strings.Contains(signers, "-----BEGIN") {
 		return nil
 	}
 	source.keys = map[string]string{}
@@ -230,6 +243,11 @@ func followApt(found *registries, service *url.URL) {
 	}); i >= 0 {
 		base = strings.TrimSuffix(base, pathOf(found.sources[i]))
 	}
+	found.files = map[string]string{}
+	for _, list := range found.lists {
+		found.files[list] = "" // sbx's own list takes its place
+	}
+	found.lists = nil
 	for i, source := range found.sources {
 		if source.main {
 			found.sources[i].uri = base + pathOf(source)

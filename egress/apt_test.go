@@ -54,12 +54,12 @@ func TestAnAptListThatCannotBeTrustedOrReadIsRefused(t *testing.T) {
 		"deb [signed-by=" + planted + "] http://a.test one a": "leads into the project",
 		"deb mirror+file:" + planted + " one a":               "leads into the project",
 	} {
-		_, err := aptReader{project}.registries(filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "sources.list"), text)))
+		_, err := aptReader{project: project}.registries(filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "sources.list"), text)))
 		wantText(t, fmt.Sprint(err), want)
 	}
 	dir := t.TempDir()
 	must(t, os.Symlink(planted, filepath.Join(dir, "sources.list")))
-	_, err := aptReader{project}.registries(dir)
+	_, err := aptReader{project: project}.registries(dir)
 	wantText(t, fmt.Sprint(err), "leads into the project")
 }
 

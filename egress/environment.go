@@ -3,11 +3,12 @@ package egress
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 )
 
 // trustStorePath is where Java finds the CA inside.
-const trustStorePath = "/etc/ssl/certs/java/cacerts"
+func trustStorePath(caPath string) string { return path.Dir(caPath) + "/java/cacerts" }
 
 // caVariables each name a file of trusted roots to some family of tools.
 var caVariables = []string{
@@ -23,7 +24,7 @@ func (p *Proxy) Environment(proxyURL, caPath string) []string {
 	env := []string{
 		"HTTP_PROXY=" + proxyURL, "http_proxy=" + proxyURL, "HTTPS_PROXY=" + proxyURL, "https_proxy=" + proxyURL,
 		"NO_PROXY=" + direct, "no_proxy=" + direct, "NODE_USE_ENV_PROXY=1",
-		"JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=" + trustStorePath,
+		"JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=" + trustStorePath(caPath),
 	}
 	for _, name := range caVariables {
 		env = append(env, name+"="+caPath)
@@ -38,7 +39,7 @@ func (p *Proxy) Environment(proxyURL, caPath string) []string {
 func (p *Proxy) Files(caPath string) map[string]string {
 	files := map[string]string{
 		caPath:                         string(p.CA()),
-		trustStorePath:                 string(p.authority.trustStore),
+		trustStorePath(caPath):         string(p.authority.trustStore),
 		"/etc/apt/apt.conf.d/50sbx-ca": fmt.Sprintf("Acquire::https::CaInfo %q;\n", caPath),
 	}
 	maps.Copy(files, p.settings().files)

@@ -34,9 +34,9 @@ func presetName(text string) (string, bool) {
 func findPreset(name string) (preset, error) {
 	switch name {
 	case "go":
-		return preset{ask: goTool().registries, follow: followGo, asksForService: true, redirects: true}, nil
+		return preset{ask: goTool().orImage(goInImage, "GOPROXY"), follow: followGo, asksForService: true, redirects: true}, nil
 	case "npm":
-		return preset{ask: npmTool().registries, follow: followNpm}, nil
+		return preset{ask: npmTool().orImage(npmInImage, "registry"), follow: followNpm}, nil
 	case "pip":
 		return preset{hosts: []string{"pypi.org", "files.pythonhosted.org"}, follow: followPip, strays: true}, nil
 	case "cargo":
@@ -112,7 +112,9 @@ func (e *expansion) show(found registries) {
 		e.env = append(e.env, name+"="+found.Env[name])
 	}
 	maps.Copy(e.files, found.files)
-	maps.Copy(e.files, aptFiles(found.sources))
+	if found.lists == nil {
+		maps.Copy(e.files, aptFiles(found.sources))
+	}
 }
 
 func expandEntry(ctx context.Context, cfg Config, entry string) ([]rule, registries, error) {
@@ -158,6 +160,7 @@ type registries struct {
 
 	files   map[string]string // by path inside
 	sources []aptSource
+	lists   []string // an image's own files, which hold those sources already
 }
 
 func (r *registries) set(name, value string) {

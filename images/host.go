@@ -50,15 +50,13 @@ func Host(machine Machine) *Image {
 		"/etc/passwd": fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%[2]d::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
 			sandbox.AgentName, sandbox.AgentID, sandbox.AgentHome),
 		"/etc/group":                     fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", sandbox.AgentName, sandbox.AgentID),
-		"/etc/hostname":                  sandbox.Hostname + "\n",
-		"/etc/hosts":                     "127.0.0.1 localhost " + sandbox.Hostname + "\n::1 localhost\n",
 		"/etc/nsswitch.conf":             "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
-		"/etc/resolv.conf":               "nameserver " + sandbox.NameServer.String() + "\n",
 		"/etc/apt/apt.conf.d/10sbx-host": aptSettings,
-		"/etc/gitconfig":                 "[user]\n\tname = sbx agent\n\temail = agent@sbx.invalid\n",
+		"/etc/gitconfig":                 gitIdentity,
 	}
+	maps.Copy(h.Files, networkFiles())
 	h.Links = map[string]string{"/etc/mtab": "/proc/self/mounts"}
-	for _, bundle := range []string{"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt"} {
+	for _, bundle := range otherBundles {
 		h.Links[bundle] = CAPath
 	}
 	h.showEntries("/usr", func(name string) bool {

@@ -65,3 +65,17 @@ func fill(dir string, files, links map[string]string) error {
 	}
 	return err
 }
+
+// otherBundles are where other distributions keep what is at CAPath.
+var otherBundles = []string{"/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt"}
+
+// gitIdentity lets the agent commit.
+const gitIdentity = "[user]\n\tname = sbx agent\n\temail = agent@sbx.invalid\n"
+
+func networkFiles() map[string]string {
+	return map[string]string{
+		"/etc/hostname":    sandbox.Hostname + "\n",
+		"/etc/hosts":       "127.0.0.1 localhost " + sandbox.Hostname + "\n::1 localhost\n",
+		"/etc/resolv.conf": "nameserver " + sandbox.NameServer.String() + "\n",
+	}
+}

@@ -24,6 +24,7 @@ func (s *supervisor) barred(c config.Config) (map[string]string, error) {
 		return nil, nil
 	}
 	policy := s.Project.policyOf(c, nil)
+	policy.Network.Image = s.image.settings
 	for _, model := range s.settings.Models {
 		policy.Models = append(policy.Models, egress.Model{Model: model})
 	}

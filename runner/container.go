@@ -24,12 +24,20 @@ import (
 type role string
 
 const (
-	agent role = "agent"
-	gate  role = "gate"
+	agent   role = "agent"
+	gate    role = "gate"
+	builder role = "build" // one step of an image's
 )
 
 // container returns the role's container, and starts one if none is running.
 func (s *supervisor) container(r role) (*sandbox.Container, error) {
+	if running := s.running(r); running != nil {
+		return running, s.interrupted()
+	}
+	image, err := s.imageFor(r) // which may run a container of its own
+	if err != nil {
+		return nil, err
+	}
 	s.sealMu.Lock()
 	defer s.sealMu.Unlock()
 	if err := s.interrupted(); err != nil {
@@ -43,10 +51,25 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 			return nil, err
 		}
 	}
-	plan, err := s.plan(r)
+	plan, err := s.plan(r, image)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the container: %w", err)
 	}
+	return s.start(r, plan, true)
+}
+
+// running returns the role's container, or nil if none is running.
+func (s *supervisor) running(r role) *sandbox.Container {
+	s.sealMu.Lock()
+	defer s.sealMu.Unlock()
+	if container := s.containers[r]; container != nil && !container.Ended() {
+		return container
+	}
+	return nil
+}
+
+// start starts the role's container, with the proxy as its way out or with none. The caller holds sealMu.
+func (s *supervisor) start(r role, plan sandbox.Plan, connected bool) (*sandbox.Container, error) {
 	container, err := startOn(s.ctx, s.settings.Engine, plan)
 	if err != nil {
 		return nil, err
@@ -58,7 +81,7 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 	if err == nil && !s.flags.WaiveLimits {
 		err = checkLimits(s.settings.Resources, inForce, fix)
 	}
-	if err == nil {
+	if err == nil && connected {
 		err = s.connect(container)
 	}
 	if err == nil && r == agent {
@@ -92,10 +115,10 @@ func (s *supervisor) unseal() (err error) {
 	if proxy != nil { // first, so that an agent that is slow to die can send nothing new
 		err = proxy.Close()
 	}
-	return errors.Join(err, s.endContainer(agent), s.endContainer(gate))
+	return errors.Join(err, s.endContainer(agent), s.endContainer(gate), s.endContainer(builder))
 }
 
-func (s *supervisor) plan(r role) (sandbox.Plan, error) {
+func (s *supervisor) plan(r role, image images.Stack) (sandbox.Plan, error) {
 	if r == installer {
 		return s.installerPlan()
 	}
@@ -120,8 +143,14 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 			return plan, err
 		}
 	}
-	err := s.Project.addImage(&plan, project, s.path("root", string(r)), s.proxy.Files(images.CAPath))
-	plan.Env = append(plan.Env, s.proxy.Environment(proxyURL(), images.CAPath)...)
+	var err error
+	caPath := images.CAPath
+	if s.image.pin == nil {
+		err = s.Project.addImage(&plan, project, s.path("root", string(r)), s.proxy.Files(caPath))
+	} else {
+		caPath, err = images.OwnCAPath, s.addLayers(&plan, r, image)
+	}
+	plan.Env = append(plan.Env, s.proxy.Environment(proxyURL(), caPath)...)
 	for _, name := range slices.Sorted(maps.Keys(s.settings.Env)) {
 		plan.Env = append(plan.Env, name+"="+s.settings.Env[name])
 	}
@@ -132,13 +161,17 @@ func (s *supervisor) plan(r role) (sandbox.Plan, error) {
 func (f Folders) addImage(plan *sandbox.Plan, project, dir string, files map[string]string) (err error) {
 	image := images.Host(images.Machine{Getenv: os.Getenv, Home: f.Home, Project: project, Private: []string{f.State, f.Cache, f.Config}})
 	plan.Mounts, plan.Masked = append(image.Mounts, plan.Mounts...), append(image.Masked, plan.Masked...)
-	plan.Env = slices.Concat(image.Env, []string{
+	plan.Env = slices.Concat(image.Env, agentVariables())
+	plan.Root, err = image.Lay(dir, files)
+	return err
+}
+
+func agentVariables() []string {
+	return []string{
 		"HOME=" + sandbox.AgentHome, "USER=" + sandbox.AgentName, "LOGNAME=" + sandbox.AgentName, "SHELL=/bin/sh", "LANG=C.UTF-8",
 		// These are caches, and so are kept out of snapshots.
 		"GOMODCACHE=" + sandbox.AgentHome + "/.cache/go-mod", "CARGO_HOME=" + sandbox.AgentHome + "/.cache/cargo",
-	})
-	plan.Root, err = image.Lay(dir, files)
-	return err
+	}
 }
 
 // coverPersonsFiles keeps the agent from writing what only the person and the supervisor may.

@@ -12,6 +12,7 @@ import (
 // them, so that a bare `up` resumes as it began. Paths are absolute.
 type Flags struct {
 	Config         string        `json:"config,omitempty"`
+	Image          string        `json:"image,omitempty"`
 	Mode           config.Mode   `json:"mode,omitempty"`
 	Engine         config.Engine `json:"engine,omitempty"`
 	Check          *string       `json:"check,omitempty"` // empty for no check at all
@@ -46,6 +47,7 @@ func (f Flags) over(kept Flags) Flags {
 	}
 	return Flags{
 		Config:         cmp.Or(f.Config, kept.Config),
+		Image:          cmp.Or(f.Image, kept.Image),
 		Mode:           cmp.Or(f.Mode, kept.Mode),
 		Engine:         cmp.Or(f.Engine, kept.Engine),
 		Check:          cmp.Or(f.Check, kept.Check),

@@ -79,7 +79,7 @@ func (s *supervisor) forkFrom(first *Run, at checkpoint.Snapshot) (err error) {
 		}
 	}
 	// The manifest comes last, since a run that has one and no snapshot would import the project.
-	if err := errors.Join(s.recordSnapshot(s.workspace.Last()), s.save(), s.makeLatest()); err != nil {
+	if err := errors.Join(first.passPinTo(s.Run), s.recordSnapshot(s.workspace.Last()), s.save(), s.makeLatest()); err != nil {
 		return err
 	}
 	s.fresh, s.saved = false, true

@@ -19,6 +19,8 @@ type Offer struct {
 	Model     string   // as things would stand after a yes
 	Others    []string // how to have another
 	Check     string
+	Image     string   // the project's own Dockerfile or the like, which needs a yes of its own
+	Bases     []string // what that yes approves
 	Suggested config.Answer
 	Pending   *config.Pending // the project's file, when it awaits approval
 	project   *Project
@@ -57,11 +59,14 @@ func (p *Project) Offer(ctx context.Context, job Job, withFile bool) (*Offer, er
 		if c.Check == "" && flags.Check == nil {
 			offer.Check, offer.Suggested.Check = suggestion.Check, suggestion.Check
 		}
+		if withFile && !loaded.Answered && c.Image+flags.Image == "" {
+			offer.Image, offer.Bases = p.OwnImage(c)
+		}
 		if !loaded.Answered && c.Mode != config.Offline {
 			offer.Suggested.Presets = slices.DeleteFunc(suggestion.Presets, func(preset string) bool { return slices.Contains(c.Network.Allow, preset) })
 		}
 	}
-	if s := offer.Suggested; s.Model == nil && s.Check == "" && len(s.Presets) == 0 && offer.Pending == nil && offer.consent == nil {
+	if s := offer.Suggested; s.Model == nil && s.Check == "" && len(s.Presets) == 0 && offer.Image == "" && offer.Pending == nil && offer.consent == nil {
 		return nil, nil
 	}
 	if offer.Model == "" && flags.Agent == "" && (!fileHasModel || flags.ModelFlags != (ModelFlags{})) {
@@ -110,6 +115,11 @@ func (o *Offer) Accept(ctx context.Context) error {
 	answer, err := json.Marshal(o.Suggested)
 	if err != nil {
 		return err
+	}
+	if o.Suggested.Image != "" {
+		if err := o.project.ApproveBases(ctx, o.Bases); err != nil {
+			return err
+		}
 	}
 	return o.project.withClerk(ctx, func(c clerk) error {
 		if o.Pending != nil {

@@ -43,7 +43,7 @@ func (r *Run) likelyPolicy(c config.Config) egress.Config {
 	c.Models = r.Flags.withEndpoint(c.Models)
 	models := usableModels(&c, r.Flags)
 	policy := r.Project.policyOf(c, models)
-	policy.RunName = r.Name
+	policy.RunName, policy.Network.Image = r.Name, r.pinnedSettings()
 	return policy
 }
 
@@ -65,6 +65,7 @@ func (s *supervisor) policyOf(c config.Config) egress.Config {
 	policy.Account, policy.Record, policy.OnRefusal, policy.OnFault = s.account, s.record, s.onRefusal, s.halt
 	policy.Publishing = s.publishing()
 	policy.OnCall = s.onCall
+	policy.Network.Image = s.image.settings
 	policy.TakeBack = func(deny string) string {
 		s.steering.saving.Lock()
 		defer s.steering.saving.Unlock()

@@ -109,6 +109,7 @@ func entriesWithin[V any](some, all map[string]V) bool {
 func waiting(started, next config.Config) (keys []string) {
 	fixed := func(c config.Config) map[string]any {
 		return map[string]any{
+			"image": c.Image, "packages": c.Packages,
 			"setup": c.Setup, "check": c.Check, "protect": c.Protect, "include": c.Include, "hide": c.Hide, "env": c.Env,
 			"skill": c.Skill, "skill_short": c.ShortSkill, "command_timeout": c.CommandTimeout, "model": c.Models,
 			"secret": c.Secrets, "confidential": c.Confidential, "budget": c.Budget, "resources": c.Resources,

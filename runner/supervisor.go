@@ -29,6 +29,8 @@ import (
 type Console struct {
 	// Say shows one message. It may hold the agent's text, and be called from any goroutine.
 	Say func(message string)
+	// Progress, if set, shows a line that the next one replaces, and may be called like Say.
+	Progress func(line string)
 	// Started, if set, is called once the run can no longer fail to start, with a
 	// file in which a detached supervisor can keep what it prints.
 	Started func(name, outputPath string) error
@@ -62,6 +64,7 @@ type supervisor struct {
 	refusals   refusals
 	steering   steering
 	other      otherAgent
+	image      imageState
 	notices    notices
 
 	stepMu sync.Mutex
@@ -163,13 +166,16 @@ func (s *supervisor) boot(purpose string, models []egress.Model) error {
 	if _, err := s.record.Append(record.Entry{Kind: record.KindStart, Text: render.Cut(purpose, 2000)}); err != nil {
 		return err
 	}
-	if err := s.openProxy(models); err != nil {
+	if err := s.openImage(models); err != nil {
 		return err
 	}
 	if err := s.recordProbes(); err != nil {
 		return err
 	}
 	if err := s.openWorkspace(); err != nil {
+		return err
+	}
+	if err := s.fitUpper(); err != nil {
 		return err
 	}
 	// Nothing runs in the container yet, so it can start while the person's edits come in.

@@ -45,7 +45,7 @@ func (s *supervisor) openOrImport() (err error) {
 	}
 	options := s.checkpointsUnder(s.settings)
 	if earlier := s.Project.newestSaved(); earlier != nil && s.mayInherit(earlier) {
-		options.HomeFrom = earlier.checkpoints().Dir
+		options.HomeFrom, options.SameImage = earlier.checkpoints().Dir, s.image.settings != nil // fitUpper looks closer
 	} else if earlier != nil {
 		s.say("the home of run %s does not carry over, since it may hold what is left out", earlier.Name)
 	}

@@ -55,6 +55,7 @@ func parseCheck(text string) (*string, error) { return new(strings.TrimSpace(tex
 // addPolicyFlags adds the flags that bear on any container.
 func addPolicyFlags(set *pflag.FlagSet, f *runner.Flags) {
 	parsed(set, &f.Config, "config", parsePath, "read settings from `FILE` in place of sbx.toml")
+	parsed(set, &f.Image, "image", config.ParseImage, "work in `IMAGE`: host, a reference, an archive, a Dockerfile or a devcontainer.json")
 	parsed(set, &f.Mode, "mode", parseMode, "`MODE`: offline, mixed or online")
 	parsed(set, &f.Engine, "engine", config.ParseEngine, "the `ENGINE` that makes containers: native, docker, containerd or gvisor")
 	parsed(set, &f.Budget, "budget", parseBudget, "cap the run's spend at `USD` in all")

@@ -138,7 +138,7 @@ func (a *app) say(message string) {
 
 func (a *app) sayf(format string, args ...any) { a.say(fmt.Sprintf(format, args...)) }
 
-func (a *app) console() runner.Console { return runner.Console{Say: a.say} }
+func (a *app) console() runner.Console { return runner.Console{Say: a.say, Progress: showProgress} }
 
 // printJSON prints value on one line. Go leaves some characters that a terminal acts on as they are.
 func printJSON(value any) error {

@@ -50,7 +50,10 @@ func (a *app) askFirst(ctx context.Context, project *runner.Project, job runner.
 		a.status = exitError
 		return false, nil
 	}
-	err = offer.Accept(ctx)
+	a.askImage(offer)
+	if err = offer.Accept(ctx); err == nil && offer.Pending != nil {
+		_, err = a.askBases(ctx, project, job.Flags.Config, false)
+	}
 	return err == nil, err
 }
 
@@ -99,7 +102,11 @@ func (a *app) approveCommand() *cobra.Command {
 				return err
 			}
 			if loaded.Pending == nil {
-				a.say("nothing awaits approval")
+				if asked, err := a.askBases(cmd.Context(), project, file, yes); err != nil {
+					return err
+				} else if !asked {
+					a.say("nothing awaits approval")
+				}
 				return a.reload(cmd.Context(), project, file)
 			}
 			a.showPending(loaded.Pending)
@@ -117,6 +124,9 @@ func (a *app) approveCommand() *cobra.Command {
 				return err
 			}
 			a.say("approved; any edit will need approval again")
+			if _, err := a.askBases(cmd.Context(), project, file, yes); err != nil {
+				return err
+			}
 			return a.reload(cmd.Context(), project, file)
 		},
 	}

@@ -220,12 +220,17 @@ func (v View) Glob(pattern string) ([]string, error) {
 	return found, nil
 }
 
-// Text reads a file of at most 16 MiB. The error for a missing one matches fs.ErrNotExist.
+// Text reads the file that name leads to. The error for a missing one matches fs.ErrNotExist.
 func (v View) Text(name string) (string, error) {
 	e, err := v.Find(name)
 	if err != nil {
 		return "", err
 	}
+	return e.Text()
+}
+
+// Text reads a regular file of at most 16 MiB.
+func (e Entry) Text() (string, error) {
 	file, err := e.Open()
 	if err != nil {
 		return "", err
@@ -233,7 +238,7 @@ func (v View) Text(name string) (string, error) {
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxText+1))
 	if len(data) > maxText {
-		return "", fmt.Errorf("%s is larger than the limit of %d MiB", name, maxText>>20)
+		return "", fmt.Errorf("/%s is larger than the limit of %d MiB", e.Path, maxText>>20)
 	}
 	return string(data), err
 }

@@ -16,6 +16,8 @@ import (
 type Config struct {
 	Mode           Mode
 	Engine         Engine
+	Image          string // empty, HostImage, a reference, or an absolute path
+	Packages       []string
 	Setup          string
 	Check          string
 	Protect        []string // these three hold gitignore patterns
@@ -91,6 +93,7 @@ type Network struct {
 	Named    []string      // the hosts that a path of the class Named may reach
 	CA       string        // absolute path of certificates that are also trusted upstream
 	KeepSent time.Duration // how long what a remote model was sent can be read back
+	Image    ImageSettings // the run's approved image, which presets read; nil for the host's
 	Project  string        // the project's folder, from which no preset takes a setting
 }
 

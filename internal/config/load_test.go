@@ -146,13 +146,13 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 	f.write(f.in("ca.pem"), "")
 	f.approve(everyKey)
 	want := Loaded{Config: Config{
-		Mode: Online, Engine: Native, Setup: "make deps", Check: "make test",
+		Mode: Online, Image: "host", Engine: Native, Setup: "make deps", Check: "make test",
 		Protect: []string{"Makefile"}, Include: []string{"big"}, Hide: []string{"/keys", "!keys/public"},
 		Env:   map[string]string{"APP_ENV": "test"},
 		Skill: f.in("skill.md"), ShortSkill: f.in("skill.md"), CommandTimeout: 90 * time.Second,
 		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{Input: 3 * money.Dollar, Output: 150_000}, false, false, false, nil}},
 		Network: Network{
-			[]string{"a.test"}, []string{"b.test"}, nil, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0, f.Project,
+			[]string{"a.test"}, []string{"b.test"}, nil, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0, nil, f.Project,
 		},
 		Services:     map[string]Service{"search": {"http://127.0.0.1:7700", "https://search.example.test/v1/", Remote, []string{"POST"}, "SEARCH_URL"}},
 		Confidential: []Class{{"/data/**", OnMachine, nil}, {"src/", ToNamed, []string{"api.example.test"}}},

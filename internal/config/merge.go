@@ -28,6 +28,7 @@ func (c *Config) grant(f *file) error {
 	if slices.Contains(f.keys, "model") {
 		c.Models = f.Models
 	}
+	c.Image, c.Packages = cmp.Or(f.Image, c.Image), union(c.Packages, f.Packages)
 	c.Mode = cmp.Or(f.Mode, c.Mode)
 	c.Engine = cmp.Or(f.Engine, c.Engine)
 	c.ShortSkill = cmp.Or(f.ShortSkill, c.ShortSkill)
@@ -118,8 +119,8 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 		return c.Gates.tighten(f.Gates.Supervision)
 	case "engine":
 		return c.useEngine(f.Engine, onceApproved)
-	case "image": // each has one value
-		return false, true
+	case "image", "packages":
+		return c.narrowImage(f, key, onceApproved)
 	}
 	return false, false
 }

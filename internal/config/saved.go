@@ -46,6 +46,7 @@ type Answer struct {
 	Secret  *Secret       `json:"secret,omitempty"` // a hosted model's key, and the cap for each run
 	Budget  *money.Micros `json:"budget,omitempty"`
 	Check   string        `json:"check,omitempty"`
+	Image   string        `json:"image,omitempty"`
 	Presets []string      `json:"presets,omitempty"` // as rules, such as "preset:go"
 }
 
@@ -64,6 +65,7 @@ func SaveAnswer(sources Sources, answer Answer) error {
 		answer.Model, answer.Secret, answer.Budget = earlier.Model, earlier.Secret, earlier.Budget
 	}
 	answer.Check, answer.Presets = cmp.Or(answer.Check, earlier.Check), union(earlier.Presets, answer.Presets)
+	answer.Image = cmp.Or(answer.Image, earlier.Image)
 	return save(sources, answerName, savedAnswer{savedVersion, answer})
 }
 
@@ -82,6 +84,7 @@ func (c *Config) grantAnswer(sources Sources) (answered bool, err error) {
 	if answer.Check != "" {
 		c.Check = answer.Check
 	}
+	c.Image = cmp.Or(answer.Image, c.Image)
 	c.Network.Allow = union(c.Network.Allow, answer.Presets)
 	return true, nil
 }

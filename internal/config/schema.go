@@ -19,18 +19,12 @@ func (f *file) schema() map[string]fields {
 	var secret Secret
 	var service Service
 	var limit record.Limit
-	only := func(supported string) func(value) {
-		return func(v value) {
-			if text := v.text(); text != supported {
-				v.fail("%q is not supported by this version of sbx: write %q, or remove the key", text, supported)
-			}
-		}
-	}
 	return f.withGates(withPriceTables(&model, map[string]fields{
 		"": {
 			"mode":            func(v value) { f.Mode = oneOf(v, Offline, Mixed, Online) },
 			"engine":          func(v value) { f.Engine = parsed(v, `"docker"`, ParseEngine) },
-			"image":           only("host"),
+			"image":           func(v value) { f.Image = v.image() },
+			"packages":        func(v value) { f.Packages = v.list(value.packageName) },
 			"setup":           func(v value) { f.Setup = v.text() },
 			"check":           func(v value) { f.Check = v.text() },
 			"protect":         func(v value) { f.Protect = v.list(value.pattern) },

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"sbx/internal/render"
+	"sbx/runner"
+	"sbx/sandbox/terminal"
+)
+
+// showProgress writes over the last line that it wrote, if standard error is a terminal.
+func showProgress(line string) {
+	if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil {
+		// The cursor goes back to the start, so that a message takes the line's place.
+		fmt.Fprintf(os.Stderr, "\r\x1b[K%s\r", render.Line(line, max(width, 40)-4))
+	}
+}
+
+func describeBases(bases []string) string {
+	return "the image starts from " + strings.Join(bases, ", ") + ". Approval lets sbx pull those with your logins, and lets presets allow the package sources that they name"
+}
+
+// askBases asks about the images that the project's own Dockerfile or the like starts from, and reports whether there were any.
+func (a *app) askBases(ctx context.Context, project *runner.Project, file string, yes bool) (asked bool, err error) {
+	bases, err := project.PendingBases(file)
+	if err != nil { // the settings themselves are approved, and a start says this again
+		a.sayf("the image cannot be used as it stands: %v", err)
+	}
+	if len(bases) == 0 {
+		return false, nil
+	}
+	a.say(describeBases(bases))
+	switch {
+	case yes || terminal.Interactive() && confirm("Approve them?", false):
+		return true, project.ApproveBases(ctx, bases)
+	case terminal.Interactive():
+		a.status = exitError
+	default:
+		a.say("there is no terminal to ask on: run `sbx approve --yes`")
+		a.status = exitWaiting
+	}
+	return true, nil
+}
+
+// askImage offers the project's own Dockerfile or devcontainer file. Many are made for production, and lack a developer's tools.
+func (a *app) askImage(offer *runner.Offer) {
+	if offer.Image == "" {
+		return
+	}
+	a.sayf("the agent can use this machine's own programs, or an image made from %s, in which it can also install system packages", offer.Image)
+	if len(offer.Bases) > 0 {
+		a.say(describeBases(offer.Bases))
+	}
+	if confirm("Use that image?", strings.HasSuffix(offer.Image, ".json")) {
+		offer.Suggested.Image, offer.Suggested.Presets = offer.Image, append(offer.Suggested.Presets, "preset:apt")
+	}
+}

@@ -1,0 +1,211 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"sbx/images"
+	"sbx/images/build"
+	"sbx/internal/config"
+	"sbx/internal/record"
+	"sbx/internal/render"
+	"sbx/sandbox"
+	"sbx/sandbox/command"
+)
+
+const buildStepTimeout = 2 * time.Hour
+
+// A making is the work of turning a recipe into a pin. Nothing of the agent's runs meanwhile.
+type making struct {
+	*supervisor
+	recipe   *recipe
+	next     *pin
+	approved []string                // the bases that the person stands behind
+	pulled   map[string]images.Stack // by reference
+	trusted  []string                // the digests of the approved bases
+	basis    string                  // of the settings that the proxy has
+}
+
+func (s *supervisor) makeImage(r *recipe, old, next *pin) error {
+	release, err := s.Project.Images().Hold(s.ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	defer s.progress("")
+	m := &making{supervisor: s, recipe: r, next: next, pulled: map[string]images.Stack{}}
+	next.Files, next.Stamp, next.Content = r.files, images.Stamp(r.files...), r.content
+	if err := errors.Join(m.findApproved(old), m.make()); err != nil {
+		return fmt.Errorf("make the image %s: %w", next.Setting, err)
+	}
+	if err := m.grant(next.Base); err != nil {
+		return err
+	}
+	if !slices.Contains(m.trusted, next.Base.Digest) {
+		next.Base = images.Stack{}
+	}
+	if old == nil || old.Image.Top() != next.Image.Top() {
+		s.SetUp = ""
+	}
+	s.image.pin = next
+	s.say("image %s is %.19s", next.Setting, next.Image.Digest)
+	return writeJSON(s.path(pinFile), next)
+}
+
+func (m *making) findApproved(old *pin) error {
+	saved, err := m.Project.approvedBases()
+	if m.approved = saved.Names; !m.recipe.inProject || m.flags.Image != "" {
+		m.approved = m.recipe.bases
+	} else if old != nil && old.Setting == m.next.Setting {
+		m.approved = append(m.approved, old.Approved...)
+	}
+	for _, name := range m.recipe.bases {
+		if slices.Contains(m.approved, name) {
+			m.next.Approved = append(m.next.Approved, name)
+		} else {
+			m.next.Unapproved = append(m.next.Unapproved, name)
+		}
+	}
+	if len(m.next.Unapproved) > 0 {
+		m.say("not approved: %s. It is fetched only where the network rules allow, with no login, and presets take no host from it. "+
+			"To change that, run `sbx approve`.", render.Some(m.next.Unapproved))
+	}
+	return err
+}
+
+func (m *making) make() (err error) {
+	r, next, b := m.recipe, m.next, m.builder()
+	b.Pull = m.pull
+	b.Run = func(ctx context.Context, step build.Step) error {
+		if err := m.grant(step.Base); err != nil {
+			return err
+		}
+		return m.runStep(ctx, step)
+	}
+	switch {
+	case r.dockerfile != nil:
+		files, unusable := m.buildContext(r)
+		if err = unusable; err == nil {
+			next.Built, err = b.Build(m.ctx, r.dockerfile, files)
+		}
+	case r.archive != "":
+		if next.Image, err = b.Store.Load(m.ctx, r.archive, r.tag, m.bar(r.archive)); len(next.Unapproved) == 0 {
+			m.trusted = append(m.trusted, next.Image.Digest)
+		}
+		next.Base = next.Image
+	default:
+		next.Image, err = m.pull(m.ctx, r.reference)
+		next.Base = next.Image
+	}
+	if err == nil && len(next.Packages) > 0 {
+		b.Run = func(ctx context.Context, step build.Step) error { // to list packages is to allow their download
+			if err := m.grant(step.Base, "preset:apt"); err != nil {
+				return err
+			}
+			return m.runStep(ctx, step)
+		}
+		if next.Built, err = b.Install(m.ctx, next.Built, next.Packages); err != nil {
+			err = fmt.Errorf("install its packages: %w", err)
+		}
+	}
+	if next.Steps = b.Used; err == nil && r.devcontainer != nil {
+		next.Env, next.Setup = r.devcontainer.Apply(next.Image.Variables(), next.Image.User)
+		if ignored := r.devcontainer.Ignored; len(ignored) > 0 {
+			m.note("%s: these are not obeyed: %s", r.files[0], strings.Join(ignored, ", "))
+		}
+	}
+	return err
+}
+
+// grant gives the proxy the run's own policy and more rules, with presets that follow base if it is approved.
+func (m *making) grant(base images.Stack, more ...string) error {
+	if !slices.Contains(m.trusted, base.Digest) {
+		base = images.Stack{}
+	}
+	basis := images.Key(base.Digest, more)
+	if basis == m.basis {
+		return nil
+	}
+	m.image.settings, m.basis = m.Project.settingsOf(base), basis
+	return m.widen(nil, more)
+}
+
+// widen gives the proxy the run's own policy, with more services and rules.
+func (m *making) widen(services map[string]config.Service, rules []string) error {
+	c := m.settings
+	c.Network.Allow, c.Services = slices.Concat(c.Network.Allow, rules), map[string]config.Service{}
+	maps.Copy(c.Services, m.settings.Services)
+	maps.Copy(c.Services, services)
+	return m.proxy.Update(m.ctx, m.policyOf(c))
+}
+
+func (s *supervisor) builder() *build.Builder {
+	return &build.Builder{
+		Store: s.Project.Images(), Scope: s.Project.key, Run: s.runStep, Fetch: s.proxy.Transport(),
+		Say: func(message string) {
+			s.progress("")
+			s.tell(record.KindNote, "%s", message)
+		},
+	}
+}
+
+// runStep runs one step of a build in a container of its own, which has none of the workspace.
+func (s *supervisor) runStep(ctx context.Context, step build.Step) error {
+	view := s.Project.Images().View(step.Image)
+	cover := images.NewCover(view, s.proxy.Files(images.OwnCAPath))
+	plan := sandbox.Plan{
+		Upper: step.Upper, Work: step.Scratch + "/work", KeepTmp: true, Dir: "/", Mounts: step.Mounts, Limits: withDefaults(s.settings.Resources),
+		Env: slices.Concat(step.Env, cover.Env, s.proxy.Environment(proxyURL(), images.OwnCAPath)),
+	}
+	if err := stack(&plan, view, cover, step.Scratch+"/cover"); err != nil {
+		return err
+	}
+	s.sealMu.Lock()
+	container, err := s.start(builder, plan, !step.Offline)
+	s.sealMu.Unlock()
+	if err != nil {
+		return err
+	}
+	output := &stepOutput{show: s.progress}
+	step.Command.JoinErr, step.Command.Timeout = true, buildStepTimeout
+	exit, err := container.Run(ctx, step.Command, command.Streams{Out: output})
+	s.progress("")
+	if err := errors.Join(err, s.endContainer(builder)); err != nil {
+		return err
+	}
+	if exit.Status != 0 || exit.Timeout > 0 {
+		return fmt.Errorf("%s\n%s", exit, strings.Join(output.lastLines(20), "\n"))
+	}
+	return nil
+}
+
+// stepOutput keeps the end of what a step prints, and shows its last line.
+type stepOutput struct {
+	tail []byte
+	show func(line string)
+}
+
+func (o *stepOutput) Write(data []byte) (int, error) {
+	const kept = 4096
+	o.tail = append(o.tail, data...)
+	o.tail = o.tail[max(0, len(o.tail)-kept):]
+	o.show(o.lastLines(1)[0])
+	return len(data), nil
+}
+
+func (o *stepOutput) lastLines(count int) []string {
+	lines := strings.Split(strings.TrimSpace(string(o.tail)), "\n")
+	return lines[max(0, len(lines)-count):]
+}
+
+// progress shows a line until the next one, where the person has a terminal. The empty line takes it away.
+func (s *supervisor) progress(line string) {
+	if s.console.Progress != nil {
+		s.console.Progress(line)
+	}
+}
