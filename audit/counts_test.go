@@ -1,7 +1,9 @@
 package audit
 
 import (
+	"context"
 	"fmt"
+	"os/exec"
 	"testing"
 	"time"
 
@@ -49,6 +51,22 @@ func TestProbesAndNoticesAreSummedAndJudged(t *testing.T) {
 	r := s.audit(probe("GET", "/api/tags", "203.0.113.1:443"), probe("POST", "/api/chat", private), notice(record.Remote))
 	if got := fmt.Sprint(r.Total.Requests, r.Total.Sent, r.Destinations[0].Authority(), r.Destinations[0].Requests); got != "6 14m.test:4433" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestABundleFromBeforeProbesWereSummedStillVerifies(t *testing.T) {
+	s, dir := newScript(t), t.TempDir()
+	s.add(record.Entry{Kind: record.KindProbe, Probe: &record.Probe{Method: "GET", Host: "m.test", Path: "/props", Address: private}})
+	if _, err := Export(t.Context(), []Source{{Path: s.path, Heads: func(context.Context) ([]record.Head, error) { return nil, nil }}}, dir+"/new.tgz"); err != nil {
+		t.Fatal(err)
+	}
+	rewrite := exec.Command("sh", "-ec", `tar xzf new.tgz
+		sed -i 's/"format":2/"format":1/; s/"destinations":\[[^]]*\]/"destinations":[]/; s/"requests":1/"requests":0/' summary.json
+		tar czf old.tgz README.txt summary.json heads/* records/*`)
+	rewrite.Dir = dir
+	failure := rewrite.Run()
+	if report, err := Verify(dir + "/old.tgz"); failure != nil || err != nil || len(report.Findings) > 0 || report.Format != 1 {
+		t.Errorf("got %+v, %v, %v", report, failure, err)
 	}
 }
 

@@ -253,7 +253,7 @@ func TestAuditFindsNothingInARunThatIsGoingOrCrashed(t *testing.T) {
 	w.UseModel(centsACall, rig.Sh("touch a"), held.Then(rig.Done()), rig.Done())
 	run := w.Start("up", "--budget", "1", "work")
 	held.Await()
-	w.Equal("requests", auditOf(w, 0).Total.Requests, 2)
+	w.Equal("requests", auditOf(w, 0).Total.Requests, 2+len(w.Log("probe")))
 	follower := w.Start("log", "--all", "-f", "--kind", "request", "--csv")
 	follower.AwaitOutput("/v1/chat/completions")
 	w.Must(run.Process.Kill())

@@ -109,6 +109,8 @@ func TestARestoringActionIsOpenOnlyDuringAnIncident(t *testing.T) {
 	w.Run("incident", "a moment", "--for", "1ms").Exits(0)
 	rig.Await(t, "the incident is over", func() bool { return strings.Contains(w.Run("incident", "--json").Stdout, "false") })
 	restart().Prints("403 ")
-	w.Equal("requests that arrived", site.requests.Load(), 1)
+	w.Approve(site.limit("/later", "max = 1"))
+	w.Run("exec", "--", "sh", "-c", site.post("/later", "{}")+site.post("/later", "{}")).Prints("200 403 ")
+	w.Equal("requests that arrived", site.requests.Load(), 2)
 	w.Holds(w.Run("audit").Exits(0).Stdout, "declared an incident: the site is down", "ended the incident")
 }

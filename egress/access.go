@@ -35,6 +35,9 @@ func formOf(r *http.Request, path urlPath) record.Form {
 	case isWebSocket(r):
 		return record.WebSocket
 	case r.Method == http.MethodPost:
+		if r.URL.RawQuery != "" { // some servers take a write's parameters from there
+			break
+		}
 		if form := formOfPost(path); form != record.GitFetch || r.Header.Get("Content-Type") == "application/x-git-upload-pack-request" {
 			return form
 		}
@@ -54,6 +57,8 @@ func formOf(r *http.Request, path urlPath) record.Form {
 func formOfPost(path urlPath) record.Form {
 	_, audit, _ := strings.Cut(path.escaped, "/-/npm/v1/security/")
 	switch {
+	case slices.Contains(path.loose, "api") && (slices.Contains(path.loose, "contents") || slices.Contains(path.loose, "files")):
+		return "" // a forge would make a file of whatever name follows
 	case slices.Contains([]string{"advisories/bulk", "audits", "audits/quick"}, audit):
 		return record.PackageAudit
 	case strings.HasSuffix(path.escaped, "/git-upload-pack"):

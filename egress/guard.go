@@ -128,7 +128,7 @@ func (j *Judge) checkGuards(q question, may permit, addr netip.Addr, around surr
 			continue
 		}
 		found := sameServer(g.addrs, addr, around.isHere)
-		if g.addrs == nil && !g.hosts.wild && (!hosted || isStream(a.method)) {
+		if g.addrs == nil && !g.hosts.wild && (!hosted || isStream(a.method) || pastLimit) {
 			_, ungranted := j.decideName(g.hosts.host)
 			found = ungranted == nil && around.mayBeAt(g.hosts.host, addr)
 		}
