@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -23,6 +24,8 @@ func Create(ctx context.Context, o Options, l Label) (*Workspace, Imported, erro
 	if err := o.check(); err != nil {
 		return nil, Imported{}, err
 	}
+	// An import's heap is mostly what it knows of each file, so the default would let it double.
+	defer debug.SetGCPercent(debug.SetGCPercent(40))
 	content, err := store.Create(o.Store)
 	if err != nil {
 		return nil, Imported{}, err

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,12 +40,14 @@ type committer struct {
 // A commitCache is what one commit leaves for the next, so that this need not look at the unchanged
 // neighbours of a change. It holds for as long as the fields before rules stay the same.
 type commitCache struct {
-	index  tree.Entry // the agent's
-	repos  map[string]*hostgit.Repo
-	sweeps int64
+	index   tree.Entry // the agent's
+	modules tree.Entry // its folder of submodules
+	repos   map[string]*hostgit.Repo
+	sweeps  int64
 
 	rules   string // a digest of all that bears on the commit from outside the tree
 	staged  []string
+	heads   map[string]string // by the path of a submodule's git folder
 	tracked map[string]string // by folder: a digest of the tracked paths in it
 	folders map[string]committedFolder
 }
@@ -77,10 +80,7 @@ func (r *run) commit(ctx context.Context, t trees, l Label, when time.Time) (id 
 		return "", err
 	}
 	text := gitobj.Commit(root, r.state.Snapshot.Commit, gitobj.Signature(hostgit.Name, hostgit.Email, when), l.commitMessage())
-	if id, err = c.format.ID(gitobj.KindCommit, gitobj.Bytes(text)); err != nil {
-		return "", err
-	}
-	if err := c.pack.Add(id, gitobj.KindCommit, gitobj.Bytes(text)); err != nil {
+	if id, err = c.pack.Add(gitobj.KindCommit, gitobj.Bytes(text)); err != nil {
 		return "", err
 	}
 	// A memo vouches for objects, so they go first.
@@ -111,8 +111,12 @@ func (c *committer) refresh(t trees) error {
 		return err
 	}
 	index, err := c.forest.Lookup(gitDir, "index")
+	if err != nil {
+		return err
+	}
+	modules, err := c.forest.Lookup(gitDir, "modules")
 	cache := &c.commits
-	if err != nil || cache.index == index && maps.Equal(cache.repos, c.origin.Repos) && cache.sweeps == c.forest.Sweeps() {
+	if err != nil || cache.index == index && cache.modules == modules && maps.Equal(cache.repos, c.origin.Repos) && cache.sweeps == c.forest.Sweeps() {
 		return err
 	}
 	top := c.origin.top()
@@ -122,14 +126,34 @@ func (c *committer) refresh(t trees) error {
 			nested[dir] = repo.Head
 		}
 	}
+	heads := map[string]string{}
+	if err := c.findSubmodules(".git/modules", modules, heads); err != nil {
+		return err
+	}
+	maps.Copy(nested, heads)
 	*cache = commitCache{
-		index: index, repos: maps.Clone(c.origin.Repos), sweeps: c.forest.Sweeps(),
+		index: index, modules: modules, heads: heads, repos: maps.Clone(c.origin.Repos), sweeps: c.forest.Sweeps(),
 		tracked: map[string]string{}, folders: map[string]committedFolder{},
 		rules: digest(fmt.Sprintf("%#v", []any{
 			c.state.Setup, top.Prefix, top.Settings, top.Filters, top.Ignores, top.Attributes, top.InfoAttributes, top.Gitlinks, top.CRLF, nested,
 		})),
 	}
 	cache.staged, err = c.agentIndex(t)
+	return err
+}
+
+// findSubmodules notes the commit of each git folder at or below path.
+func (c *committer) findSubmodules(path string, e tree.Entry, heads map[string]string) error {
+	entries, err := c.forest.Entries(e.Subtree())
+	if tree.Find(entries, "HEAD").IsFile() {
+		heads[path], err = c.headOf(e.ID)
+		return err
+	}
+	for _, e := range entries {
+		if err == nil {
+			err = c.findSubmodules(path+"/"+e.Name, e, heads)
+		}
+	}
 	return err
 }
 
@@ -208,7 +232,7 @@ func (c *committer) file(f *storedFolder, e tree.Entry) (gitobj.TreeEntry, error
 	}
 	id, err := c.memo(fmt.Sprint("blob ", conversion, e.Chunked, e.ID), func() (string, error) {
 		content := c.content(e)
-		if !e.Chunked { // read it once, not for each pass
+		if !e.Chunked && conversion != gitobj.Verbatim { // read it once, not for each pass
 			data, err := content.Read()
 			if err != nil {
 				return "", err
@@ -219,11 +243,7 @@ func (c *committer) file(f *storedFolder, e tree.Entry) (gitobj.TreeEntry, error
 		if err != nil {
 			return "", err
 		}
-		id, err := c.format.ID(gitobj.KindBlob, content)
-		if err != nil {
-			return "", err
-		}
-		return id, c.pack.Add(id, gitobj.KindBlob, content)
+		return c.pack.Add(gitobj.KindBlob, content)
 	})
 	return gitobj.TreeEntry{Name: e.Name, Mode: gitMode(e), ID: id}, err
 }
@@ -266,6 +286,13 @@ func (c *committer) gitlink(path string, e tree.Entry) (commit string, isLink bo
 	if commit, err = c.headOf(gitDir.Subtree()); commit != "" || err != nil {
 		return commit, true, err
 	}
+	if gitDir.IsFile() { // as `git submodule add` leaves it
+		text, err := c.readGitFile(e.ID, ".git")
+		target := filepath.Join(path, strings.TrimPrefix(strings.TrimSpace(string(text)), "gitdir: "))
+		if commit = c.commits.heads[target]; commit != "" || err != nil {
+			return commit, true, err
+		}
+	}
 	if nested := c.origin.nested(path + "/"); nested != nil && c.opts.InPlace { // its .git is masked
 		return nested.Head, true, nil
 	}
@@ -282,7 +309,7 @@ func (c *committer) addTree(entries []gitobj.TreeEntry) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	_, err = c.memo("have "+id, func() (string, error) { return id, c.pack.Add(id, gitobj.KindTree, gitobj.Bytes(data)) })
+	_, err = c.memo("have "+id, func() (string, error) { return c.pack.Add(gitobj.KindTree, gitobj.Bytes(data)) })
 	return id, err
 }
 

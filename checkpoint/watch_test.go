@@ -102,6 +102,16 @@ func TestWatchMissesNoWriteThroughAnotherName(t *testing.T) {
 	}
 }
 
+func TestLostStatCachesLoseNothing(t *testing.T) {
+	f := plain(t, "put d/a 1")
+	f.create()
+	last, want := f.do("put b 1"), f.listing(f.work())
+	f.close()
+	f.sh(f.Dir, "rm *.stat")
+	f.reopen()
+	f.equal([]any{f.sync(), f.do(":"), f.listing(f.work())}, []any{checkpoint.Synced{}, last, want})
+}
+
 func TestOverflowBringsAFullWalk(t *testing.T) {
 	f := plain(t, ballast+"put a 1")
 	f.create()

@@ -104,10 +104,16 @@ func (c Content) Read() ([]byte, error) {
 	return all.Bytes(), err
 }
 
+// hasher is ready for an object's content.
+func (f Format) hasher(kind Kind, size int64) hash.Hash {
+	sum := f.hash()
+	fmt.Fprintf(sum, "%s %d\x00", kind, size)
+	return sum
+}
+
 // ID returns the id of an object, in hexadecimal.
 func (f Format) ID(kind Kind, content Content) (string, error) {
-	sum := f.hash()
-	fmt.Fprintf(sum, "%s %d\x00", kind, content.Size)
+	sum := f.hasher(kind, content.Size)
 	err := content.Write(sum)
 	return hex.EncodeToString(sum.Sum(nil)), err
 }

@@ -32,6 +32,7 @@ type Pack struct {
 
 	mu      sync.Mutex
 	file    *os.File
+	buffer  *bufio.Writer
 	size    int64
 	objects map[string]packed
 }
@@ -48,8 +49,10 @@ func (f Format) NewPack(gitDir string) (*Pack, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Pack{format: f, dir: dir, file: file, size: int64(len(packHeader)), objects: map[string]packed{}}, nil
+	return &Pack{format: f, dir: dir, file: file, buffer: bufio.NewWriterSize(nil, 32<<10), size: int64(len(packHeader)), objects: map[string]packed{}}, nil
 }
+
+var encodings = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 var compressors = sync.Pool{New: func() any {
 	compressor, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed) // the level is valid
@@ -70,30 +73,37 @@ func encode(out io.Writer, kind Kind, content Content) error {
 	return errors.Join(content.Write(compressor), compressor.Close())
 }
 
-// Add adds the object that has the given id.
-func (p *Pack) Add(id string, kind Kind, content Content) error {
-	write := func(out io.Writer) error { return encode(out, kind, content) }
+// Add adds an object, and returns its id. It reads the content once.
+func (p *Pack) Add(kind Kind, content Content) (string, error) {
+	sum := p.format.hasher(kind, content.Size)
+	write := func(out io.Writer) error {
+		return encode(out, kind, Content{content.Size, func(out io.Writer) error { return content.Write(io.MultiWriter(out, sum)) }})
+	}
 	// Small objects are compressed side by side; large ones stream.
-	if content.Size <= 1<<20 {
-		var encoded bytes.Buffer
-		if err := write(&encoded); err != nil {
-			return err
+	if content.Size <= 4<<20 {
+		encoded := encodings.Get().(*bytes.Buffer)
+		defer encodings.Put(encoded)
+		encoded.Reset()
+		if err := write(encoded); err != nil {
+			return "", err
 		}
 		write = Bytes(encoded.Bytes()).Write
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if _, have := p.objects[id]; have {
-		return nil
+	crc := crc32.NewIEEE()
+	out := io.NewOffsetWriter(p.file, p.size)
+	p.buffer.Reset(io.MultiWriter(out, crc))
+	if err := errors.Join(write(p.buffer), p.buffer.Flush()); err != nil {
+		return "", err
 	}
-	out, crc := io.NewOffsetWriter(p.file, p.size), crc32.NewIEEE()
-	if err := write(io.MultiWriter(out, crc)); err != nil {
-		return err
-	}
+	id := hex.EncodeToString(sum.Sum(nil))
 	length, err := out.Seek(0, io.SeekCurrent)
-	p.objects[id] = packed{p.size, crc.Sum32()}
-	p.size += length
-	return err
+	if _, have := p.objects[id]; !have { // else the next one overwrites it
+		p.objects[id] = packed{p.size, crc.Sum32()}
+		p.size += length
+	}
+	return id, err
 }
 
 // Finish returns once the objects are in the repository and on disk.
@@ -111,7 +121,7 @@ func (p *Pack) Finish() error {
 		return err
 	}
 	index, err := p.index(sum)
-	if err := errors.Join(err, p.file.Sync()); err != nil {
+	if err := errors.Join(err, p.file.Truncate(p.size+int64(len(sum))), p.file.Sync()); err != nil {
 		return err
 	}
 	name := filepath.Join(p.dir, "pack-"+hex.EncodeToString(sum))

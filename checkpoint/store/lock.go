@@ -49,6 +49,7 @@ func (s *Store) Release() {
 	if s.full && s.out != nil {
 		_, _ = s.out.data.Truncate(s.out.synced), s.forget() // else a sweep frees it
 	}
+	clear(s.written)
 	if s.full = false; s.lock != nil {
 		// Closing is not enough while a child that is being started has a copy.
 		_, _ = unix.Flock(int(s.lock.Fd()), unix.LOCK_UN), s.lock.Close() // nothing was written

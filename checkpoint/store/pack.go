@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/klauspost/compress/s2"
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/durable"
@@ -74,7 +75,9 @@ func (at location) raw() ([]byte, error) {
 
 func (at location) read() ([]byte, error) {
 	data, err := at.raw()
-	if err != nil || at.kind != kindZstd {
+	if err == nil && at.kind == kindS2 {
+		return s2.Decode(nil, data)
+	} else if err != nil || at.kind != kindZstd {
 		return data, err
 	}
 	decompressor, err := decoder()
@@ -188,6 +191,9 @@ func (s *Store) append(id ID, kind byte, data []byte) error {
 		s.full = errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
 		return err
 	}
+	if _, wrote := s.written[out.pack]; !wrote {
+		s.written[out.pack] = out.size
+	}
 	at := location{out.pack, out.size, uint32(len(data)), kind}
 	s.tail[id], out.pending = at, record{id, at}.appendTo(out.pending)
 	out.size += int64(len(data))
@@ -204,7 +210,7 @@ func (s *Store) makeRoom() (err error) {
 	if s.out != nil && s.out.size < fullPack {
 		return nil
 	}
-	err = errors.Join(s.sync(), s.out.close())
+	err = errors.Join(s.upgrade(), s.sync(), s.out.close())
 	if s.out = nil; err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 
 	"sbx/internal/durable"
@@ -49,19 +50,16 @@ func (id *ID) UnmarshalText(text []byte) error {
 
 // How a record's bytes are kept.
 const (
-	kindRaw = iota
-	kindZstd
+	kindRaw  = iota
+	kindZstd // as format 1 compressed
 	kindMemo
+	kindS2
 )
 
 // Workers is how many goroutines may usefully hash and compress at once, within a bound on memory.
 func Workers() int { return min(runtime.GOMAXPROCS(0), 8) }
 
 var (
-	encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
-		return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
-			zstd.WithEncoderConcurrency(Workers()), zstd.WithWindowSize(1<<20))
-	})
 	decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(Workers()))
 	})
@@ -80,14 +78,26 @@ type Store struct {
 	out      *appender
 	broken   error // after a failed sync, nothing more can be promised
 	lock     *os.File
-	unheld   error // why Hold failed
-	sweeps   int64 // how many the store had seen at the last hold
+	unheld   error           // why Hold failed
+	sweeps   int64           // how many the store had seen at the last hold
+	written  map[*pack]int64 // from where on, during this hold
 	sweeping bool
 	full     bool // a write has failed for lack of space
 }
 
 func writeFormat(dir string) error {
 	return durable.WriteFile(filepath.Join(dir, "format"), fmt.Appendln(nil, Format))
+}
+
+// upgrade comes before any write. The sbx of format 1 knows neither S2 nor sweeps.
+func (s *Store) upgrade() error {
+	if s.format < Format {
+		if err := writeFormat(filepath.Dir(s.dir)); err != nil {
+			return err
+		}
+		s.format = Format
+	}
+	return nil
 }
 
 // Create makes the store at dir unless it exists, and opens it.
@@ -118,7 +128,7 @@ func Open(dir string) (*Store, error) {
 	if format > Format {
 		return nil, fmt.Errorf("the snapshot store %s has format %d, newer than this sbx reads (%d): upgrade sbx", dir, format, Format)
 	}
-	return &Store{dir: filepath.Join(dir, "packs"), format: format, packs: map[string]*pack{}}, nil
+	return &Store{dir: filepath.Join(dir, "packs"), format: format, packs: map[string]*pack{}, written: map[*pack]int64{}}, nil
 }
 
 // Put stores data, which can be read at once and is durable after Flush.
@@ -127,14 +137,10 @@ func (s *Store) Put(data []byte) (ID, error) {
 	if have, err := s.reuse(id); have || err != nil {
 		return id, err
 	}
-	compressor, err := encoder()
-	if err != nil {
-		return id, err
-	}
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
-	if *buffer = compressor.EncodeAll(data, (*buffer)[:0]); len(*buffer) < len(data) {
-		return id, s.add(id, kindZstd, *buffer)
+	if *buffer = s2.Encode((*buffer)[:cap(*buffer)], data); len(*buffer) < len(data) {
+		return id, s.add(id, kindS2, *buffer)
 	}
 	return id, s.add(id, kindRaw, data)
 }
@@ -165,14 +171,21 @@ func (s *Store) require(id ID) (location, error) {
 	return at, err
 }
 
-// Get returns the content with the given ID, checked against it.
+func (s *Store) justWrote(at location) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	from, wrote := s.written[at.pack]
+	return wrote && at.offset >= from
+}
+
+// Get returns the content with the given ID, checked against it unless it was put during this hold.
 func (s *Store) Get(id ID) ([]byte, error) {
 	at, err := s.require(id)
 	if err != nil {
 		return nil, err
 	}
 	data, err := at.read()
-	if err == nil && Sum(data) != id {
+	if err == nil && !s.justWrote(at) && Sum(data) != id {
 		err = errors.New("it does not match its hash")
 	}
 	if err != nil {

@@ -51,6 +51,7 @@ func TestDamagedContentIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
 	id := put(t, s, "content")
+	s.Release()
 	packs, err := filepath.Glob(dir + "/packs/*.pack")
 	if err != nil || len(packs) != 1 {
 		t.Fatal(packs, err)

@@ -40,14 +40,7 @@ func (s *Store) Sweep(ctx context.Context, keep func(ID) bool, keepMemo func(val
 }
 
 func (s *Store) sweep(ctx context.Context, keep func(ID) bool, keepMemo func(string) bool) error {
-	// The sbx of format 1 knows of no sweeps, and would rely on what they remove.
-	if s.format < Format {
-		if err := writeFormat(filepath.Dir(s.dir)); err != nil {
-			return err
-		}
-		s.format = Format
-	}
-	if err := errors.Join(s.forget(), s.announceSweep()); err != nil {
+	if err := errors.Join(s.upgrade(), s.forget(), s.announceSweep()); err != nil {
 		return err
 	}
 	names, err := s.clearStrays()

@@ -1,0 +1,33 @@
+package checkpoint_test
+
+import "testing"
+
+// commitsAsGitWould checks the last step commit against what the agent's own git makes of the workspace.
+func (f *fixture) commitsAsGitWould(settings string) {
+	f.t.Helper()
+	want := f.agent(`cp -a . $ROOT/copy; cd $ROOT/copy; ` + settings + `
+		git add -A 2>/dev/null; git ls-tree -r $(git write-tree); rm -rf $ROOT/copy`)
+	f.equal(f.steps("git ls-tree -r "+f.Last().Commit), want)
+}
+
+func TestStepCommitHasSubmodulesAsGitWould(t *testing.T) {
+	f := repo(t, "git init -q ../lib; put ../lib/a 1; git -C ../lib add a; git -C ../lib commit -qm a; git submodule -q add $ROOT/lib theirs")
+	f.create()
+	for _, script := range []string{
+		"git submodule -q add $ROOT/lib deps/lib; git clone -q $ROOT/lib plain",
+		"git -C deps/lib commit -q --allow-empty -m moved",
+		"put deps/lib/a dirty; git -C theirs commit -q --allow-empty -m moved; git -C plain checkout -q --detach; git -C plain commit -q --allow-empty -m moved",
+	} {
+		f.do(script)
+		f.commitsAsGitWould("")
+	}
+}
+
+func TestStepCommitHasLFSPointersAsGitWould(t *testing.T) {
+	const install = "git lfs install --local >/dev/null"
+	f := repo(t, install+"; git lfs track '*.bin' >/dev/null; put old.bin content")
+	f.create()
+	f.do("head -c 2M /dev/urandom >large.bin; put d/small.bin 'a\r\n'; put empty.bin ''; git show HEAD:old.bin >pointer.bin; put other text")
+	f.commitsAsGitWould(install)
+	f.contains(f.committed("large.bin"), "size 2097152")
+}
