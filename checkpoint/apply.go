@@ -4,9 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"sbx/checkpoint/store"
+	"sbx/checkpoint/tree"
 )
 
 // Apply merges the run's work, up to its last snapshot, into the person's tree. It needs
@@ -24,6 +29,9 @@ func Apply(ctx context.Context, o Options) (applied Applied, err error) {
 func (r *run) apply(ctx context.Context) (Applied, error) {
 	all, err := r.workSince(r.state.Lineage.Base, r.state.Trees)
 	if err != nil {
+		return Applied{}, err
+	}
+	if err := clearTemps(r.opts.Project, all.paths()); err != nil {
 		return Applied{}, err
 	}
 	// Ignored files in the work's way are read too, so that they show as conflicts.
@@ -63,6 +71,33 @@ func (r *run) apply(ctx context.Context) (Applied, error) {
 	}
 	// This comes last: after a crash, files that were written merge with themselves.
 	return Applied{m.changed, notable}, r.deliver(all, "")
+}
+
+// clearTemps removes what an Apply that was killed left beside the given files.
+func clearTemps(project string, files []string) error {
+	root, err := os.OpenRoot(project)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	dirs := map[string]bool{}
+	for _, file := range files {
+		dirs[path.Dir(file)] = true
+	}
+	for dir := range dirs {
+		folder, err := root.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+		if err != nil {
+			continue // then nothing was written there
+		}
+		names, _ := folder.Readdirnames(0)
+		for _, name := range names {
+			if tree.IsTemp(name) {
+				_ = unix.Unlinkat(int(folder.Fd()), name, 0) // one that stays is in no one's way
+			}
+		}
+		_ = folder.Close()
+	}
+	return nil
 }
 
 // conflicts adds to those of the merge the files that would replace something left out.

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -153,6 +154,9 @@ func (r *run) stepsBack(states []state, count int) (state, []Snapshot, error) {
 		return state{}, nil, fmt.Errorf("run %s has fewer changing steps than that: `sbx undo %d` takes back all of them", r.opts.Name, len(steps))
 	}
 	after := slices.IndexFunc(states[1:], func(s state) bool { return s.Snapshot.Step >= steps[0].Step })
+	if from := states[after].ThinnedFrom; from != nil && *from < steps[0].Step || slices.ContainsFunc(states[after+1:], func(s state) bool { return s.ThinnedFrom != nil }) {
+		return state{}, nil, errors.New("snapshots that this needs were dropped to save space: `sbx snapshots` lists what `sbx restore` can return to")
+	}
 	return states[after], steps, nil
 }
 

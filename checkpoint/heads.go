@@ -48,8 +48,7 @@ func RecordHeads(ctx context.Context, o Options, created time.Time) (heads []rec
 		return nil, err
 	}
 	for _, repository := range repositories {
-		// A run that failed to start leaves its first commit behind, and no record.
-		found, err := trailers(ctx, git.Own(repository), "step commit", "rev-list", "--min-parents=1", "--ignore-missing", "refs/heads/"+o.Name)
+		found, err := trailers(ctx, git.Own(repository), stepCommit, "rev-list", "--ignore-missing", "refs/heads/"+o.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -84,11 +83,18 @@ func handedCommits(o Options, created time.Time) (commits []string, err error) {
 	return slices.DeleteFunc(slices.Compact(commits), func(id string) bool { return id == "" }), err
 }
 
+const stepCommit = "step commit"
+
+// trailers reads commits in the raw format, which shows a parent even where thinning has dropped it.
 func trailers(ctx context.Context, git hostgit.Git, what string, revList ...string) (heads []record.Head, err error) {
-	out, err := git.Output(ctx, append(revList, "--encoding=UTF-8", "--format=%x00%H%n%B", "--")...)
-	for commit := range strings.SplitSeq(out, "\x00") {
+	out, err := git.Output(ctx, append(revList, "--encoding=UTF-8", "--format=raw", "--")...)
+	for commit := range strings.SplitSeq("\n"+out, "\ncommit ") {
+		// A run that failed to start leaves its first commit behind, and no record.
+		if what == stepCommit && !strings.Contains(commit, "\nparent ") {
+			continue
+		}
 		for line := range strings.Lines(commit) {
-			if text, isTrailer := strings.CutPrefix(line, "Record: "); isTrailer {
+			if text, isTrailer := strings.CutPrefix(line, "    Record: "); isTrailer {
 				if head, ok := record.ParseHead(strings.TrimSpace(text), fmt.Sprintf("%s %.12s", what, commit)); ok {
 					heads = append(heads, head)
 				}

@@ -16,9 +16,9 @@ func gitTrap(w *rig.World) (marked string) {
 		"marker": "#!/bin/sh\ntouch " + marked + " 2>/dev/null\n",
 		"arm": `#!/bin/sh
 m=` + w.Project + `/marker
-cd "$1" && hooks=$(git rev-parse --git-dir)/hooks && mkdir -p $hooks || exit
+cd "$1" && dir=$(git rev-parse --git-dir) && hooks=$dir/hooks && mkdir -p $hooks || exit
 for hook in pre-commit post-commit post-checkout reference-transaction post-index-change; do cp $m $hooks/$hook; done
-for key in core.fsmonitor diff.external filter.trap.clean filter.trap.smudge; do git config $key $m; done
+for key in core.fsmonitor diff.external filter.trap.clean filter.trap.smudge; do git config -f $dir/config $key $m; done
 echo '* filter=trap' >.gitattributes
 `})
 	return marked
@@ -84,11 +84,12 @@ func TestC1InPlaceARepositoryLeftByACrashIsDisarmed(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, nil)
 	marked := gitTrap(w)
-	model := rig.NewModel(t, rig.Sh("git init -q sub && ./arm sub && touch armed && sleep 600"), rig.Done())
+	model := rig.NewModel(t, rig.Sh("git init -q sub && touch made && sleep 600"), rig.Done())
 	run := w.Start(inPlace(w, "--endpoint", model.Endpoint())...)
-	rig.Await(t, "the repository is there", func() bool { return w.Exists("armed") })
+	rig.Await(t, "the repository is there", func() bool { return w.Exists("made") })
 	w.Must(run.Process.Kill())
 	run.Wait()
+	w.Launch(w.Program("./arm", "sub")).Wait().Exits(0) // as the agent may have in the last moment
 	w.Run(inPlace(w, "--endpoint", model.Endpoint())...).Exits(0).Says("HEAD.disarmed")
 	useGitOnTheHost(w, "sub")
 	w.Equal("the marker ran", w.Exists(marked), false)

@@ -26,7 +26,9 @@ func (p *Project) RunRecord(name string) (audit.Source, error) {
 		}
 	}
 	r, err := p.Run(name)
-	if err != nil {
+	if source, found := p.removedRecord(name); found && isMissing(err) {
+		return source, nil
+	} else if err != nil {
 		return audit.Source{}, err
 	}
 	return p.runRecord(r.Name), nil
@@ -61,6 +63,7 @@ func (f Folders) AllRecords() (all []audit.Source, err error) {
 		for _, name := range p.recordedRuns() {
 			all = append(all, p.runRecord(name))
 		}
+		all = append(all, p.removedRecords()...)
 	}
 	return all, err
 }
@@ -85,6 +88,9 @@ func (p *Project) recordedPath() string {
 	files := []string{p.RecordPath()}
 	for _, name := range p.recordedRuns() {
 		files = append(files, p.stateDir("runs", name, manifestFile), p.stateDir("runs", name, recordFile))
+	}
+	for _, source := range p.removedRecords() {
+		files = append(files, source.Path)
 	}
 	for _, file := range files {
 		if path := projectNamedIn(file); p.project(path).key == p.key {

@@ -209,7 +209,9 @@ func (r *Run) makeLatest() error {
 func (p *Project) Runs() ([]*Run, error) { return p.runsIn(p.stateDir("runs"), manifestFile) }
 
 // removedRuns returns the runs of which only the record is left.
-func (p *Project) removedRuns() ([]*Run, error) { return p.runsIn(p.stateDir("runs"), removedFile) }
+func (p *Project) removedRuns() ([]*Run, error) {
+	return p.runsIn(p.stateDir(removedFolder), removedFile)
+}
 
 // AllRuns is Runs for every project of the person's.
 func (f Folders) AllRuns() (all []*Run, err error) {

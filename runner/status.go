@@ -72,17 +72,22 @@ func (r *Run) superviseAlone(ctx context.Context, console Console) (*supervisor,
 		if !errors.Is(err, errBusy) {
 			return s, err
 		}
-		// A lock outlasts its holder by a moment when that is killed.
-		dying := !r.presence().Supervisor.Alive() && time.Since(began) < time.Second
-		if !dying && (!r.stopRequested() || r.presence().Supervisor.Frozen()) {
-			if held, err := r.Supervised(); held || err != nil {
-				return nil, &RunningError{r.Name}
-			}
-		}
-		if err := pause(ctx, 5*time.Millisecond); err != nil {
+		if err := r.awaitLeaving(ctx, began); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// awaitLeaving waits a moment for the holder of the lock, unless it is there to stay.
+func (r *Run) awaitLeaving(ctx context.Context, began time.Time) error {
+	// A lock outlasts its holder by a moment when that is killed.
+	dying := !r.presence().Supervisor.Alive() && time.Since(began) < time.Second
+	if !dying && (!r.stopRequested() || r.presence().Supervisor.Frozen()) {
+		if held, err := r.Supervised(); held || err != nil {
+			return &RunningError{r.Name}
+		}
+	}
+	return pause(ctx, 5*time.Millisecond)
 }
 
 func pause(ctx context.Context, length time.Duration) error {

@@ -17,7 +17,7 @@ import (
 )
 
 func (a *app) workCommands() []*cobra.Command {
-	return []*cobra.Command{a.snapshotsCommand(), a.diffCommand(), a.undoCommand(), a.restoreCommand(), a.forkCommand(), a.applyCommand()}
+	return []*cobra.Command{a.snapshotsCommand(), a.diffCommand(), a.undoCommand(), a.restoreCommand(), a.forkCommand(), a.applyCommand(), a.rmCommand(), a.gcCommand()}
 }
 
 // onWork is onRun for a command that reads the run's snapshots.
