@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -61,22 +62,26 @@ func (r record) appendTo(data []byte) []byte {
 	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data[start:]))
 }
 
+// scratch is memory that one read after another can use. What a read returns lies in it.
+type scratch struct{ packed, plain []byte }
+
 // raw returns the bytes as the pack has them.
-func (at location) raw() ([]byte, error) {
+func (at location) raw(into *scratch) ([]byte, error) {
 	p := at.pack
 	p.open.Do(func() { p.file, p.err = os.Open(p.path + ".pack") })
 	if p.err != nil {
 		return nil, p.err
 	}
-	data := make([]byte, at.length)
-	_, err := p.file.ReadAt(data, at.offset)
-	return data, err
+	into.packed = slices.Grow(into.packed[:0], int(at.length))[:at.length]
+	_, err := p.file.ReadAt(into.packed, at.offset)
+	return into.packed, err
 }
 
-func (at location) read() ([]byte, error) {
-	data, err := at.raw()
+func (at location) read(into *scratch) ([]byte, error) {
+	data, err := at.raw(into)
 	if err == nil && at.kind == kindS2 {
-		return s2.Decode(nil, data)
+		into.plain, err = s2.Decode(into.plain, data)
+		return into.plain, err
 	} else if err != nil || at.kind != kindZstd {
 		return data, err
 	}
@@ -84,7 +89,7 @@ func (at location) read() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decompressor.DecodeAll(data, nil)
+	return decompressor.DecodeAll(data, into.plain[:0])
 }
 
 func (p *pack) close() error {

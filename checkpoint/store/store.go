@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -63,7 +64,7 @@ var (
 	decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(Workers()))
 	})
-	buffers = sync.Pool{New: func() any { return new([]byte) }}
+	buffers = sync.Pool{New: func() any { return new(scratch) }}
 )
 
 // A Store is safe for concurrent use. It reads its indexes only when first needed.
@@ -137,10 +138,10 @@ func (s *Store) Put(data []byte) (ID, error) {
 	if have, err := s.reuse(id); have || err != nil {
 		return id, err
 	}
-	buffer := buffers.Get().(*[]byte)
+	buffer := buffers.Get().(*scratch)
 	defer buffers.Put(buffer)
-	if *buffer = s2.Encode((*buffer)[:cap(*buffer)], data); len(*buffer) < len(data) {
-		return id, s.add(id, kindS2, *buffer)
+	if buffer.packed = s2.Encode(buffer.packed[:cap(buffer.packed)], data); len(buffer.packed) < len(data) {
+		return id, s.add(id, kindS2, buffer.packed)
 	}
 	return id, s.add(id, kindRaw, data)
 }
@@ -179,12 +180,25 @@ func (s *Store) justWrote(at location) bool {
 }
 
 // Get returns the content with the given ID, checked against it unless it was put during this hold.
-func (s *Store) Get(id ID) ([]byte, error) {
+func (s *Store) Get(id ID) ([]byte, error) { return s.get(id, new(scratch)) }
+
+// Write writes what Get would return.
+func (s *Store) Write(out io.Writer, id ID) error {
+	buffer := buffers.Get().(*scratch)
+	defer buffers.Put(buffer)
+	data, err := s.get(id, buffer)
+	if err == nil {
+		_, err = out.Write(data)
+	}
+	return err
+}
+
+func (s *Store) get(id ID, into *scratch) ([]byte, error) {
 	at, err := s.require(id)
 	if err != nil {
 		return nil, err
 	}
-	data, err := at.read()
+	data, err := at.read(into)
 	if err == nil && !s.justWrote(at) && Sum(data) != id {
 		err = errors.New("it does not match its hash")
 	}
@@ -212,7 +226,7 @@ func (s *Store) Recall(key string) (string, error) {
 	if !have || err != nil {
 		return "", err
 	}
-	value, err := at.read()
+	value, err := at.read(new(scratch))
 	return string(value), err
 }
 

@@ -53,7 +53,7 @@ func (s *Store) sweep(ctx context.Context, keep func(ID) bool, keepMemo func(str
 		p, err := sieve(s.pack(name), func(r record) (bool, error) {
 			stays := keep(r.id)
 			if r.kind == kindMemo {
-				value, err := r.read()
+				value, err := r.read(new(scratch))
 				if err != nil {
 					return false, err
 				}
@@ -125,8 +125,9 @@ func (s *Store) shrink(p sieved) error {
 		}
 		return durable.WriteFile(p.path+".idx", index)
 	}
+	var memory scratch
 	for _, r := range p.kept {
-		data, err := r.raw()
+		data, err := r.raw(&memory)
 		if err == nil {
 			err = s.append(r.id, r.kind, data)
 		}

@@ -67,20 +67,16 @@ func (f *Forest) WithContent(ctx context.Context, e Entry, data []byte) (Entry, 
 
 // Copy writes the content of a file, or the target of a link.
 func (f *Forest) Copy(out io.Writer, e Entry) error {
-	data, err := f.Get(e.ID)
-	if err != nil {
-		return err
-	}
 	if !e.Chunked {
-		_, err := out.Write(data)
-		return err
+		return f.Write(out, e.ID)
 	}
-	for id := range slices.Chunk(data, len(e.ID)) {
-		if err := f.Copy(out, Entry{ID: store.ID(id)}); err != nil {
-			return err
+	ids, err := f.Get(e.ID)
+	for id := range slices.Chunk(ids, len(e.ID)) {
+		if err == nil {
+			err = f.Write(out, store.ID(id))
 		}
 	}
-	return nil
+	return err
 }
 
 // MaxText bounds the files that are read whole: rules, refs and indexes, and those to merge.
