@@ -1,7 +1,7 @@
 # Without root, sbx installs for this user alone.
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
-.PHONY: build demo test engines lint bench install
+.PHONY: build demo test overshoot engines lint bench install
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/sbx ./cmd/sbx
@@ -20,13 +20,17 @@ test:
 engines:
 	scripts/with-tools test go run ./e2e/engines -write
 
+# The spend cap's trials in full. `make test` runs the first few.
+overshoot:
+	scripts/with-tools test go test -count=1 -parallel 4 -timeout 60m -v -run TestPromiseCappedInEveryTrial ./e2e -trials 1000
+
 lint:
 	scripts/with-tools lint golangci-lint run ./...
 	cd examples/slugify && ../../scripts/with-tools lint golangci-lint run ./...
 	go vet ./...
 	GOARCH=arm64 go vet ./...
 
-# ONLY may name some of the parts: start, commands, proxy, audit.
+# ONLY may name some of the parts: start, commands, proxy, meter, audit.
 bench: build
 	scripts/with-tools bench go run ./e2e/bench bin/sbx $(ONLY)
 

@@ -140,3 +140,27 @@ func TestARealLlamaServerIsFoundByItself(t *testing.T) {
 	w.Run("up", "--yes", "--max-steps", "1", "--reply-tokens", "8", "work").Exits(2).Says("tiny.gguf", "step 1")
 	w.Equal("output tokens", w.Log("request")[0].OutputTokens, 8)
 }
+
+func TestARealLlamaServerIsMeteredOnEachOfItsRoutes(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	url := runLlamaServer(w)
+	w.Configure("budget.usd = 1\n[[model]]\nname = 'tiny'\nendpoint = '" + url + "'\nreply = 20\nprice = { input = 1, output = 1000 }\n")
+	const messages = `"messages":[{"role":"user","content":"hello"}]`
+	var script string
+	for path, fields := range map[string]string{
+		"/v1/chat/completions": messages, "/v1/messages": messages, "/v1/responses": `"input":"hello"`, "/completion": `"prompt":"hello","n_predict":-1`,
+	} {
+		for _, stream := range []bool{false, true} {
+			script += postCall(url+path, fmt.Sprintf(`{"model":"tiny","stream":%t,%s}`, stream, fields))
+		}
+	}
+	w.Equal("replies", strings.Count(w.Shell(script).Stdout, " 200\n"), 8)
+	input := 0
+	for _, request := range w.Log("request") {
+		w.Equal("output tokens at "+request.Path+", and an estimate", []any{request.OutputTokens, request.Estimate}, []any{20, false})
+		input += request.InputTokens
+	}
+	w.Holds(llamaGet(w, url+"/metrics"), fmt.Sprintf("\nllamacpp:prompt_tokens_total %d\n", input), "\nllamacpp:tokens_predicted_total 160\n")
+	w.Equal("spent", w.Status().Spent, float64(160_000+input)/1e6)
+}

@@ -262,11 +262,7 @@ func TestASilentModelServerIsNotTakenForLocalAndHoldsNothingUp(t *testing.T) {
 		}
 		running := w.Start("up", "--mode", "offline", "--", "sh", "-c", "echo up; sleep 600")
 		running.AwaitOutput("up\n")
-		w.administer("nft flush chain ip seen out")
-		w.serve(islandNeighbour+":11434", rig.NewModel(w.T, rig.Say("relayed")))
-		w.Run("exec", "--", "curl", "-sm5", "-o", "/dev/null", "-w", "%{http_code}", "-d", `{"model":"alias","messages":[]}`,
-			"http://"+islandNeighbour+":11434/v1/chat/completions").Prints("403")
 		w.Run("stop").Exits(0)
-		running.Wait().Says("does not answer", "refused until the next start")
+		running.Wait()
 	})
 }

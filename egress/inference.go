@@ -166,7 +166,10 @@ func (p *Proxy) reserve(ctx context.Context, x *exchange, terms limits.Terms) *r
 // outboundHeader is made afresh, since other headers can pick an account, a route or a dearer feature.
 func (m *model) outboundHeader(in http.Header) (http.Header, *refusal) {
 	out := http.Header{"Content-Type": {"application/json"}}
-	for _, name := range []string{"Accept", "User-Agent", "Anthropic-Version", "Anthropic-Beta", "X-App", "Openai-Beta", "Originator", "X-Goog-Api-Client"} {
+	for _, name := range []string{
+		"Accept", "User-Agent", "Anthropic-Version", "Anthropic-Beta", "X-App", "X-Claude-Code-Session-Id", "X-Goog-Api-Client",
+		"Openai-Beta", "Originator", "Version", "Session-Id", "X-Codex-Beta-Features", "X-Openai-Internal-Codex-Responses-Lite",
+	} {
 		out[name] = in[name]
 	}
 	for _, name := range []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"} { // any other is dropped

@@ -1,9 +1,9 @@
 package egress
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -38,15 +38,15 @@ func (p *Proxy) checkRelay(ctx context.Context, x *exchange) *refusal {
 	return nil
 }
 
-// isRelayed asks the server at the first call that it answers.
+// isRelayed asks the server until it has answered, and asks Ollama again about a name that it did not list.
 func (p *Proxy) isRelayed(ctx context.Context, x *exchange) (relayed bool, err error) {
-	m := x.model
+	m, name := x.model, ollamaName(x.call.Model)
 	m.asking.Lock()
 	defer m.asking.Unlock()
-	if m.relayed == nil {
+	if _, listed := m.relayed[name]; m.relayed == nil || !listed && len(m.relayed) > 0 {
 		m.relayed, err = p.askOfRelays(ctx, x)
 	}
-	return m.relayed[ollamaName(x.call.Model)], err
+	return m.relayed[name], err
 }
 
 // ollamaName is the one form of the names that Ollama takes for the same model.
@@ -58,10 +58,10 @@ func ollamaName(name string) string {
 	return strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(name, "registry.ollama.ai/"), "library/"), ":latest")
 }
 
-// askOfRelays returns the relayed models in Ollama's list. A server that has no such list relays none.
+// askOfRelays returns whether each model in Ollama's list is relayed. A server that has no such list relays none.
 func (p *Proxy) askOfRelays(ctx context.Context, x *exchange) (map[string]bool, error) {
 	probe := record.Probe{Method: http.MethodGet, Host: x.to.host, Path: x.permit.endpoint.root + "/api/tags", Address: target{x.route.addrs[0].String(), x.to.port}.String()}
-	if _, err := p.journal.append(record.Entry{Kind: record.KindProbe, Probe: &probe, Text: "before the first call to it"}); err != nil {
+	if _, err := p.journal.append(record.Entry{Kind: record.KindProbe, Probe: &probe}); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(x.route.within(ctx), relayTimeout)
@@ -75,7 +75,7 @@ func (p *Proxy) askOfRelays(ctx context.Context, x *exchange) (map[string]bool, 
 	}
 	reply, err := x.policy.pool.transport().RoundTrip(request)
 	if err != nil {
-		return nil, fmt.Errorf("%s", x.mask(true).text(err.Error()))
+		return nil, errors.New(x.mask(true).text(err.Error()))
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode >= http.StatusInternalServerError && reply.StatusCode != http.StatusNotImplemented {
@@ -87,16 +87,16 @@ func (p *Proxy) askOfRelays(ctx context.Context, x *exchange) (map[string]bool, 
 	}
 	var list struct {
 		Models []struct {
-			Name  string
-			Host  string `json:"remote_host"`
-			Model string `json:"remote_model"`
+			Name, Digest string
+			Host         string `json:"remote_host"`
+			Model        string `json:"remote_model"`
 		}
 	}
 	_ = json.Unmarshal(body, &list) // any other answer is not Ollama's
 	relayed := map[string]bool{}
 	for _, listed := range list.Models {
-		if cmp.Or(listed.Host, listed.Model) != "" {
-			relayed[ollamaName(listed.Name)] = true
+		if name, remote := ollamaName(listed.Name), listed.Host != "" || listed.Model != ""; remote || listed.Digest != "" {
+			relayed[name] = relayed[name] || remote
 		}
 	}
 	return relayed, nil

@@ -232,6 +232,77 @@ func TestAnAccountThatHoldsNothingWritesNothing(t *testing.T) {
 	}
 }
 
+func TestAForkAndItsOriginShareTheirCapsWhileBothRun(t *testing.T) {
+	dir := t.TempDir()
+	var billed atomic.Int64
+	var group sync.WaitGroup
+	for run, origin := range map[string]string{"a1": "", "b2": "a1", "c3": "a1", "d4": "a1"} {
+		group.Go(func() {
+			account := OpenAccount(dir, run, Caps{Run: new(money.Dollar), Origin: origin})
+			for {
+				hold, err := account.Reserve(t.Context(), 5*cent)
+				if err != nil {
+					return
+				}
+				if billed.Add(5); hold.Forfeit() != nil {
+					return
+				}
+			}
+		})
+	}
+	if group.Wait(); billed.Load() != 100 {
+		t.Fatalf("%d cents were billed under a cap of 100", billed.Load())
+	}
+	reserve(t, OpenAccount(dir, "stranger", Caps{Run: new(money.Dollar)}), money.Dollar)
+}
+
+func TestAFrozenRunHoldsAnotherUpOnlyForAWhile(t *testing.T) {
+	dir, caps := t.TempDir(), Caps{Daily: new(money.Dollar)}
+	reserve(t, OpenAccount(dir, "frozen", caps), money.Dollar)
+	account, now := OpenAccount(dir, "b2", caps), time.Now()
+	if _, err := account.Reserve(impatient(), cent); !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v, want a wait", err)
+	}
+	calls := 0
+	account.now = func() time.Time {
+		if calls++; calls == 1 {
+			return now.Add(-waitForOthers)
+		}
+		return now
+	}
+	wantRefusal(t, account, cent, DailyCap)
+}
+
+func TestFullestIsTheCapOfWhichMostIsSpent(t *testing.T) {
+	account := OpenAccount(t.TempDir(), "a1", Caps{Run: new(10 * money.Dollar), Daily: new(5 * money.Dollar), Tokens: 1000})
+	for _, step := range []struct {
+		cost  amount
+		want  string
+		share float64
+	}{{amount{4 * money.Dollar, 100}, "the daily budget of $5.00", 0.8}, {amount{0, 800}, "the run's budget of 1000 tokens", 0.9}} {
+		must(t, reserve(t, account, 0).settle(step.cost))
+		if got, err := account.Fullest(); err != nil || got.String() != step.want || got.Share() != step.share {
+			t.Errorf("got %v at %v, %v", got, got.Share(), err)
+		}
+	}
+}
+
+func TestABalanceThatOutgrowsASectorIsKept(t *testing.T) {
+	account, now := OpenAccount(t.TempDir(), "a1", Caps{Run: new(money.Dollar)}), time.Now()
+	account.now = func() time.Time { return now }
+	for range 12 {
+		must(t, reserve(t, account, 2*cent).Settle(cent))
+		now = now.AddDate(0, 0, 1)
+	}
+	wantTotals(t, account, Totals{Spent: 12 * cent})
+}
+
 func TestFormat1StaysReadable(t *testing.T) {
-	wantTotals(t, OpenAccount("testdata/format1", "a1", Caps{}), Totals{Spent: 1_250_001, Reserved: 30 * cent})
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
+	account := OpenAccount(dir, "a1", Caps{Run: new(2 * money.Dollar)})
+	wantTotals(t, account, Totals{Spent: 1_250_001, Reserved: 30 * cent})
+	must(t, account.ForfeitOpen())
+	reserve(t, account, cent)
+	wantTotals(t, account, Totals{Spent: 1_550_001, Reserved: cent})
 }

@@ -34,6 +34,35 @@ func TestCallsThatCannotBePricedAreRefused(t *testing.T) {
 		{config.Chat, `"models":["dearer"]`, "models", false},
 		{config.Chat, `"service_tier":"scale"`, "no price", false},
 		{config.Chat, `"messages":[{"audio":{"id":"a"}}]`, "audio", false},
+		{config.Chat, `"provider":{"max_price":{"prompt":99}}`, "provider", false},
+		{config.Chat, `"modalities":["audio"]`, "modalities", false},
+		{config.Chat, `"messages":[{"content":[{"type":"file","file":{"file_data":"https://a.test/"}}]}]`, "file_url", true},
+		{config.Chat, `"messages":[{"content":[{"type":"file","file":{"file_data":"AAAA"}}]}]`, "set context", false},
+		{config.Responses, `"background":true`, "background", false},
+		{config.Responses, `"conversation":"c"`, "conversation", false},
+		{config.Responses, `"previous_response_id":"r"`, "set context", false},
+		{config.Responses, `"input":[{"id":"m"}]`, "set context", false},
+		{config.Responses, `"reasoning":{"mode":"pro"}`, `"pro" = USD`, false},
+		{config.Responses, `"prompt_cache_options":{"ttl":"12h"}`, `"12h" = USD`, false},
+		{config.Responses, `"tools":[{"type":"tool_search"}]`, "tool_search", true},
+		{config.Responses, `"input":[{"type":"additional_tools","tools":[{"type":"namespace","tools":[{"type":"mcp"}]}]}]`, "mcp", true},
+		{config.Responses, `"input":[{"type":"function_call_output","output":[{"type":"input_image","image_url":"https://a.test/"}]}]`, "image_url", true},
+		{config.Messages, `"fallbacks":[{"model":"dearer"}]`, "fallbacks", false},
+		{config.Messages, `"mcp_servers":[]`, "mcp_servers", true},
+		{config.Messages, `"inference_geo":"us"`, `"us" = USD`, false},
+		{config.Messages, `"cache_control":{"ttl":"1d"}`, `"1d" = USD`, false},
+		{config.Messages, `"context_management":{"edits":[{"type":"compact_20260112"}]}`, "compact_20260112", true},
+		{config.Messages, `"tools":[{"type":"web_fetch_20250910"}]`, "web_fetch_20250910", true},
+		{config.Messages, `"messages":[{"content":[{"type":"tool_addition","tool":{"type":"tool_definition","definition":{"type":"advisor_20260301"}}}]}]`, "advisor", true},
+		{config.Messages, `"messages":[{"content":[{"type":"tool_result","content":[{"type":"image","source":{"type":"url"}}]}]}]`, `"url" = USD`, true},
+		{config.Gemini, `"generationConfig":{"maxOutputTokens":1,"max_output_tokens":9}`, "twice", true},
+		{config.Gemini, `"generationConfig":{"MaxOutputTokens":9}`, "MaxOutputTokens", false},
+		{config.Gemini, `"generationConfig":{"responseModalities":["IMAGE"]}`, "IMAGE", true},
+		{config.Gemini, `"tools":[{"google_search":{}}]`, "googleSearch", true},
+		{config.Gemini, `"contents":[{"parts":[{"functionResponse":{"parts":[{"file_data":{}}]}}]}]`, "fileData", true},
+		{config.Gemini, `"contents":[{"parts":[{"inlineData":{"mimeType":"audio/wav"}}]}]`, "audio/wav", true},
+		{Completion, `"prompt":["a","b"]`, "one string", false},
+		{Completion, `"prompt":"a","n_cmpl":9`, "n_cmpl", false},
 		{config.Ollama, `"options":{"num_predict":1,"NUM_PREDICT":9}`, "lower-case", true},
 		{config.Ollama, `"template":"{{ . }}"`, "template", false},
 	} {
@@ -71,6 +100,14 @@ func TestTheOutputLimitIsWhatTheHoldPaysFor(t *testing.T) {
 		{config.Chat, Terms{Quirks: Quirks{RefusesMaxTokens: true}}, `"seed":1`, `{"max_completion_tokens":1000,"model":"m","seed":1}`, 100},
 		{config.Chat, Terms{}, `"stream":true,"stream_options":{"include_usage":false}`,
 			`{"max_tokens":1000,"model":"m","stream":true,"stream_options":{"include_usage":true}}`, 100},
+		{config.Chat, Terms{Quirks: Quirks{PicksTier: true}}, `"max_tokens":10`, `{"max_tokens":10,"model":"m","service_tier":"default"}`, 1},
+		{config.Chat, Terms{Quirks: Quirks{Routes: true}}, `"max_tokens":10,"provider":{"max_price":{"completion":9999},"sort":"latency"}`,
+			`{"max_tokens":10,"model":"m","provider":{"max_price":{"completion":1000.00,"prompt":0.00,"request":0.00},"sort":"latency"}}`, 1},
+		{config.Responses, Terms{}, `"background":false`, `{"max_output_tokens":1000,"model":"m"}`, 100},
+		{config.Messages, Terms{}, `"max_tokens":128000`, `{"max_tokens":1000,"model":"m"}`, 100},
+		{config.Gemini, Terms{}, `"generation_config":{"candidate_count":2,"thinkingConfig":{"thinkingBudget":100}}`,
+			`{"generationConfig":{"candidateCount":2,"maxOutputTokens":400,"thinkingConfig":{"thinkingBudget":100}},"model":"m"}`, 100},
+		{Completion, Terms{}, `"prompt":"a","n_predict":-1,"max_tokens":20`, `{"model":"m","n_predict":20,"prompt":"a"}`, 2},
 		{config.Ollama, Terms{}, `"options":{"num_ctx":8,"num_predict":-1}`, `{"model":"m","options":{"num_ctx":8,"num_predict":1000}}`, 100},
 	} {
 		call, err := ParseCall(test.api, []byte(`{"model":"m",`+test.sent+`}`))
@@ -85,14 +122,119 @@ func TestTheOutputLimitIsWhatTheHoldPaysFor(t *testing.T) {
 	}
 }
 
-func TestInputIsHeldAtATokenForEachByte(t *testing.T) {
-	body := `{"model":"m","messages":[{"content":"` + strings.Repeat("é", 500) + `"}]}`
-	call, err := ParseCall(config.Chat, []byte(body))
+// held returns a call that is checked and reserved under a cap of that many dollars.
+func held(t *testing.T, api config.API, body string, terms Terms, dollars money.Micros) (*Call, *Hold, error) {
+	t.Helper()
+	call, err := ParseCall(api, []byte(body))
 	must(t, err)
-	must(t, call.Check(Terms{Price: &config.Price{Input: money.Dollar}}))
-	hold, err := call.Reserve(t.Context(), OpenAccount(t.TempDir(), "a1", Caps{Run: new(money.Dollar)}))
-	if err != nil || hold.Amount() != money.Micros(len(body)+hiddenTokens) {
-		t.Fatalf("got %+v, %v for %d bytes", hold, err, len(body))
+	if err := call.Check(terms); err != nil {
+		return nil, nil, err
+	}
+	hold, err := call.Reserve(t.Context(), OpenAccount(t.TempDir(), "a1", Caps{Run: new(dollars * money.Dollar)}))
+	return call, hold, err
+}
+
+func TestInputIsHeldAtATokenForEachByteAndTheDearestRate(t *testing.T) {
+	const window = 100_000
+	terms := Terms{Context: window, Fees: map[string]money.Micros{"web_search": 7}, Price: &config.Price{
+		Input: 4 * money.Dollar, Priority: &config.Price{Input: 10 * money.Dollar}, Long: &config.Price{Above: 60_000, Input: 6 * money.Dollar},
+	}}
+	image := `{"type":"image_url","image_url":{"url":"data:"}}`
+	for _, test := range []struct {
+		api         config.API
+		fields      string
+		extra, rate int
+	}{
+		{config.Chat, `"messages":[{"content":"` + strings.Repeat("é", 500) + `"}]`, 0, 4},
+		{config.Chat, `"service_tier":"priority"`, 0, 10},
+		{config.Chat, `"messages":[{"content":[` + image + `]}]`, largeImage - 5, 4},
+		{config.Chat, `"messages":[{"content":[` + image + "," + image + `]}]`, 2 * (largeImage - 5), 6},
+		{config.Messages, `"system":"a"`, 0, 4},
+		{config.Messages, `"speed":"fast"`, 0, 10},
+		{config.Messages, `"system":[{"type":"text","cache_control":{}}]`, 0, 5},
+		{config.Messages, `"messages":[{"content":[{"type":"tool_result","content":[{"type":"text","cache_control":{"\u0074tl":"1h"}}]}]}]`, 0, 8},
+		{config.Messages, `"tools":[{"name":"12345678"}],"messages":[{"content":[{"type":"tool_reference"},{"type":"tool_reference"}]}]`, toolPrompt + 20, 4},
+	} {
+		body := `{"model":"m",` + test.fields + `}`
+		if _, hold, err := held(t, test.api, body, terms, 9); err != nil || hold.Amount() != money.Micros((len(body)+hiddenTokens+test.extra)*test.rate) {
+			t.Errorf("%.100s: got %+v, %v", test.fields, hold, err)
+		}
+	}
+	for fields, fee := range map[string]money.Micros{`"previous_response_id":"r"`: 0, `"tools":[{"type":"web_search"},{"type":"web_search"}]`: 7} {
+		if _, hold, err := held(t, config.Responses, `{`+fields+`}`, terms, 9); err != nil || hold.Amount() != window*6+fee {
+			t.Errorf("%s: got %+v, %v; want the whole window", fields, hold, err)
+		}
+	}
+	if _, _, err := held(t, config.Messages, `{"speed":"fast"}`, Terms{Price: perToken}, 9); err == nil || !strings.Contains(err.Error(), "priority = {") {
+		t.Errorf("fast output with no price: got %v", err)
+	}
+}
+
+func TestALoweredLimitStaysAboveTheBudgetForThinking(t *testing.T) {
+	const body = `{"max_tokens":32000,"thinking":{"budget_tokens":31999,"type":"enabled"}}`
+	call, _, err := held(t, config.Messages, body, Terms{Price: perToken}, 3)
+	if must(t, err); call.Body() != `{"max_tokens":3000,"thinking":{"budget_tokens":1500,"type":"enabled"}}` {
+		t.Errorf("the call became %s", call.Body())
+	}
+	if _, _, err := held(t, config.Messages, body, Terms{Price: perToken}, 2); err == nil {
+		t.Error("a limit with no room for the least thinking was sent")
+	}
+}
+
+func TestAServerThatTakesNoLimitIsHeldToTheLongestReply(t *testing.T) {
+	terms := Terms{Price: perToken, Quirks: Quirks{TakesNoLimit: true}}
+	if call, hold, err := held(t, config.Responses, `{}`, terms, 200); err != nil || call.Body() != `{}` || hold.Amount() != 128*money.Dollar {
+		t.Errorf("got %+v, %v", hold, err)
+	}
+	if _, _, err := held(t, config.Responses, `{}`, terms, 127); err == nil {
+		t.Error("a call that could pass the cap was sent")
+	}
+}
+
+func TestAnEarlierCountBoundsOnlyTheConversationThatWasCounted(t *testing.T) {
+	terms := Terms{Price: &config.Price{Input: 20 * money.Dollar}, Counts: &Counts{}}
+	text := strings.Repeat("a", 100_000) // $2 at a token for each byte
+	call, hold, err := held(t, config.Messages, `{"messages":[{"content":[{"type":"text","text":"`+text+`","cache_control":{}}]}]}`, terms, 9)
+	must(t, err)
+	_, err = call.Settle(hold, Usage{Input: 25_000})
+	must(t, err)
+	for body, fits := range map[string]bool{
+		`{"messages":[{"content":"TEXT"},{"content":"more"}]}`:                true,
+		`{"messages":[{"content":"TEXT"},{"content":"TEXT"}]}`:                false,
+		`{"messages":[{"content":"TEXT!"}]}`:                                  false,
+		`{"messages":[{"content":"TEXT"}],"system":"TEXT"}`:                   false,
+		`{"messages":[{"content":"TEXT"}],"model":"other"}`:                   false,
+		`{"messages":[{"content":"TEXT"}],"context_management":{"edits":[]}}`: false,
+	} {
+		if _, hold, err := held(t, config.Messages, strings.ReplaceAll(body, "TEXT", text), terms, 1); (err == nil) != fits || fits && hold.Amount() < 50*cent {
+			t.Errorf("%s: got %+v, %v", body, hold, err)
+		}
+	}
+}
+
+func TestACallIsChargedAtTheTierOrTheCostThatItsReplyNames(t *testing.T) {
+	price := &config.Price{Output: 2 * money.Dollar, Priority: &config.Price{Output: 4 * money.Dollar}, Flex: &config.Price{Output: money.Dollar}}
+	for _, test := range []struct {
+		asked  string
+		usage  Usage
+		routes bool
+		want   money.Micros
+	}{
+		{"priority", Usage{}, false, 400},
+		{"priority", Usage{tier: "default"}, false, 200},
+		{"priority", Usage{tier: "new"}, false, 400},
+		{"flex", Usage{tier: "flex"}, false, 100},
+		{"auto", Usage{billed: 150}, true, 150},
+		{"auto", Usage{billed: 150}, false, 200},
+		{"auto", Usage{billed: 250}, false, 250},
+	} {
+		call, hold, err := held(t, config.Chat, `{"service_tier":"`+test.asked+`"}`, Terms{Price: price, Quirks: Quirks{Routes: test.routes}}, 1)
+		must(t, err)
+		test.usage.Output = 100
+		if got, err := call.Settle(hold, test.usage); err != nil || got != test.want {
+			t.Errorf("%+v: got %d, %v", test, got, err)
+		}
+		wantTotals(t, hold.account, Totals{Spent: test.want, SpentTokens: 100})
 	}
 }
 
@@ -102,46 +244,5 @@ func TestCostRoundsUpAndSaturates(t *testing.T) {
 	}
 	if got := (rates{output: money.Max}).cost(Usage{Output: 1 << 47}); got != money.Max {
 		t.Errorf("a huge usage costs %s", got)
-	}
-}
-
-func TestMeter(t *testing.T) {
-	const (
-		events  = "text/event-stream; charset=utf-8"
-		usage   = `"usage":{"prompt_tokens":7,"completion_tokens":3}`
-		running = `data: {"choices":[{}],` + usage + "}\r\n\r\n"
-	)
-	for name, test := range map[string]struct {
-		api                config.API
-		contentType, reply string
-		cut                bool
-		want               Usage
-	}{
-		"whole":                   {config.Chat, "", "{\n" + usage + "\n}", false, Usage{Input: 7, Output: 3}},
-		"reasoning in the total":  {config.Chat, "", `{"usage":{"prompt_tokens":7,"completion_tokens":3,"total_tokens":20}}`, false, Usage{Input: 7, Output: 13}},
-		"usage in the text":       {config.Chat, "", `{"choices":[{` + usage + `}]}`, false, Usage{}},
-		"negative":                {config.Chat, "", `{"usage":{"prompt_tokens":7,"completion_tokens":-3}}`, false, Usage{}},
-		"zeros":                   {config.Chat, "", `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`, false, Usage{}},
-		"running count, done":     {config.Chat, events, running + "data: [DONE]\n", true, Usage{Input: 7, Output: 3}},
-		"running count, cut":      {config.Chat, events, running, true, Usage{}},
-		"last chunk, cut":         {config.Chat, events, `data:{"choices":[],` + usage + "}\n", true, Usage{Input: 7, Output: 3}},
-		"ollama":                  {config.Ollama, "", `{"done":false}` + "\n" + `{"done":true,"prompt_eval_count":7,"eval_count":3}`, false, Usage{Input: 7, Output: 3}},
-		"ollama, prompt in cache": {config.Ollama, "", `{"done":true,"eval_count":3}` + "\n", true, Usage{Input: 0, Output: 3}},
-		"ollama, not done":        {config.Ollama, "", `{"done":false,"eval_count":3}` + "\n", false, Usage{}},
-	} {
-		call, err := ParseCall(test.api, []byte(`{"model":"m"}`))
-		must(t, err)
-		for _, size := range []int{1, 7, len(test.reply)} {
-			meter := call.Meter(test.contentType)
-			for rest := test.reply; rest != ""; rest = rest[min(size, len(rest)):] {
-				meter.Feed([]byte(rest[:min(size, len(rest))]))
-			}
-			if !test.cut {
-				meter.End()
-			}
-			if got, reported := meter.Usage(); got != test.want || reported != (test.want != Usage{}) {
-				t.Errorf("%s, %d bytes at a time: got %+v, %v; want %+v", name, size, got, reported, test.want)
-			}
-		}
 	}
 }

@@ -105,7 +105,8 @@ func (g gemini) prepare(limit int64, _ Terms, _ rates) {
 
 // read takes each chunk's counts as running totals. A stream that is not sent as events is one array.
 func (g gemini) read(m *Meter, data []byte) {
-	for _, chunk := range parseReply(data, `"usageMetadata"`, `"finishReason"`).Array() {
+	reply := parseReply(data, `"usageMetadata"`, `"finishReason"`)
+	for _, chunk := range reply.Array() {
 		m.finished += int64(len(chunk.Get("candidates.#.finishReason").Array()))
 		if chunk.Get("promptFeedback.blockReason").Type == gjson.String {
 			m.finished = g.replies
@@ -120,6 +121,6 @@ func (g gemini) read(m *Meter, data []byte) {
 			CacheRead: part(usage, "cachedContentTokenCount"), tier: strings.ToLower(usage.Get("serviceTier").Str),
 		}.withCacheInInput()
 		m.final = m.finished >= g.replies
-		m.running = m.events && !m.final
+		m.running = (m.events || reply.IsArray()) && !m.final
 	}
 }

@@ -64,6 +64,9 @@ func (m *Meter) flush() {
 	if isData && !m.overlong && !m.ended {
 		m.read(m, bytes.TrimSpace(data))
 	}
+	if m.overlong && !m.ended && !m.final { // the line may have held a later count
+		m.usage = Usage{}
+	}
 	m.pending, m.overlong = m.pending[:0], false
 }
 

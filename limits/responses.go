@@ -81,7 +81,7 @@ func checkResponsesItem(in *inspection, item object) error {
 			in.fillsWindow("stored reasoning")
 		}
 	case "function_call", "custom_tool_call", "local_shell_call", "local_shell_call_output", "apply_patch_call", "apply_patch_call_output",
-		"tool_search_call", "web_search_call", "configuration_update":
+		"tool_search_call", "web_search_call", "configuration_update", "compaction_trigger":
 	default:
 		return in.otherContent(kind)
 	}

@@ -57,16 +57,11 @@ func checkAnswered(c config.Config, m config.Model) error {
 	return nil
 }
 
-// recordProbes writes what sbx asked of model servers before the run had a record, and what came of no answer.
+// recordProbes writes what sbx asked of model servers before the run had a record.
 func (s *supervisor) recordProbes() error {
 	for _, probe := range models.TakeProbes() {
 		if _, err := s.record.Append(record.Entry{Kind: record.KindProbe, Probe: &probe}); err != nil {
 			return err
-		}
-	}
-	for _, model := range s.settings.Models {
-		if err := checkAnswered(s.settings, model); err != nil {
-			s.note("%v: calls to it are refused until the next start", err)
 		}
 	}
 	return nil
@@ -123,12 +118,14 @@ func (f Flags) permit(mode config.Mode, m config.Model) config.Model {
 // commandModels returns the configured models that a command may call, and leaves in c
 // only the secrets that the run needs. The proxy refuses the others like any unlisted host.
 func commandModels(c *config.Config, f Flags) []egress.Model {
-	c.Models = models.MarkRelayed(context.Background(), c.Models, egress.IsLocal)
+	if f.AllowRemote || c.Mode == config.Online { // a relayed model is then used as a remote one
+		c.Models = models.MarkRelayed(context.Background(), c.Models, egress.IsLocal)
+		return usableModels(c, f)
+	}
 	usable := usableModels(c, f)
-	listed := c.Models
-	usable = slices.DeleteFunc(usable, func(m egress.Model) bool { return checkAnswered(*c, m.Model) != nil })
-	keepOnly(c, usable)
-	c.Models = listed // recordProbes names the silent ones
+	for i := range usable {
+		usable[i].Silent = true
+	}
 	return usable
 }
 

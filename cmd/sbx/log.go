@@ -152,7 +152,7 @@ func describeEntry(e record.Entry) string {
 	case e.Request != nil:
 		return describeRequest(e)
 	case e.Probe != nil:
-		return fmt.Sprintf("%s %s%s at %s: %d", e.Probe.Method, e.Probe.Host, e.Probe.Path, e.Probe.Address, e.Probe.Status)
+		return strings.TrimSuffix(fmt.Sprintf("%s %s%s at %s: %d", e.Probe.Method, e.Probe.Host, e.Probe.Path, e.Probe.Address, e.Probe.Status), ": 0")
 	case e.Action != nil:
 		return runner.DescribeAction(*e.Action, 200)
 	case e.Snapshot != nil:

@@ -54,7 +54,7 @@ func measure(scratch, binary string, only []string) error {
 	for _, part := range []struct {
 		name string
 		run  func() error
-	}{{"start", m.benchStart}, {"commands", m.benchCommands}, {"proxy", m.benchProxy}, {"audit", m.benchAudit}, {"engines", m.benchEngines}} {
+	}{{"start", m.benchStart}, {"commands", m.benchCommands}, {"proxy", m.benchProxy}, {"meter", m.benchMeter}, {"audit", m.benchAudit}, {"engines", m.benchEngines}} {
 		if len(only) > 0 && !slices.Contains(only, part.name) {
 			continue
 		}

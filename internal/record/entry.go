@@ -81,7 +81,7 @@ type Probe struct {
 	Host    string `json:"host"`
 	Path    string `json:"path"`
 	Address string `json:"address"`
-	Status  int    `json:"status"` // zero when no answer came
+	Status  int    `json:"status"` // zero when no answer came, and in the line that the proxy writes before it asks
 }
 
 // Shown is a port of this machine's loopback that leads to one inside.
