@@ -114,3 +114,18 @@ func TestARestoringActionIsOpenOnlyDuringAnIncident(t *testing.T) {
 	w.Equal("requests that arrived", site.requests.Load(), 2)
 	w.Holds(w.Run("audit").Exits(0).Stdout, "declared an incident: the site is down", "ended the incident")
 }
+
+func TestALimitOpensAfterItsMilestoneAndARefusalDoesNotEndTheRun(t *testing.T) {
+	t.Parallel()
+	w, site := rig.NewRepo(t, rig.Files{"PROJECT.md": ledger}), newCountingSite(t)
+	announce := func(file string) rig.Reply {
+		return rig.Sh("touch " + file + "; curl -s -d x http://" + site.host + "/announce")
+	}
+	model := w.UseModel("[network]\n"+site.pin+site.limit("/announce", "after = 'MS1'"),
+		announce("one"), rig.Done(), says("ACCEPT"), announce("two"), rig.Done(), says("ACCEPT"))
+	w.Run("up", "MS1, then MS2").Exits(0)
+	w.Holds(model.Prompts()[1], `only after the milestone "MS1" has passed`, "take another route")
+	w.Equal("requests that arrived", site.requests.Load(), 1)
+	w.Holds(w.Run("why", "POST", site.host+"/announce").Stdout, "verdict  allowed")
+	w.Run("audit").Exits(0)
+}

@@ -55,7 +55,8 @@ func adoptSocket(fd int) (net.Conn, error) {
 }
 
 // ServeHost is Transport for a program on the host, such as git. Until ctx ends, the URL is a proxy
-// that only this user's processes can use. Give it to Environment, with a file that holds CA.
+// that only this user's processes can use. Give it to Environment, with a file that holds CA, and
+// then clear NO_PROXY and no_proxy, or the program would reach localhost directly.
 func (p *Proxy) ServeHost(ctx context.Context) (proxyURL string, err error) {
 	l, err := net.Listen("tcp4", "127.0.0.1:0")
 	if err != nil {

@@ -57,6 +57,10 @@ func describePeriod(l record.Limit) string {
 	if l.Per == 0 {
 		return "ever"
 	}
+	const day = 24 * time.Hour
+	if period(l) > day && period(l)%day == 0 {
+		return fmt.Sprintf("in any %d days", period(l)/day)
+	}
 	return "in any " + strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(period(l).String())
 }
 
