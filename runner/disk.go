@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"sbx/checkpoint"
+	"sbx/internal/config"
 	"sbx/sandbox"
 )
 
@@ -17,8 +18,12 @@ func (p *Project) checkpointDirs() ([]string, error) {
 	return dirs, err
 }
 
-// watchWrites lets snapshots look only at what the container changes. It must run on this machine's kernel.
+// watchWrites lets snapshots look only at what the container changes. That needs the host's view of
+// the files that it has mapped, and gVisor keeps its own.
 func (s *supervisor) watchWrites(container *sandbox.Container) {
+	if s.settings.Engine == config.GVisor {
+		return
+	}
 	s.workspace.Watch(fmt.Sprintf("/proc/%d/root/proc", container.Handle().PID))
 }
 

@@ -8,7 +8,6 @@ import (
 	"context"
 	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -53,8 +52,9 @@ type relayed struct{ sandbox.Init }
 func (r relayed) Limits() (sandbox.Limits, string) {
 	limits, fix := r.Init.Limits()
 	limits.Processes = 0
+	const uncounted = "gVisor cannot limit the number of processes."
 	if limits.Memory > 0 {
-		fix = ""
+		return limits, uncounted
 	}
-	return limits, strings.TrimSpace(fix + " gVisor does not limit the number of processes, but only their memory.")
+	return limits, uncounted + " For memory and cpus: " + fix
 }
