@@ -172,8 +172,8 @@ func (s Store) recall(key string) (stack Stack, found bool) {
 
 // Freed is what Collect removed.
 type Freed struct {
-	Layers int   `json:"layers"`
-	Bytes  int64 `json:"bytes"`
+	Layers int
+	Bytes  int64
 }
 
 // Collect removes the layers that inUse does not name, and what builds keep between

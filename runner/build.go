@@ -40,8 +40,11 @@ func (s *supervisor) makeImage(r *recipe, old, next *pin) error {
 	defer s.progress("")
 	m := &making{supervisor: s, recipe: r, next: next, pulled: map[string]images.Stack{}}
 	next.Files, next.Stamp, next.Content = r.files, images.Stamp(r.files...), r.content
-	if err := errors.Join(m.findApproved(old), m.make()); err != nil {
-		return fmt.Errorf("make the image %s: %w", next.Setting, err)
+	if err := m.findApproved(old); err != nil {
+		return err
+	}
+	if err := m.make(); err != nil {
+		return fmt.Errorf("make the image: %w", err)
 	}
 	if err := m.grant(next.Base); err != nil {
 		return err
@@ -78,37 +81,41 @@ func (m *making) findApproved(old *pin) error {
 	return err
 }
 
+// makeFirst makes the image as it is before its packages.
+func (m *making) makeFirst(b *build.Builder) (_ build.Built, err error) {
+	var base images.Stack
+	switch r := m.recipe; {
+	case r.dockerfile != nil:
+		files, err := m.buildContext(r)
+		if err != nil {
+			return build.Built{}, err
+		}
+		return b.Build(m.ctx, r.dockerfile, files)
+	case r.archive != "":
+		base, err = b.Store.Load(m.ctx, r.archive, r.tag, m.bar(r.archive))
+	case r.engine != "":
+		base, err = m.copyFromEngine(r.engine, r.reference)
+	default:
+		base, err = m.pull(m.ctx, r.reference)
+	}
+	if len(m.next.Unapproved) == 0 {
+		m.trusted = append(m.trusted, base.Digest)
+	}
+	return build.Built{Image: base, Base: base}, err
+}
+
 func (m *making) make() (err error) {
 	r, next, b := m.recipe, m.next, m.builder()
-	b.Pull = m.pull
-	b.Run = func(ctx context.Context, step build.Step) error {
-		if err := m.grant(step.Base); err != nil {
+	var more []string
+	b.Pull, b.Run = m.pull, func(ctx context.Context, step build.Step) error {
+		if err := m.grant(step.Base, more...); err != nil {
 			return err
 		}
 		return m.runStep(ctx, step)
 	}
-	switch {
-	case r.dockerfile != nil:
-		files, unusable := m.buildContext(r)
-		if err = unusable; err == nil {
-			next.Built, err = b.Build(m.ctx, r.dockerfile, files)
-		}
-	case r.archive != "":
-		if next.Image, err = b.Store.Load(m.ctx, r.archive, r.tag, m.bar(r.archive)); len(next.Unapproved) == 0 {
-			m.trusted = append(m.trusted, next.Image.Digest)
-		}
-		next.Base = next.Image
-	default:
-		next.Image, err = m.pull(m.ctx, r.reference)
-		next.Base = next.Image
-	}
+	next.Built, err = m.makeFirst(b)
 	if err == nil && len(next.Packages) > 0 {
-		b.Run = func(ctx context.Context, step build.Step) error { // to list packages is to allow their download
-			if err := m.grant(step.Base, "preset:apt"); err != nil {
-				return err
-			}
-			return m.runStep(ctx, step)
-		}
+		more = []string{"preset:apt"} // to list packages is to allow their download
 		if next.Built, err = b.Install(m.ctx, next.Built, next.Packages); err != nil {
 			err = fmt.Errorf("install its packages: %w", err)
 		}

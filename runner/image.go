@@ -105,8 +105,9 @@ func (s *supervisor) approvedSince(old *pin) bool {
 
 // keepIfFailed keeps a new run whose image could not be made, since its record has the requests that left.
 func (s *supervisor) keepIfFailed(failure error) error {
-	if failure != nil && s.fresh && !s.inPlace() && s.ctx.Err() == nil && s.openWorkspace() == nil {
-		s.fresh = false
+	if failure != nil && s.fresh && !s.inPlace() {
+		_ = s.openWorkspace() // an import that is cut short, as by a stop, is left to the next start
+		s.fresh = !s.has(manifestFile)
 	}
 	return failure
 }

@@ -31,6 +31,7 @@ const (
 // A recipe is what the setting image leads to, read once. One of reference, archive and dockerfile is set.
 type recipe struct {
 	reference    string
+	engine       config.Engine // whose store has the reference, if no registry is meant
 	archive, tag string
 	dockerfile   *build.Dockerfile
 	context      string
@@ -46,6 +47,9 @@ type recipe struct {
 
 func (p *Project) readRecipe(setting string, c config.Config) (r *recipe, err error) {
 	r = &recipe{}
+	if engine, name := inEngine(setting); engine != "" {
+		return &recipe{engine: engine, reference: name}, nil
+	}
 	if !filepath.IsAbs(setting) {
 		r.reference = setting
 		return r, r.addBases(setting)

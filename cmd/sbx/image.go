@@ -60,3 +60,11 @@ func (a *app) askImage(offer *runner.Offer) {
 		offer.Suggested.Image, offer.Suggested.Presets = offer.Image, append(offer.Suggested.Presets, "preset:apt")
 	}
 }
+
+func (a *app) collectImages(ctx context.Context, project *runner.Project) error {
+	freed, err := project.CollectImages(stoppable(ctx))
+	if freed.Layers > 0 || freed.Bytes > 0 {
+		a.sayf("freed %s of images (layers removed: %d)", render.Size(freed.Bytes), freed.Layers)
+	}
+	return err
+}

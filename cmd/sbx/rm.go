@@ -58,7 +58,7 @@ func (a *app) gcCommand() *cobra.Command {
 	var keep int
 	cmd := &cobra.Command{
 		Use:     "gc",
-		Short:   "Free the space that no snapshot needs, and that of projects whose folder is gone",
+		Short:   "Free the space that no snapshot or run's image needs, and that of projects whose folder is gone",
 		Example: "  sbx gc\n  sbx gc --keep 10",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -70,6 +70,7 @@ func (a *app) gcCommand() *cobra.Command {
 				return err
 			}
 			all, err := project.Tidy(stoppable(cmd.Context()), keep, force, a.console())
+			err = errors.Join(err, a.collectImages(cmd.Context(), project))
 			if a.json {
 				return errors.Join(err, printJSON(append([]runner.Tidied{}, all...)))
 			}

@@ -62,6 +62,7 @@ func measure(scratch, binary string, only []string) error {
 		{"audit", m.benchAudit},
 		{"checkpoint", m.benchCheckpoint},
 		{"engines", m.benchEngines},
+		{"images", m.benchImages},
 	} {
 		if len(only) > 0 && !slices.Contains(only, part.name) {
 			continue
