@@ -115,7 +115,7 @@ func (t *turn) admit(call agents.Call) error {
 		t.overBudget.Store(refusal)
 		return errAgentEnded
 	}
-	if (again || t.profile.Asides && !call.OffersTools) && t.uncounted < mostUncounted {
+	if (again || t.profile.Asides && call.IsAside) && t.uncounted < mostUncounted {
 		t.uncounted++
 		return nil
 	}

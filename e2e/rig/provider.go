@@ -24,7 +24,7 @@ type Move struct {
 // streamed or not, as the path asks, and reports InputTokens and OutputTokens for each call.
 type Provider struct {
 	*httptest.Server
-	// Aside, if set, answers the calls that offer no tool, such as for a title. They then take no Move.
+	// Aside, if set, answers the calls that offer no tool or want a fixed form, as for a title. They then take no Move.
 	Aside string
 
 	mu    sync.Mutex
@@ -67,11 +67,11 @@ func (p *Provider) Calls() []Call {
 	return slices.Clone(p.calls)
 }
 
-func (p *Provider) take(call Call, offersTools bool) (move Move, id string) {
+func (p *Provider) take(call Call, isStep bool) (move Move, id string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.asked++
-	if id = fmt.Sprint(p.asked); p.Aside != "" && !offersTools {
+	if id = fmt.Sprint(p.asked); p.Aside != "" && !isStep {
 		return Move{Text: p.Aside}, id
 	}
 	p.calls, move = append(p.calls, call), p.moves[0]
@@ -99,6 +99,7 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var request struct {
 		Model  string
 		Stream bool
+		Text   struct{ Format any }
 	}
 	formats := map[string]func(answer) (fields, []fields){
 		"messages": inMessages, "responses": inResponses, "completions": inChat, "generateContent": inGemini, "streamGenerateContent": inGemini,
@@ -112,7 +113,7 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	offered := slices.IndexFunc(tools, func(name string) bool {
 		return strings.Contains(string(body), `"name":"`+name+`"`) || strings.Contains(string(body), "tools."+name)
 	})
-	move, id := p.take(Call{Path: r.URL.Path, Header: r.Header, Body: string(body)}, offered >= 0)
+	move, id := p.take(Call{Path: r.URL.Path, Header: r.Header, Body: string(body)}, offered >= 0 && request.Text.Format == nil)
 	if move.Before != nil {
 		move.Before()
 	}

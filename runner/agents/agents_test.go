@@ -76,7 +76,7 @@ var calls = map[string]string{
 func TestACallShowsTheStepBefore(t *testing.T) {
 	for format, body := range calls {
 		call := ReadCall([]byte(body))
-		if d := call.Before; !call.OffersTools || d.Tool != "run" || d.Subject != "make" || d.Result != "exit 2" || !d.Failed ||
+		if d := call.Before; call.IsAside || d.Tool != "run" || d.Subject != "make" || d.Result != "exit 2" || !d.Failed ||
 			!strings.Contains(d.Gist(), "no rule") || strings.Contains(d.Gist(), "Wall") {
 			t.Errorf("%s: %+v", format, d)
 		}

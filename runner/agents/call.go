@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
@@ -22,9 +23,9 @@ const (
 // A Call is what an agent's request to its model shows. An agent sends its whole conversation
 // each time, so the request for one step holds what was done in the step before.
 type Call struct {
-	OffersTools bool
-	History     [sha256.Size]byte // the same for a call that is tried again
-	Before      Deed
+	IsAside bool              // it offers no tool, or wants its answer in a fixed form, as for a title
+	History [sha256.Size]byte // the same for a call that is tried again
+	Before  Deed
 }
 
 // A Deed is what an agent did with one reply of its model.
@@ -76,11 +77,13 @@ func (list pieces) text() string {
 func ReadCall(body []byte) Call {
 	var request struct {
 		Tools                     []struct{}
+		Text                      struct{ Format struct{ Type string } }
 		Messages, Input, Contents []json.RawMessage
 	}
 	_ = json.Unmarshal(body, &request)
 	history := slices.Concat(request.Messages, request.Input, request.Contents)
-	call := Call{OffersTools: len(request.Tools) > 0}
+	offersTools := len(request.Tools) > 0 || bytes.Contains(body, []byte(`"type":"additional_tools"`))
+	call := Call{IsAside: !offersTools || request.Text.Format.Type == "json_schema"}
 	sum := sha256.New()
 	for _, item := range history {
 		sum.Write(item)
