@@ -23,7 +23,7 @@ type realAgent struct {
 
 var realAgents = []realAgent{
 	{"claude", ".claude/CLAUDE.md", "bypass", "/exit"},
-	{"codex", ".codex/AGENTS.md", "gpt-", "/quit"},
+	{"codex", ".codex/AGENTS.md", "GPT-", "/quit"},
 	{"opencode", ".config/opencode/AGENTS.md", "commands", "/exit"},
 	{"gemini", ".gemini/GEMINI.md", "Type your message", "/quit"},
 }

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
 	"sbx/egress"
+	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/agents"
 	"sbx/runner/step"
@@ -39,6 +41,12 @@ type otherAgent struct {
 	installHome string
 }
 
+// isNoNews reports whether a refusal is one that the agent meets at every start, or that sbx made to end it.
+func (o *otherAgent) isNoNews(refused record.Request) bool {
+	t := o.turn.Load()
+	return refused.Reason == errAgentEnded.Error() || t != nil && slices.Contains(t.profile.Needless, refused.Host+refused.Path)
+}
+
 // An agentWorker has another maker's agent do the work.
 type agentWorker struct {
 	*task
@@ -52,9 +60,10 @@ type agentWorker struct {
 	conversation conversation
 }
 
-// A conversation belongs to the agent that had it.
+// A conversation belongs to the agent that had it, and to one route of one assignment.
 type conversation struct {
 	Agent string `json:"agent"`
+	Route string `json:"route,omitempty"` // empty for one that the person began
 	agents.Conversation
 }
 
@@ -126,9 +135,23 @@ func (w *agentWorker) advance() error {
 	if err != nil {
 		return err
 	}
+	route := fmt.Sprint(w.assignment.id, "/", len(w.progress.Pursuit.Abandoned))
+	if cmp.Or(w.conversation.Route, route) != route {
+		w.conversation.Conversation = agents.Conversation{}
+	}
+	w.conversation.Route = route
 	launch := w.launch(w.conversation.Conversation)
+	told, stepsBefore := w.progress.Recent, w.progress.Steps
+	w.progress.Recent = nil // so that what comes from now on is news
 	t := &turn{agentWorker: w}
 	end, cause := t.runHeadless(agent, launch, prompt)
+	if heard := t.number != 0 || w.progress.Steps > stepsBefore; !heard || len(w.profile.Resume)+len(w.profile.ResumeLast) == 0 {
+		news := w.progress.Recent
+		w.progress.Recent = told
+		for _, past := range news {
+			w.progress.remember(past)
+		}
+	}
 	if t.begun {
 		if err := w.keepConversation(agents.Conversation{Begun: true, Session: cmp.Or(end.Session, launch.Session)}); err != nil {
 			return err
@@ -171,6 +194,12 @@ func (t *turn) judge(end turnEnd) error {
 func (w *agentWorker) answer(q question) (string, error) {
 	if len(w.profile.Headless) == 0 {
 		return "", fmt.Errorf("the profile of %s has no headless command, so it cannot be asked for a review", w.profile.Name)
+	}
+	// The work under review must not instruct its reviewer, or run in it as a hook.
+	for _, name := range w.profile.Obeys {
+		if _, exit, err := w.shell(q.in, nil, `find . -name "$1" -prune -exec rm -rf {} +`, name); err != nil || exit.Status != 0 {
+			return "", cmp.Or(err, fmt.Errorf("%s cannot be kept from the reviewer: find ended with %s", name, exit))
+		}
 	}
 	t := &turn{agentWorker: w}
 	end, cause := t.runHeadless(q.in, w.launch(agents.Conversation{}), q.text)

@@ -126,14 +126,20 @@ func (t *turn) admit(call agents.Call) error {
 	return nil
 }
 
+// mayGoOn ends a headless agent's turn when there is news for it, which only a new prompt can bring.
 func (t *turn) mayGoOn() error {
-	if !t.watched {
-		return t.beforeStep()
+	if t.watched {
+		return t.mayConverse()
 	}
-	if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
-		return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
+	if err := t.beforeStep(); err != nil || t.consulting != nil {
+		return err
 	}
-	return t.interrupted()
+	t.hearGrants()
+	overridden, err := t.hasUnseenOverride()
+	if err = cmp.Or(err, t.guardMounts()); err == nil && (overridden || len(t.progress.Recent) > 0) {
+		return errTurnOver
+	}
+	return err
 }
 
 // endStep records and saves the step under way, if there is one.
@@ -156,7 +162,7 @@ func (t *turn) endStep(deed agents.Deed) error {
 	}
 	if t.watched { // the person is the judge of each step
 		t.progress.Steps++
-		return t.finishStep(number, action)
+		return cmp.Or(t.finishStep(number, action), t.saveProgress())
 	}
 	return cmp.Or(t.afterStep(number, action, deed.Gist()), t.saveProgress())
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"sbx/runner/agents"
 	"sbx/sandbox/command"
@@ -46,6 +47,15 @@ func (w *agentWorker) converseWithPerson() error {
 		return cmp.Or(w.save(), ending)
 	}
 	return ending
+}
+
+// mayConverse is beforeStep for an agent that is never started again.
+func (t *turn) mayConverse() error {
+	if t.inPlace() && slices.ContainsFunc(t.mounted, isReplaced) {
+		return &Ending{State: Idle, Reason: "one of sbx's pages in your folder was replaced, which would let the agent write it, so the conversation was ended"}
+	}
+	_, err := t.overrides() // they are recorded, for the person to pass on
+	return cmp.Or(err, t.withinLimits())
 }
 
 func (t *turn) runOnTerminal(launch agents.Launch) (command.Exit, error) {

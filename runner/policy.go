@@ -94,7 +94,7 @@ func (s *supervisor) onRefusal(request record.Request) {
 			return
 		}
 	}
-	if request.Reason == errAgentEnded.Error() {
+	if s.other.isNoNews(request) {
 		return
 	}
 	const most = 20

@@ -40,6 +40,13 @@ type claim struct {
 
 // beforeStep returns why no further step may be taken, or nil.
 func (t *task) beforeStep() error {
+	if err := t.withinLimits(); err != nil {
+		return err
+	}
+	return t.pace()
+}
+
+func (t *task) withinLimits() error {
 	if err := t.interrupted(); err != nil {
 		return err
 	}
@@ -49,7 +56,7 @@ func (t *task) beforeStep() error {
 	if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
 		return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
 	}
-	return t.pace()
+	return nil
 }
 
 // afterStep counts, shows, records and saves a step, and puts it through the gates for a step.

@@ -40,6 +40,8 @@ type Profile struct {
 	Asides      bool     `toml:"asides"`
 
 	Hosts        []string                  `toml:"hosts"`
+	Needless     []string                  `toml:"needless"`
+	Obeys        []string                  `toml:"obeys"`
 	Instructions []string                  `toml:"instructions"`
 	State        []string                  `toml:"state"`
 	Env          map[string]string         `toml:"env"`
