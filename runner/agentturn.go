@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strings"
 	"syscall"
 	"time"
 
@@ -98,7 +99,11 @@ func (t *turn) run(ctx context.Context, in role, cmd command.Command, streams co
 				call.verdict <- nil
 				continue
 			}
-			signals <- command.Event{Signal: syscall.SIGTERM}
+			if t.profile.Kill {
+				signals <- command.Event{Signal: syscall.SIGKILL}
+			} else {
+				signals <- command.Event{Signal: syscall.SIGTERM}
+			}
 			defer time.AfterFunc(farewell, kill).Stop()
 			<-ended
 			return exit, cause
@@ -169,7 +174,8 @@ func (t *turn) endStep(deed agents.Deed) error {
 
 // cutShort ends the step under way, whose deed no call will show.
 func (t *turn) cutShort(cause error) error {
-	return cmp.Or(t.endStep(agents.Deed{Tool: agents.Other, Result: "cut short: " + cause.Error(), Failed: true}), cause)
+	why, _, _ := strings.Cut(cause.Error(), "\n")
+	return cmp.Or(t.endStep(agents.Deed{Tool: agents.Other, Result: "cut short: " + strings.TrimSuffix(why, ":"), Failed: true}), cause)
 }
 
 // pausedBy returns the run's ending if a cap refused the turn's last call, which then was no step.

@@ -38,6 +38,7 @@ type Profile struct {
 	Resume      []string `toml:"resume"`
 	ResumeLast  []string `toml:"resume_last"`
 	Asides      bool     `toml:"asides"`
+	Kill        bool     `toml:"kill"`
 
 	Hosts        []string                  `toml:"hosts"`
 	Needless     []string                  `toml:"needless"`
