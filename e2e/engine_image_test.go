@@ -11,7 +11,7 @@ import (
 // withBusybox makes a project whose Dockerfile builds a small image with one step that runs.
 func withBusybox(t *testing.T) *rig.World {
 	program, err := os.ReadFile(rig.Need(t, "busybox"))
-	w := rig.NewRepo(t, rig.Files{".gitignore": "busybox\n", "Dockerfile": `FROM scratch
+	w := rig.NewRepo(t, rig.Files{"Dockerfile": `FROM scratch
 COPY busybox /bin/busybox
 RUN ["/bin/busybox", "sh", "-c", "busybox --install -s /bin; mkdir -p /opt/old; id -u >/opt/old/built-by; chown 7 /opt"]
 `})
