@@ -55,7 +55,7 @@ func (p *pass) checkCounts() {
 				inPeriod.Count, inPeriod.Price = inPeriod.Count-uses[oldest].Count, inPeriod.Price-uses[oldest].Price
 			}
 			if err := c.Fits(inPeriod); err != nil {
-				p.findInRequest(u.line, Breach, func() string { return fmt.Sprintf("it was allowed under %s, but %v", u.limit.Name(), err) })
+				p.findInRequest(u.line, func() string { return fmt.Sprintf("it was allowed under %s, but %v", u.limit.Name(), err) })
 			}
 			inPeriod.Count, inPeriod.Price = inPeriod.Count+u.Count, inPeriod.Price+u.Price
 		}

@@ -23,7 +23,7 @@ func (p *pass) probe(l *record.Line) {
 		fault = "that asks no server what it offers"
 	}
 	if p.add(&r, Sums{Requests: 1}); fault != "" {
-		p.findInRequest(l.Number, Breach, func() string { return fmt.Sprintf("sbx probed %s, but %s", targetOf(&r), fault) })
+		p.findInRequest(l.Number, func() string { return fmt.Sprintf("sbx probed %s, but %s", targetOf(&r), fault) })
 	}
 }
 
@@ -33,7 +33,7 @@ func (p *pass) notice(l *record.Line) {
 	port, _ := strconv.ParseUint(digits, 10, 16)
 	p.add(&record.Request{Host: host, Port: uint16(port), Place: l.Notice.Place}, Sums{Requests: 1, Sent: int64(l.Notice.Bytes)})
 	if policy := p.policies.latest.Policy; len(p.policies.offsets) > 0 && config.Mode(policy.Mode) == config.Offline && l.Notice.Place != record.Local {
-		p.findInRequest(l.Number, Breach, func() string {
+		p.findInRequest(l.Number, func() string {
 			return fmt.Sprintf("a notice went to %s, which is remote, in offline mode", l.Notice.To)
 		})
 	}

@@ -101,19 +101,19 @@ func (p *pass) allowed(l *record.Line) error {
 func (p *pass) judge(l *record.Line, dialled string) ([]publish.Charge, error) {
 	breach, charges, err := p.policies.breach(l, dialled)
 	if breach != "" {
-		p.findInRequest(l.Number, Breach, func() string { return fmt.Sprintf("%s was allowed, but %s", targetOf(l.Request), breach) })
+		p.findInRequest(l.Number, func() string { return fmt.Sprintf("%s was allowed, but %s", targetOf(l.Request), breach) })
 	}
 	return charges, err
 }
 
-func (p *pass) findInRequest(line int64, kind FindingKind, text func() string) {
+func (p *pass) findInRequest(line int64, text func() string) {
 	if p.inRequests == mostListed {
 		p.Total.Findings++
 		p.Unlisted.Findings++
 		return
 	}
 	p.inRequests++
-	p.find(Finding{p.owner, line, kind, fmt.Sprintf("line %d: %s", line, text())})
+	p.find(Finding{p.owner, line, Breach, fmt.Sprintf("line %d: %s", line, text())})
 }
 
 const notOpen = -1
@@ -135,7 +135,7 @@ func (p *pass) lateResponse(l *record.Line) (err error) {
 	index := l.Of - p.firstOpen
 	if index < 0 || index >= int64(len(p.open)) || p.open[index] == notOpen {
 		if p.chain.intact() { // else the finding is that its request's line is damaged
-			p.findInRequest(l.Number, Breach, func() string { return "a response to no request: something left with no line of its own" })
+			p.findInRequest(l.Number, func() string { return "a response to no request: something left with no line of its own" })
 		}
 		return nil
 	}

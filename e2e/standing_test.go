@@ -37,7 +37,7 @@ func TestPromisePublishesOnlyAsToldNothingGivesACountBack(t *testing.T) {
 	one, two := w.Start("up", "--name", "first", "--", "sh", "-c", burst), w.Start("up", "--name", "second", "--", "sh", "-c", burst)
 	w.Equal("requests that passed in two runs at once", strings.Count(one.Wait().Exits(0).Stdout+two.Wait().Exits(0).Stdout, "200"), 5)
 	w.Run("audit", "--all").Exits(0)
-	for _, commands := range [][]string{{"undo --name first", "first"}, {"fork 2 --from first --name third", "third"}} {
+	for _, commands := range [][]string{{"undo --name first", "first"}, {"fork 2 --from first --name third", "third"}, {"rm --force first", "first"}} {
 		w.Run(strings.Fields(commands[0])...).Exits(0)
 		w.Run("up", "--name", commands[1], "--", "sh", "-c", site.post("/notify", "{}")).Prints("403 ").Says("the limit is 6 in any 24h", "take another route")
 	}

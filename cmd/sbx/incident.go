@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,7 @@ func (a *app) incidentCommand() *cobra.Command {
 			return fmt.Errorf("--end takes nothing else, as in:\n%s", cmd.Example)
 		case end:
 			err = project.EndIncident(cmd.Context())
-		case len(args) == 1 && strings.Contains(" end stop over close clear off resolve resolved status show list ", " "+strings.ToLower(what)+" "):
+		case slices.Contains(strings.Fields("end stop over close clear off resolve resolved status show list"), strings.ToLower(what)):
 			return fmt.Errorf("%q could be a command, so nothing was declared. Say what has happened, or:\n%s", what, cmd.Example)
 		case len(args) > 0 || length != "":
 			if err = needsWords("a few words on what has happened")(cmd, args); err == nil {

@@ -133,7 +133,7 @@ func ReadPyPI(body io.Reader, contentType string, act *record.Act) error {
 func readUploadForm(parts *multipart.Reader) (form map[string]string, count int, err error) {
 	for form = map[string]string{}; count < maxValues; count++ {
 		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a form that was cut short
+		if err == io.EOF { // a wrapped EOF is a form that was cut short
 			return form, count, nil
 		} else if err != nil {
 			break
