@@ -143,6 +143,8 @@ func TestPacksAndTheIndexInMemoryStayBounded(t *testing.T) {
 	f.says(f.steps("git fsck --strict; git rev-list --count job; test $(ls objects/pack | grep -c idx) -le 32; test -f ../packs/table"), "71")
 	snapshots, _ := f.listed()
 	f.do("rm -r d")
+	f.collect(0)
+	f.sh(f.Store, "test -f packs/table")
 	f.reopen()
 	f.restore(snapshots[0].ID)
 	f.equal(f.listing(f.work()), first)

@@ -150,3 +150,24 @@ while True:
 		w.Equal("the commit", w.Git("--git-dir", storeOf(w)+"/sha1.git", "show", snapshots[len(snapshots)-1].Commit+":db"), i)
 	}
 }
+
+func TestAStepIsSavedWithoutAWalkAndTheEndWithOne(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, manyFiles(rig.Files{}))
+	host := w.Start("up", "--", "sh", "-c", "echo ready; sleep 600")
+	host.AwaitOutput("ready")
+	saved := func() string {
+		snapshots := w.Snapshots()
+		return w.Git("--git-dir", storeOf(w)+"/sha1.git", "grep", "-l", "new", snapshots[len(snapshots)-1].Commit)
+	}
+	for range 2 {
+		w.Run("exec", "--", "true").Exits(0)
+	}
+	// Only a walk can notice a write through a name outside the workspace.
+	hostScript(w, `ln "$1/many/1" "$2/other"; echo new >>"$2/other"`, w.Status().Workspace, t.TempDir())
+	w.Run("exec", "--", "sh", "-c", "echo new >a").Exits(0)
+	w.Lacks(saved(), "many/1")
+	w.Run("stop").Exits(0)
+	host.Wait()
+	w.Holds(saved(), "many/1")
+}

@@ -237,10 +237,14 @@ func (s *Store) Flush() error {
 	if err := cmp.Or(s.unheld, s.sync()); err != nil {
 		return err
 	}
-	if len(s.tail) >= tailLimit {
+	s.foldTail()
+	return nil
+}
+
+func (s *Store) foldTail() {
+	if len(s.tail) >= tailLimit && s.broken == nil {
 		_ = s.writeTable() // it only saves time and memory
 	}
-	return nil
 }
 
 // forget closes the packs, and drops all that is known of them or is not yet flushed.

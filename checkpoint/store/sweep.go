@@ -77,7 +77,12 @@ func (s *Store) sweep(ctx context.Context, keep func(ID) bool, keepMemo func(str
 			return err
 		}
 	}
-	return errors.Join(durable.SyncDir(s.dir), s.forget())
+	if err := errors.Join(durable.SyncDir(s.dir), s.forget()); err != nil {
+		return err
+	}
+	_, _, err = s.locate(ID{}) // reads the indexes
+	s.foldTail()
+	return err
 }
 
 // clearStrays removes the table and what crashes left, and returns the names of the packs.

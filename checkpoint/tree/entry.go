@@ -123,7 +123,11 @@ type Forest struct {
 
 	mu     sync.Mutex
 	recent map[store.ID][]Entry
+	held   int // entries in recent
 }
+
+// recentEntries bounds the memory of trees that were read.
+const recentEntries = 50_000
 
 // NewForest keeps trees in s.
 func NewForest(s *store.Store) *Forest { return &Forest{Store: s, recent: map[store.ID][]Entry{}} }
@@ -163,8 +167,9 @@ func (f *Forest) Entries(id store.ID) ([]Entry, error) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(f.recent) >= 1024 {
+	if f.held += len(entries); f.held > recentEntries {
 		clear(f.recent)
+		f.held = len(entries)
 	}
 	f.recent[id] = entries
 	return entries, nil

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"bufio"
 	"errors"
 	"io/fs"
 	"os"
@@ -53,15 +54,20 @@ func (w *Writers) addOpen(dir string) error {
 }
 
 func (w *Writers) addMapped(path string) error {
-	maps, err := os.ReadFile(path)
-	for line := range strings.Lines(string(maps)) {
+	maps, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer maps.Close()
+	lines := bufio.NewScanner(maps)
+	for lines.Scan() {
 		// A range, permissions such as rw-s, an offset, a device and an inode.
-		if _, rest, _ := strings.Cut(line, " "); len(rest) > 4 && rest[3] == 's' {
+		if _, rest, _ := strings.Cut(lines.Text(), " "); len(rest) > 4 && rest[3] == 's' {
 			if fields := strings.Fields(rest); len(fields) >= 4 {
 				inode, _ := strconv.ParseUint(fields[3], 10, 64)
 				w.open[inode], w.mapped[inode] = true, w.mapped[inode] || rest[1] == 'w'
 			}
 		}
 	}
-	return err
+	return lines.Err()
 }

@@ -43,8 +43,8 @@ func (m *machine) benchCheckpoint() error {
 }
 
 // once runs a script of the user's and prints its row, with the peak memory of its largest process.
-func (m *machine) once(name, project, script string) error {
-	cmd := m.command(project, "sh", "-ec", script)
+func (m *machine) once(name, script string) error {
+	cmd := m.command("linux", "sh", "-ec", script)
 	syscall.Sync()
 	took, err := timed(func() error { return run(cmd) })()
 	if err == nil {
@@ -57,12 +57,12 @@ func (m *machine) benchImport() error {
 	fmt.Print("| The first import of Linux's source, once | s | Peak MiB |\n|---|--:|--:|\n")
 	defer fmt.Println()
 	return errors.Join(
-		m.once("`sbx up -- true`, from a plain folder", "linux", "XDG_STATE_HOME=$HOME/plain sbx up -- true"),
-		m.once("`restic backup`", "linux", "restic backup -q ."),
+		m.once("`sbx up -- true`, from a plain folder", "XDG_STATE_HOME=$HOME/plain sbx up -- true"),
+		m.once("`restic backup`", "restic backup -q ."),
 		m.do("", "rm", "-rf", "plain", "restic", "linux/.agent")(),
-		m.once("`git init && git add -A && git commit`", "linux", "git init -q; "+commitAll),
+		m.once("`git init && git add -A && git commit`", "git init -q; "+commitAll),
 		m.do("linux", "sh", "-ec", "git -c pack.compression=1 repack -adq --window=0")(),
-		m.once("`sbx up -- true`, from that repository, packed", "linux", "sbx up -- true"))
+		m.once("`sbx up -- true`, from that repository, packed", "sbx up -- true"))
 }
 
 // saving returns the milliseconds that the record has between the last step and its snapshot.
