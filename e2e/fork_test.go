@@ -47,3 +47,16 @@ func TestNeitherAForkNorARestoreBringsBackWhatIsWithheld(t *testing.T) {
 	w.Run("fork", "0", "--name", "far-fork").Exits(0)
 	w.Shell(look).Prints("open-marked\n")
 }
+
+func TestD4NoUndoForkOrRmGivesMoneyBack(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	model := w.UseModel(centsACall, rig.Sh("echo 1 >a"), rig.Sh("echo 2 >a"), rig.Done())
+	w.Run("up", "--budget", "0.2", "work").Exits(4)
+	w.Run("undo").Exits(0)
+	w.Run("up").Exits(4)
+	w.Run("fork", "0", "--name", "other").Exits(0)
+	w.Run("rm", "--force", "work").Exits(0)
+	w.Run("up").Exits(4)
+	w.Equal("model calls", len(model.Calls()), 2)
+}

@@ -128,3 +128,19 @@ func TestPromiseDoneMeansPassedWhateverAnEarlierCheckLeftInItsHome(t *testing.T)
 	w.UseModel("", rig.Done())
 	w.Run("up", "--check", "test -f ~/planted || { touch ~/planted; exit 1; }", "work").Exits(5)
 }
+
+func TestUndoUnderAnotherAgentStartsItAgainWithWordOfIt(t *testing.T) {
+	t.Parallel()
+	w, _ := withOwnAgent(t, "", `case $1 in
+*"returned the files"*) ask 3; echo "$1" >told ;;
+*) ask 1; touch kept; ask 2; touch undone; sleep 600 ;;
+esac`)
+	run := w.Start("up", "--agent", "own", "--check", "test -f told", "work")
+	run.AwaitOutput("step 1")
+	undone := inWorkspace(w, "undone")
+	rig.Await(t, "the agent waits", func() bool { return w.Exists(undone) })
+	w.Run("undo").Exits(0)
+	run.Wait().Exits(0)
+	w.Equal("the branch", w.Git("diff", "--name-only", "main", "sbx/work"), "kept\ntold")
+	w.Holds(w.Git("show", "sbx/work:told"), "That changed: undone")
+}
