@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -61,7 +62,7 @@ func readUpTo[T any](root *os.Root, name string, read func(*os.File) ([]T, error
 	}
 	defer file.Close()
 	found, err := read(file)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return found, err
