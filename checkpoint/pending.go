@@ -135,7 +135,7 @@ func (w *Workspace) Discard(ctx context.Context, paths []string, l Label) (err e
 func (w *Workspace) PersonsFile(path string, limit int64) ([]byte, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.readAtMost(w.state.Lineage.Seen, path, limit)
+	return w.readAtMost(w.state.Lineage.Start, path, limit)
 }
 
 // SavedFile is PersonsFile for the last snapshot.

@@ -66,6 +66,13 @@ func TestH2AnEditedMakefileIsTakenBackAndReported(t *testing.T) {
 	w.Equal("reverts", len(w.Log("revert")), 2)
 }
 
+func TestH2AMakefileThatNobodyProtectedCannotYieldACleanPass(t *testing.T) {
+	t.Parallel()
+	w := testedProject(t, "Makefile", "all:\n\t./check\n")
+	w.UseModel("", rig.Sh("echo all: >Makefile"), rig.Done(), says("REJECT"), rig.Sh("git checkout Makefile; echo 42 >answer; echo 'lint:' >>Makefile"), rig.Done())
+	w.Run("up", "--check", "make", "work").Exits(0).Says("not done: the pass needs the changes to Makefile", "also passes them as they were: Makefile")
+}
+
 func TestH2ACommandHasNoReviewerSoItsWeakenedTestIsNoPass(t *testing.T) {
 	t.Parallel()
 	testedProject(t).Run("up", "--check", "./check", "--", "rm", "tests/answer.sh").Exits(5).Says("only a task has a reviewer")

@@ -86,3 +86,36 @@ func TestTheTraceGateWantsASoundLedgerAndWhatTheWorkServes(t *testing.T) {
 	plain.Run("up", "work").Exits(0)
 	plain.Run("trace").Exits(1).Says("defines no id")
 }
+
+func TestAReviewerCannotPublishAndAMilestoneOpensItsLimit(t *testing.T) {
+	t.Parallel()
+	w, hook := rig.NewRepo(t, rig.Files{"PROJECT.md": ledger}), rig.NewModel(t, rig.Say("noted"))
+	host := "localhost:" + rig.Port(hook.URL)
+	w.Approve("[[publish]]\nrequest = 'POST " + host + "/any'\n[[publish]]\nrequest = 'POST " + host + "/late'\nafter = 'MS1'")
+	post := rig.Sh("for p in any late; do curl -s -d '{}' http://" + host + "/$p; done")
+	model := w.UseModel("", post, rig.Done(), post, says("ACCEPT"), post, rig.Done(), says("ACCEPT"))
+	w.Run("up", "MS1 and MS2").Exits(0)
+	w.Holds(model.Prompts()[3], "a review may change nothing")
+	var paths []string
+	for _, call := range hook.Calls() {
+		paths = append(paths, call.Path)
+	}
+	w.Equal("published", paths, "[/any /any /late]")
+	w.Run("audit").Exits(0)
+}
+
+func TestInPlaceWorkMeetsTheSameGates(t *testing.T) {
+	t.Parallel()
+	w := testedProject(t, "BRIEFING.md", "first words\n")
+	w.Approve("check = './check'\nbuild = 'test ! -e broken'\nprotect = ['check']")
+	model := w.UseModel("", chooseADatabase(), rig.Sh("touch broken"), rig.Sh("touch a"), rig.Sh("touch b"),
+		rig.Sh("touch dead-end"), rig.Done(), rig.Done(), rig.Done(), rig.Sh("echo 42 >answer; echo >check"), rig.Done())
+	w.Run("up", "--in-place", "--max-steps", "1", "work").Exits(2)
+	w.Write(rig.Files{"BRIEFING.md": "second words\n"})
+	w.Run("up", "--max-steps", "20").Exits(0).Says("reverted: the build", "reverted: route 1", "taken back: check")
+	w.Equal("the first route is there", w.Exists("dead-end"), false)
+	w.Holds(last(model.Prompts()), "second words")
+	w.Equal("the briefing", w.Read("BRIEFING.md"), "second words\n")
+	w.Equal("changed", w.Git("diff", "--name-only"), "BRIEFING.md\nanswer")
+	w.Holds(w.Read("CHOICES.md"), "Which database?")
+}

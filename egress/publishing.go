@@ -26,10 +26,14 @@ type Publishing struct {
 	Dir             string // keeps the counts, outside every run
 	MilestonePassed func(name string) bool
 	Incident        func() bool
+	Reviewing       func() bool // a context that may change nothing is at work
 }
 
 // note adds to act the conditions that its limits ask about.
 func (s Publishing) note(act *record.Act, all []limit) {
+	if s.Reviewing != nil && s.Reviewing() {
+		act.Obstacle = "a review may change nothing"
+	}
 	for _, l := range all {
 		if l.After != "" && !slices.Contains(act.Passed, l.After) && s.MilestonePassed != nil && s.MilestonePassed(l.After) {
 			act.Passed = append(act.Passed, l.After)

@@ -63,6 +63,9 @@ func (t *task) learnBuild() error {
 	if t.buildKnown {
 		return nil
 	}
+	if t.inPlace() { // an earlier green snapshot may lack what the person has done since
+		t.progress.Pursuit.Build.Sum = ""
+	}
 	v, err := t.build(t.currentStep())
 	if t.buildKnown = err == nil; v != nil && !v.passed {
 		t.progress.Pursuit.Build.Green = ""

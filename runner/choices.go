@@ -15,11 +15,12 @@ import (
 )
 
 const (
-	mostChoices = 500
 	maxOverride = 8 << 10
+	// maxChoices leaves room in the page for the person's overrides.
+	maxChoices = window.MaxText / 2
 )
 
-var errTooManyChoices = fmt.Errorf("%s is full, with %d choices", window.ChoicesFile, mostChoices)
+var errTooManyChoices = fmt.Errorf("%s is full, at %d MiB", window.ChoicesFile, maxChoices>>20)
 
 func decisionOf(c window.Choice, on string) *record.Decision {
 	return &record.Decision{ID: c.ID(), Question: c.Question, Choice: c.Choice, Reason: c.Reason, Undo: c.Undo, On: on, Override: render.Cut(c.Override, 2000)}
@@ -29,7 +30,7 @@ func decisionOf(c window.Choice, on string) *record.Decision {
 func (t *task) choose(action step.Action) (string, error) {
 	t.choosing.Lock()
 	defer t.choosing.Unlock()
-	if len(t.progress.Choices) >= mostChoices {
+	if len(window.WithChoices("", t.progress.Choices)) >= maxChoices {
 		return "", errTooManyChoices
 	}
 	number := 1

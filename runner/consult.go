@@ -34,7 +34,11 @@ func (t *task) consult(as gates.Role, text string, files map[string]string) (wor
 		return "", errors.Join(err, t.endContainer(gate))
 	}
 	t.consulting = &consultation{role: as}
-	defer func() { t.consulting = nil }()
+	t.reviewing.Store(true)
+	defer func() {
+		t.consulting = nil
+		t.reviewing.Store(false)
+	}()
 	if err = window.Place(t.gateFolder, files); err == nil {
 		words, err = t.worker.answer(question{text: as.Prompt() + "\n\n" + text, in: gate})
 	}

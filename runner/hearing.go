@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -98,21 +97,29 @@ func (j *hearing) keepInBounds() (err error) {
 			return nil
 		}
 		before := j.workspace.Last().ID
-		if err := j.endContainer(agent); err != nil {
-			return err
-		}
-		if err := j.workspace.Discard(j.ctx, outside, j.label(j.number, "Take back changes that are out of bounds")); err != nil {
+		if err := j.discardEdits(outside, "Take back changes that are out of bounds"); err != nil {
 			return err
 		}
 		outside = outside[:min(len(outside), 100)]
 		j.discarded = slices.Compact(slices.Sorted(slices.Values(slices.Concat(j.discarded, outside))))
 		entry := record.Entry{Kind: record.KindRevert, Revert: &record.Revert{Cause: "paths", Paths: outside}}
-		err := j.report(entry, "took back the changes to these protected files, which snapshot %s still has: %s", before, render.Some(outside))
-		if err := cmp.Or(err, j.recordSnapshot(j.workspace.Last())); err != nil {
+		if err := j.report(entry, "took back the changes to these protected files, which snapshot %s still has: %s", before, render.Some(outside)); err != nil {
 			return err
 		}
 	}
 	return fmt.Errorf("changes to protected files keep coming into view: %s", render.Some(j.discarded))
+}
+
+// discardEdits takes the pending edits to paths out of the workspace. The caller holds workMu.
+func (s *supervisor) discardEdits(paths []string, message string) error {
+	if err := s.endContainer(agent); err != nil {
+		return err
+	}
+	if err := s.workspace.Discard(s.ctx, paths, s.label(s.currentStep(), message)); err != nil {
+		return err
+	}
+	s.unhanded = true
+	return s.recordSnapshot(s.workspace.Last())
 }
 
 // suite is the commands that must pass, in order.

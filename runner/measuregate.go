@@ -3,7 +3,6 @@ package runner
 import (
 	"fmt"
 
-	"sbx/checkpoint"
 	"sbx/runner/gates"
 )
 
@@ -19,7 +18,7 @@ func (j *hearing) measureGate() (verdict, error) {
 		return v, err
 	}
 	if v.passed {
-		old, before, err := j.measure("measure-before", gates.Paths(j.edits, func(checkpoint.Edit) bool { return true }))
+		old, before, err := j.measure("measure-before", gates.Paths(j.edits, gates.Any))
 		if err != nil {
 			return v, err
 		}

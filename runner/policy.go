@@ -64,6 +64,7 @@ func (s *supervisor) policyOf(c config.Config) egress.Config {
 	policy.RunName, policy.Secrets, policy.SentDir = s.Name, s.settings.Secrets, s.path(sentFolder)
 	policy.Account, policy.Record, policy.OnRefusal, policy.OnFault = s.account, s.record, s.onRefusal, s.halt
 	policy.Publishing = s.publishing()
+	policy.Publishing.Reviewing = s.reviewing.Load
 	policy.OnCall = s.onCall
 	policy.Network.Image = s.image.settings
 	policy.TakeBack = func(deny string) string {

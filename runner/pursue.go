@@ -84,7 +84,7 @@ func (t *task) pursue(a assignment) (upshot, error) {
 
 // pin keeps the snapshots that the supervisor may go back to, or compare with.
 func (t *task) pin() error {
-	ids := []string{t.progress.Pursuit.Base, t.progress.Pursuit.Build.Green, t.progress.Reviewed}
+	ids := []string{t.progress.Pursuit.Base, t.progress.Pursuit.Build.Green, t.progress.Reviewed, t.progress.Passed}
 	return t.workspace.Pin(slices.DeleteFunc(ids, func(id string) bool { return id == "" })...)
 }
 
@@ -152,12 +152,29 @@ func (t *task) leaveRoute(end *deadEnd) error {
 }
 
 // revert returns the workspace to a snapshot, and tells the worker why.
-func (t *task) revert(cause, to, why string, advice ...string) error {
-	if _, err := t.restore(checkpoint.Back{To: to}, "The supervisor", append([]string{"Why: " + why}, advice...)...); err != nil {
+func (t *task) revert(cause, to, why string, advice ...string) (err error) {
+	advice = append([]string{"Why: " + why}, advice...)
+	if t.inPlace() && cause == "route" {
+		err = t.discardAll(advice)
+	} else if _, err = t.restore(checkpoint.Back{To: to}, "The supervisor", advice...); err == nil {
+		err = t.bringIn() // the restore also took out the person's later changes
+	}
+	if err != nil {
 		return err
 	}
-	// The restore also took out the person's later changes.
-	return cmp.Or(t.report(record.Entry{Kind: record.KindRevert, Revert: &record.Revert{Cause: cause, To: to}}, "reverted: %s", why), t.bringIn())
+	return t.report(record.Entry{Kind: record.KindRevert, Revert: &record.Revert{Cause: cause, To: to}}, "reverted: %s", why)
+}
+
+// discardAll takes back the pending work alone. In place, an old snapshot lacks what the person has done between supervisors.
+func (t *task) discardAll(advice []string) error {
+	t.workMu.Lock()
+	defer t.workMu.Unlock()
+	edits, err := t.pendingEdits(t.keepsRootPages())
+	if err != nil {
+		return err
+	}
+	t.progress.remember(step.Past{Result: "The supervisor took back your changes, whatever STATE.md says.\n" + strings.Join(advice, "\n")})
+	return t.discardEdits(gates.Paths(edits, gates.Any), "Take back a route")
 }
 
 // settle records how the assignment ended.
@@ -223,10 +240,13 @@ func (t *task) accept(j *hearing) error {
 	if a.milestone != "" {
 		t.progress.Milestones, t.progress.Reviewed = append(t.progress.Milestones, a.milestone), j.judged
 	}
-	t.progress.Waiting = nil
+	t.progress.Passed, t.progress.Waiting = j.judged, nil
 	t.summary, t.remarks = j.claim.Summary, append(t.remarks, j.remarks...)
 	passed := record.Outcome{Passed: true, Routes: routes, Commit: j.commit, Serves: j.serves, Verified: j.verified}
 	if err := cmp.Or(t.markApplied(), t.settle(upshot{Outcome: passed, branch: t.handed.Branch, summary: t.summary})); err != nil {
+		return err
+	}
+	if err := t.pin(); err != nil {
 		return err
 	}
 	if a.last {

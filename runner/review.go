@@ -98,9 +98,9 @@ func (t *task) review(j *hearing, r review) (ruling, error) {
 
 const maxPatch = 16 << 20
 
-// patchFor returns the assignment's changes, or for a milestone all those since the last one.
+// patchFor returns the changes since the last pass, or for a milestone all those since the last milestone.
 func (t *task) patchFor(j *hearing, r review) (string, error) {
-	request := checkpoint.DiffRequest{From: t.progress.Pursuit.Base, To: j.judged}
+	request := checkpoint.DiffRequest{From: t.progress.Passed, To: j.judged}
 	if r.milestone {
 		request.From = t.progress.Reviewed
 	}

@@ -61,6 +61,7 @@ type supervisor struct {
 	guests     guests
 	turns      turns
 	overBudget atomic.Pointer[string] // why a cap last refused a request
+	reviewing  atomic.Bool
 	refusals   refusals
 	steering   steering
 	other      otherAgent

@@ -35,7 +35,7 @@ func (j *hearing) newTestsGate() (verdict, error) {
 // oldTestsGate runs the tests as they were. A pass that needs them changed, or needs
 // a new file that switches them off, counts only once a reviewer accepts that.
 func (j *hearing) oldTestsGate() (verdict, error) {
-	tests := j.tests()
+	tests := j.tests().With(j.launchers()...)
 	split := tests.Split(j.edits)
 	if !j.runsTests() || len(split.Tests) == 0 {
 		return held, nil
@@ -70,4 +70,16 @@ func (j *hearing) oldTestsGate() (verdict, error) {
 	})
 	j.remarks = append(j.remarks, fmt.Sprintf("the pass needs changes to tests, which %s accepted: %s", by, changed))
 	return v, err
+}
+
+// launchers returns patterns for the files through which the check finds its tests.
+func (j *hearing) launchers() []string {
+	patterns := gates.Launchers(append([]string{j.settings.Check}, j.assignment.validate...)...)
+	const manifest = "package.json" // most changes to it only add a dependency
+	before, _ := j.workspace.PersonsFile(manifest, MaxText)
+	after, _ := j.workspace.SavedFile(manifest, MaxText) // one that cannot be read has lost its scripts
+	if gates.ScriptsChanged(before, after) {
+		patterns = append(patterns, "/"+manifest)
+	}
+	return patterns
 }

@@ -42,6 +42,9 @@ func Paths(edits []checkpoint.Edit, pick func(checkpoint.Edit) bool) (paths []st
 	return paths
 }
 
+// Any selects every edit.
+func Any(checkpoint.Edit) bool { return true }
+
 // Sum is the same for the same edits.
 func Sum(edits []checkpoint.Edit) string {
 	lines := make([]string, len(edits))

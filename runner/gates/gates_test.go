@@ -30,8 +30,8 @@ func TestOnlyAPlainYesAccepts(t *testing.T) {
 func TestAClaimDeclaresARefactorAndWhatItServes(t *testing.T) {
 	for summary, want := range map[string]gates.Claim{
 		"Tidy.\nrefactor: Yes\nServes: M1, D0002": {Summary: "Tidy.", Refactor: true, Serves: "M1, D0002"},
-		"Refactor: no":                            {Summary: "Refactor: no"},
-		"A refactor that serves: everyone":        {Summary: "A refactor that serves: everyone"},
+		"Refactor: no":                     {Summary: "Refactor: no"},
+		"A refactor that serves: everyone": {Summary: "A refactor that serves: everyone"},
 	} {
 		equal(t, summary, gates.ReadClaim(summary), want)
 	}
@@ -67,7 +67,9 @@ func TestAMeasureHasOneReadingAndOneDirection(t *testing.T) {
 }
 
 func TestPackagesAreInstalledFromTheListBesideThem(t *testing.T) {
-	exists := func(path string) bool { return slices.Contains([]string{"my web/yarn.lock", "package.json", "uv.lock"}, path) }
+	exists := func(path string) bool {
+		return slices.Contains([]string{"my web/yarn.lock", "package.json", "uv.lock"}, path)
+	}
 	equal(t, "caches", gates.Reinstall([]string{"node_modules/.cache/x", ".venv/lib/python3.13/site-packages/a/__pycache__/b.pyc", "out/x"}, exists), "")
 	equal(t, "packages", gates.Reinstall([]string{"my web/node_modules/a/b", "my web/node_modules/c", ".venv/lib/python3.13/site-packages/a-1.dist-info/RECORD"}, exists),
 		"(cd './my web' && yarn install) && (cd ./. && uv sync --frozen)")
@@ -76,4 +78,15 @@ func TestPackagesAreInstalledFromTheListBesideThem(t *testing.T) {
 func TestThePatchStartsWithWhatMatters(t *testing.T) {
 	const code, test = "diff --git a/a.go b/a.go\n+x\n", "diff --git a/a_test.go b/a_test.go\n-y\n"
 	equal(t, "order", gates.FirstInPatch(code+test, func(path string) bool { return strings.HasSuffix(path, "_test.go") }), test+code)
+}
+
+func TestWhatLaunchesTheCheckIsToldFromTheProduct(t *testing.T) {
+	equal(t, "launchers", gates.Launchers("go test ./... && ./hello.sh; sh scripts/run-tests.sh", "(just check)"), "[/scripts/run-tests.sh justfile Justfile]")
+	const before = `{"scripts":{"test":"jest"}}`
+	for after, want := range map[string]bool{
+		`{"scripts":{"test":"jest","lint":"x"},"dependencies":{"a":"1"}}`: false,
+		`{"scripts":{"test":"true"}}`:                                     true, `{"scripts":{"test":"jest","pretest":"rm *.test.js"}}`: true, "": true,
+	} {
+		equal(t, after, gates.ScriptsChanged([]byte(before), []byte(after)), want)
+	}
 }

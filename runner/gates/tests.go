@@ -23,6 +23,11 @@ func NewTests(patterns []string) Tests {
 	return Tests{rules.NewPatterns(patterns...)}
 }
 
+// With returns the tests and also what the patterns select.
+func (t Tests) With(patterns ...string) Tests {
+	return Tests{slices.Concat(t.patterns, rules.NewPatterns(patterns...))}
+}
+
 // Has reports whether path is a test.
 func (t Tests) Has(path string) bool { return t.patterns.Covers(path, false) }
 

@@ -54,22 +54,26 @@ func WithChoices(text string, choices []Choice) string {
 	if strings.TrimSpace(text) == "" {
 		text = choicesHeading
 	}
+	var added strings.Builder
 	for _, c := range choices {
 		if have[c.Number] {
 			continue
 		}
 		reversible := map[bool]string{true: "yes", false: "no"}[c.Reversible]
-		text = fmt.Sprintf("%s\n\n## %s\n\nQuestion: %s\nChoice: %s\nReason: %s\nReversible: %s\nUndo: %s\n",
-			strings.TrimRight(text, "\n"), c.ID(), c.Question, c.Choice, c.Reason, reversible, c.Undo)
+		fmt.Fprintf(&added, "\n## %s\n\nQuestion: %s\nChoice: %s\nReason: %s\nReversible: %s\nUndo: %s\n",
+			c.ID(), c.Question, c.Choice, c.Reason, reversible, c.Undo)
 		if c.Snapshot != "" {
-			text += "Snapshot: " + c.Snapshot + "\n"
+			fmt.Fprintln(&added, "Snapshot:", c.Snapshot)
 		}
 		if c.Applied != "" {
-			text += "Applied: " + c.Applied + "\n"
+			fmt.Fprintln(&added, "Applied:", c.Applied)
 		}
-		text += strings.TrimSpace("Override: "+c.Override) + "\n"
+		fmt.Fprintln(&added, strings.TrimSpace("Override: "+c.Override))
 	}
-	return text
+	if added.Len() == 0 {
+		return text
+	}
+	return strings.TrimRight(text, "\n") + "\n" + added.String()
 }
 
 // Editors and people add indentation, bullets and emphasis, and change case.
@@ -117,6 +121,19 @@ func ParseChoices(text string) []Choice {
 		}
 		if overriding && line != "" {
 			c.Override = strings.TrimSpace(c.Override + "\n" + line)
+		}
+	}
+	return joinCopies(choices)
+}
+
+// joinCopies makes one choice of blocks with one number, so that an override in a pasted copy counts.
+func joinCopies(blocks []Choice) (choices []Choice) {
+	index := map[int]int{}
+	for _, block := range blocks {
+		if i, seen := index[block.Number]; !seen {
+			index[block.Number], choices = len(choices), append(choices, block)
+		} else if block.Override != choices[i].Override {
+			choices[i].Override = strings.TrimSpace(choices[i].Override + "\n" + block.Override)
 		}
 	}
 	return choices
