@@ -51,11 +51,12 @@ func (a *app) report(r runner.Result) {
 		runner.Done:       {`up --continue "…"`, "follow up"},
 		runner.GateFailed: {`up --continue "…"`, "try again, with a hint"},
 	}[r.State]
-	if r.Raise != "" {
+	switch {
+	case r.Raise != "":
 		resume = []string{"up " + r.Raise, "go on, with a new total"}
-	} else if r.Waits {
+	case r.Waits:
 		resume = []string{"proceed", "say yes, or that your work is done; --help has the other answers"}
-	} else if resume == nil {
+	case resume == nil:
 		resume = []string{"up", "resume"}
 	}
 	a.suggest(r.Name, append(next, resume...)...)

@@ -62,13 +62,13 @@ func (l Ledger) Row(id string) (Row, bool) {
 
 // Criteria words a row together with the rows that it mentions.
 func (l Ledger) Criteria(row Row) string {
-	text := row.ID + ": " + row.Text()
+	lines := []string{row.ID + ": " + row.Text()}
 	for _, id := range IDs(row.Text()) {
 		if other, defined := l.Row(id); defined && id != row.ID {
-			text += "\n" + id + ": " + other.Text()
+			lines = append(lines, id+": "+other.Text())
 		}
 	}
-	return text
+	return strings.Join(lines, "\n")
 }
 
 func (r *Report) checkLedger(decisions []decision) {

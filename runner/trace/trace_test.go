@@ -89,10 +89,10 @@ func TestASoundProjectHoldsHoweverItIsSaved(t *testing.T) {
 func TestEveryRuleOfTheLedgerAndTheDecisions(t *testing.T) {
 	const ledger = "PROJECT.md"
 	type rule struct {
-		file, old, new string
-		findings       []string
+		file, old, with string
+		findings        []string
 	}
-	breaks := func(file, old, new string, findings ...string) rule { return rule{file, old, new, findings} }
+	breaks := func(file, old, with string, findings ...string) rule { return rule{file, old, with, findings} }
 	rules := []rule{
 		breaks(ledger, "| J1", "| K1", "K1 is defined twice"),
 		breaks(ledger, "**G1**", "g1", "no goal", "serves G1, which is not defined"),
@@ -128,12 +128,12 @@ func TestEveryRuleOfTheLedgerAndTheDecisions(t *testing.T) {
 		rules = append(rules, breaks(ledger, "stopwatch", empty, "M1: a measure needs four cells"))
 	}
 	for _, r := range rules {
-		t.Run(r.old+" to "+r.new, func(t *testing.T) {
+		t.Run(r.old+" to "+r.with, func(t *testing.T) {
 			files := sound()
 			if !strings.Contains(files[r.file], r.old) {
 				t.Fatal("nothing to replace")
 			}
-			files[r.file] = strings.Replace(files[r.file], r.old, r.new, 1)
+			files[r.file] = strings.Replace(files[r.file], r.old, r.with, 1)
 			expect(t, check(files), r.findings...)
 		})
 	}
