@@ -185,7 +185,7 @@ func TestPromiseOnTheRecordAuditNamesTheFirstBadLine(t *testing.T) {
 
 	change(at, lines[at-1], "")
 	requireFinding(w, "changed", at, "removed")
-	change(1, `"format":1`, `"format":2`)
+	change(1, `"format":2`, `"format":99`)
 	requireFinding(w, "unreadable", 0, "upgrade sbx")
 }
 

@@ -2,10 +2,12 @@ package rig
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -28,7 +30,7 @@ func Main(m *testing.M) {
 		built := os.Getenv(builtVariable)
 		var err error
 		if built == "" {
-			built, err = scratch, Build(scratch)
+			built, err = scratch, errors.Join(Build(scratch), buildLinked(scratch))
 		}
 		if err := errors.Join(err, os.CopyFS(filepath.Join(scratch, "examples"), os.DirFS("../examples"))); err != nil {
 			return 0, err
@@ -39,14 +41,22 @@ func Main(m *testing.M) {
 	}))
 }
 
-// Build makes Binary and LinkedBinary in dir.
-func Build(dir string) error {
-	build := func(name string, env ...string) error {
-		cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", filepath.Join(dir, name), "sbx/cmd/sbx")
-		cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
-		return cmd.Run()
+// Build makes Binary in dir.
+func Build(dir string) error { return build(filepath.Join(dir, "sbx"), "CGO_ENABLED=0") }
+
+// buildLinked makes LinkedBinary, unless its one test is not to run.
+func buildLinked(dir string) error {
+	flag.Parse()
+	if wanted, _ := regexp.MatchString(flag.Lookup("test.run").Value.String(), "TestABinaryLinkedWithLibcIsSealedToo"); !wanted {
+		return nil
 	}
-	return errors.Join(build("sbx", "CGO_ENABLED=0"), build("sbx-linked"))
+	return build(filepath.Join(dir, "sbx-linked"))
+}
+
+func build(path string, env ...string) error {
+	cmd := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "sbx/cmd/sbx")
+	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
+	return cmd.Run()
 }
 
 // Binary is the path of the built sbx.

@@ -9,7 +9,7 @@ import (
 )
 
 // Format is the version of the record's layout. The first line of a record states it.
-const Format = 1
+const Format = 2
 
 // Kind says what an Entry reports, and so which of its parts are present.
 type Kind string

@@ -76,7 +76,7 @@ func TestAChangedOrMissingLineIsNamed(t *testing.T) {
 		strings.Replace(whole, "two", "2", 1):                 "line 3",
 		lines[0] + lines[2]:                                   "line 2",
 		lines[1] + lines[2]:                                   "line 1",
-		strings.Replace(whole, `"format":1`, `"format":2`, 1): "upgrade sbx",
+		strings.Replace(whole, `"format":2`, `"format":99`, 1): "upgrade sbx",
 	} {
 		if _, err := read([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
