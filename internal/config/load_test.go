@@ -159,6 +159,7 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 		Secrets:      []Secret{{"KEY", "file:" + f.in("key.txt"), []string{"api.example.test"}}},
 		Budget:       Budget{new(20 * money.Dollar), new(money.Micros(50_500_000)), 0, 48 * time.Hour, 900},
 		Resources:    Resources{Memory: 8 << 30, CPUs: 1.5, Processes: 100},
+		Gates:        Gates{Supervision: Unattended},
 	}}
 	crlf := strings.ReplaceAll(everyKey, "\n", "\r\n")
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)
