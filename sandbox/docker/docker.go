@@ -46,26 +46,24 @@ func Run(ctx context.Context, job hosted.Job) (err error) {
 	if err != nil {
 		return err
 	}
+	defer func() {
+		err = errors.Join(err, remove(ctx, func(ctx context.Context) error {
+			if err := daemon.ContainerRemove(ctx, job.ID(), container.RemoveOptions{Force: true}); err != nil && !errdefs.IsNotFound(err) || config.Image == "" {
+				return err
+			}
+			_, err := daemon.ImageRemove(ctx, config.Image, image.RemoveOptions{Force: true})
+			return err
+		}))
+	}()
 	if _, err := daemon.ContainerCreate(starting, config, host, nil, nil, job.ID()); err != nil { // not every daemon does without an image
 		config.Image = "localhost/" + job.ID()
 		if err := importEmpty(starting, daemon, config.Image); err != nil {
 			return err
 		}
-		defer func() {
-			err = errors.Join(err, remove(ctx, func(ctx context.Context) error {
-				_, err := daemon.ImageRemove(ctx, config.Image, image.RemoveOptions{Force: true})
-				return err
-			}))
-		}()
 		if _, err := daemon.ContainerCreate(starting, config, host, nil, nil, job.ID()); err != nil {
 			return err
 		}
 	}
-	defer func() {
-		err = errors.Join(err, remove(ctx, func(ctx context.Context) error {
-			return daemon.ContainerRemove(ctx, job.ID(), container.RemoveOptions{Force: true})
-		}))
-	}()
 	if err := daemon.ContainerStart(starting, job.ID(), container.StartOptions{}); err != nil {
 		return err
 	}
