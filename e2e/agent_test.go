@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -71,7 +72,7 @@ func TestRealAgentsFinishAreUndoneStopAtTheCapAndNeverHoldTheKey(t *testing.T) {
 			}
 			w.Equal("steps", tools, []string{"run", "run", "done", "run", "done"})
 			w.Equal("the failed command", w.Log("step")[1].Subject[:6], "{ env;")
-			for i, request := range slices.DeleteFunc(w.Log("request"), func(e rig.Entry) bool { return e.Method != "POST" }) {
+			for i, request := range slices.DeleteFunc(w.Log("request"), func(e rig.Entry) bool { return e.Method != http.MethodPost }) {
 				if request.Step != i+1 || request.USD <= 0 {
 					t.Fatalf("call %d is charged as %+v", i+1, request)
 				}
@@ -92,10 +93,14 @@ func TestRealAgentsFinishAreUndoneStopAtTheCapAndNeverHoldTheKey(t *testing.T) {
 			w.Run("undo").Exits(0)
 			w.Equal("after undo", []bool{w.Exists(inWorkspace(w, "seen")), w.Exists(inWorkspace(w, "second"))}, []bool{true, false})
 
-			// The cap leaves room for no call, whose prompt alone may cost more.
-			limit := w.Status().Spent + 0.001
-			w.Run("up", "--continue", "go on", "--budget", fmt.Sprintf("%.6f", limit)).Exits(4).Says("paused")
-			w.Equal("calls", len(provider.Calls()), 5)
+			var endless []rig.Move
+			for n := range 20 {
+				endless = append(endless, rig.Move{Shell: fmt.Sprint("date >more", n), Read: 25_000})
+			}
+			provider.Script(endless...)
+			limit := w.Status().Spent + 0.25
+			w.Run("up", "--continue", "go on", "--budget", fmt.Sprintf("%.6f", limit)).Exits(4).Says("run date", "paused")
+			w.Equal("steps, but for the undo", len(slices.DeleteFunc(w.Log("step"), func(e rig.Entry) bool { return e.Tool != "run" && e.Tool != "done" })), len(provider.Calls()))
 			if status := w.Status(); status.Spent > limit || status.Reserved != 0 {
 				t.Fatalf("under a cap of %v: %+v", limit, status)
 			}

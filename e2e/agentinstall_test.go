@@ -74,3 +74,23 @@ func TestAnAgentThatIsNotFoundIsInstalledThroughTheProxy(t *testing.T) {
 	w.Run(up...).Exits(0).Omits("sbx installs")
 	w.Equal("downloads", downloads.Load(), len(platforms)+1)
 }
+
+func TestAnAgentInTheImageIsUsedAndOneThatIsNotComesFromItsPackage(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "npm")
+	w, _, base := withBase(t, rig.Files{"inside": "#!/bin/sh\ntouch by-image\n"})
+	tool := filepath.Join(w.Root, "tool")
+	w.Write(rig.Files{
+		"Dockerfile":           "FROM " + base + "\nCOPY inside /bin/inside\n",
+		tool + "/package.json": `{"name":"tool","version":"1.0.0","bin":{"outside":"run"}}`,
+		tool + "/run":          "#!/bin/sh\ntouch by-package\n",
+	})
+	registry, downloads := serveInstalled(t, tool)
+	w.Env = append(w.Env, "npm_config_registry="+registry)
+	w.Approve("image = 'Dockerfile'\n[network]\nallow = ['" + strings.Split(base, "/")[0] + "']\n")
+	for i, c := range [][2]string{{"inside", "by-image"}, {"outside", "by-package"}} {
+		w.Write(rig.Files{filepath.Join(w.Home, ".config/sbx/agents", c[0]+".toml"): "package = 'tool@1.0.0'\nheadless = ['" + c[0] + "']\n[[backend]]\napi = 'chat'\n"})
+		w.Run("up", "--agent", c[0], "--endpoint", rig.NewProvider(t).URL+"/v1", "--model", "m", "--check", "test -e "+c[1], "a task").Exits(0)
+		w.Equal("downloads", downloads.Load(), i)
+	}
+}

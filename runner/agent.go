@@ -181,7 +181,7 @@ func (t *turn) judge(end turnEnd) error {
 		worked = t.hasNewWork()
 	}
 	switch {
-	case end.Failure != "", end.failed() && !(checked && worked):
+	case end.Failure != "", end.failed() && (!checked || !worked):
 		return t.cutShort(end.explain(t.profile.Name, "failed"))
 	case !worked:
 		return end.explain(t.profile.Name, "ended without calling its model or changing a file")

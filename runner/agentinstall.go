@@ -56,12 +56,7 @@ func (w *agentWorker) locate() error {
 	w.sealMu.Lock()
 	w.other.mounts = []sandbox.Mount{{Source: folder, Target: agentFolder}}
 	w.sealMu.Unlock()
-	w.program = path.Join(agentFolder, "bin", name)
-	for _, pattern := range slices.Backward(w.profile.Executables) {
-		if found, _ := fs.Glob(os.DirFS(folder), "lib/node_modules/"+pattern); len(found) > 0 {
-			w.program = path.Join(agentFolder, found[0])
-		}
-	}
+	w.program = path.Join(agentFolder, cmp.Or(w.profile.Executable(folder), "bin/"+name))
 	return nil
 }
 
@@ -69,6 +64,13 @@ func (w *agentWorker) locate() error {
 func (w *agentWorker) install(folder string) (err error) {
 	if err := os.MkdirAll(filepath.Dir(folder), 0o700); err != nil {
 		return err
+	}
+	abandoned, _ := fs.Glob(os.DirFS(filepath.Dir(folder)), "unfinished-*")
+	for _, name := range abandoned {
+		dir := filepath.Join(filepath.Dir(folder), name)
+		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > 2*installTimeout {
+			_ = os.RemoveAll(dir) // it only takes room
+		}
 	}
 	if w.other.installHome, err = os.MkdirTemp(filepath.Dir(folder), "unfinished-"); err != nil {
 		return err
@@ -95,10 +97,7 @@ func (w *agentWorker) install(folder string) (err error) {
 	}
 	// npm passes over a platform's own package that it could not fetch.
 	staged := filepath.Join(w.other.installHome, "agent")
-	if len(w.profile.Executables) > 0 && !slices.ContainsFunc(w.profile.Executables, func(pattern string) bool {
-		found, _ := fs.Glob(os.DirFS(staged), "lib/node_modules/"+pattern)
-		return len(found) > 0
-	}) {
+	if len(w.profile.Executables) > 0 && w.profile.Executable(staged) == "" {
 		return errors.New("npm did not fetch the program for this platform")
 	}
 	if err := os.Rename(staged, folder); err != nil && !exists(folder) { // another run may have been first

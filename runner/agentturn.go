@@ -105,7 +105,7 @@ func (t *turn) run(ctx context.Context, in role, cmd command.Command, streams co
 				signals <- command.Event{Signal: syscall.SIGTERM}
 			}
 			defer time.AfterFunc(farewell, kill).Stop()
-			<-ended
+			<-ended //nolint:errcheck // however it went, the cause is what counts
 			return exit, cause
 		}
 	}

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ type Move struct {
 	Shell  string // a command for the caller's own shell tool
 	Text   string // or the reply's text
 	Status int    // or an error, with Text as its message
+	Read   int    // the input tokens to report, if not InputTokens
 	Before func() // if set, is called while the caller waits
 }
 
@@ -87,6 +89,7 @@ type fields = map[string]any
 type answer struct {
 	id, model, text, tool string
 	input                 fields
+	read                  int
 }
 
 func (a answer) arguments() string {
@@ -122,7 +125,7 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		JSON(move.Status, fields{"type": "error", "error": fields{"type": "api_error", "code": move.Status, "message": move.Text}})(w, r)
 		return
 	}
-	a := answer{id: id, model: request.Model, text: move.Text}
+	a := answer{id: id, model: request.Model, text: move.Text, read: cmp.Or(move.Read, InputTokens)}
 	if move.Shell != "" && offered >= 0 {
 		a.tool, a.input = tools[offered], fields{"command": move.Shell, "description": "A step"}
 	}
@@ -160,7 +163,7 @@ func inMessages(a answer) (whole fields, events []fields) {
 	message := func(content []fields, stop any, output int) fields {
 		return fields{
 			"id": "msg_" + a.id, "type": "message", "role": "assistant", "model": a.model, "content": content, "stop_reason": stop,
-			"usage": fields{"input_tokens": InputTokens, "output_tokens": output},
+			"usage": fields{"input_tokens": a.read, "output_tokens": output},
 		}
 	}
 	return message([]fields{block}, stop, OutputTokens), []fields{
@@ -183,7 +186,7 @@ func inResponses(a answer) (whole fields, events []fields) {
 	}
 	whole = fields{
 		"id": "resp_" + a.id, "model": a.model, "status": "completed", "output": []fields{item},
-		"usage": fields{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens},
+		"usage": fields{"input_tokens": a.read, "output_tokens": OutputTokens, "total_tokens": a.read + OutputTokens},
 	}
 	events = []fields{{"type": "response.output_item.added", "output_index": 0, "item": item}}
 	if a.tool == "" {
@@ -199,7 +202,7 @@ func inChat(a answer) (whole fields, events []fields) {
 			{"index": 0, "id": "call_" + a.id, "type": "function", "function": fields{"name": a.tool, "arguments": a.arguments()}},
 		}
 	}
-	usage := fields{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens}
+	usage := fields{"prompt_tokens": a.read, "completion_tokens": OutputTokens}
 	return fields{"choices": []fields{{"message": message, "finish_reason": stop}}, "usage": usage}, []fields{
 		{"choices": []fields{{"index": 0, "delta": message}}},
 		{"choices": []fields{{"index": 0, "delta": fields{}, "finish_reason": stop}}},
@@ -214,7 +217,7 @@ func inGemini(a answer) (whole fields, events []fields) {
 	}
 	whole = fields{
 		"candidates":    []fields{{"content": fields{"role": "model", "parts": []fields{part}}, "finishReason": "STOP"}},
-		"usageMetadata": fields{"promptTokenCount": InputTokens, "candidatesTokenCount": OutputTokens, "totalTokenCount": InputTokens + OutputTokens},
+		"usageMetadata": fields{"promptTokenCount": a.read, "candidatesTokenCount": OutputTokens, "totalTokenCount": a.read + OutputTokens},
 	}
 	return whole, []fields{whole}
 }

@@ -10,13 +10,13 @@ import (
 	"sbx/internal/config"
 )
 
-func load(t *testing.T, name, own string) *Profile {
+func loadClaude(t *testing.T, own string) *Profile {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, name+".toml"), []byte(own), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "claude.toml"), []byte(own), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	profile, err := Load(dir, name)
+	profile, err := Load(dir, "claude")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -24,14 +24,14 @@ func load(t *testing.T, name, own string) *Profile {
 }
 
 func TestThePersonsFileChangesOnlyTheKeysThatItSets(t *testing.T) {
-	p := load(t, "claude", "\ufeffwith_model = ['-m', '{model}']  \r\n[env]\r\nMINE = '1'\r\n")
+	p := loadClaude(t, "\ufeffwith_model = ['-m', '{model}']  \r\n[env]\r\nMINE = '1'\r\n")
 	if p.WithModel[0] != "-m" || p.Env["MINE"] != "1" || p.Env["DISABLE_TELEMETRY"] != "1" || len(p.Output) == 0 {
 		t.Fatalf("%+v", p)
 	}
 }
 
 func TestSettingsKeepWhatTheAgentSavedAndTextStaysText(t *testing.T) {
-	launch := Launch{Profile: load(t, "claude", ""), Project: `/a "b"/{key}`, Key: "k"}
+	launch := Launch{Profile: loadClaude(t, ""), Project: `/a "b"/{key}`, Key: "k"}
 	for present, kept := range map[string]string{`{"id":12345678901234567890,"hasCompletedOnboarding":false}`: "12345678901234567890", "{broken": "", "[]": ""} {
 		content, err := launch.SettingsFile(".claude.json", []byte(present))
 		for _, want := range []string{kept, `"hasCompletedOnboarding":true`, `"/a \"b\"/{key}"`} {
@@ -43,7 +43,7 @@ func TestSettingsKeepWhatTheAgentSavedAndTextStaysText(t *testing.T) {
 }
 
 func TestOutputIsReadAcrossWritesAndWithinBounds(t *testing.T) {
-	reader := load(t, "claude", "").NewReader()
+	reader := loadClaude(t, "").NewReader()
 	for _, data := range []string{
 		`{"type":"system","subtype":"init","sess`, `ion_id":"abc"}` + "\nnoise\n",
 		`{"type":"system","subtype":"init","session_id":"--flag"}` + "\n",
@@ -100,7 +100,7 @@ func TestRoutesComeInTheirOrder(t *testing.T) {
 		t.Setenv(name, "")
 	}
 	t.Setenv("ANTHROPIC_API_KEY", "made-up")
-	routes, err := load(t, "claude", "").Routes(config.Config{Models: []config.Model{
+	routes, err := loadClaude(t, "").Routes(config.Config{Models: []config.Model{
 		{Name: "local", Endpoint: "http://127.0.0.1:1/v1"},
 		{Name: "another-makers", Endpoint: "https://api.openai.com/v1"},
 		{Name: "gateway", Endpoint: "https://models.test/v1", API: config.Messages},

@@ -167,6 +167,16 @@ func (p *Profile) check() error {
 	return nil
 }
 
+// Executable returns the path in an npm prefix that the first of the profile's patterns finds, or "".
+func (p *Profile) Executable(prefix string) string {
+	for _, pattern := range p.Executables {
+		if found, _ := fs.Glob(os.DirFS(prefix), "lib/node_modules/"+pattern); len(found) > 0 {
+			return found[0]
+		}
+	}
+	return ""
+}
+
 // provider returns the backend's maker of models, as this backend uses it.
 func (b Backend) provider() (provider models.Provider, known bool) {
 	for _, provider := range models.Providers() {
