@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command sbx hands a project to an AI agent in a sealed container.
 package main
 
