@@ -79,7 +79,7 @@ func TestFiveDockerfilesGiveTheFilesThatPodmanBuilds(t *testing.T) {
 	peer := podman(w)
 	for name, text := range dockerfiles {
 		w.Write(rig.Files{name: strings.ReplaceAll(text, "BASE", base)})
-		want := onHost(w, fmt.Sprintf(`p() { %s"$@"; }; p build -q --isolation rootless --network none --tls-verify=false -t built -f %s . >&2
+		want := onHost(w, fmt.Sprintf(`p() { %s"$@"; }; p build -q --layers=false --isolation rootless --network none --tls-verify=false -t built -f %s . >&2
 			p unshare sh -ec 'cd "$(%[1]simage mount built)"; PATH=$PWD/usr/bin busybox sh ~/list'`, peer, name))
 		w.Holds(want, "srv/old")
 		inImage(w, name, name, "cd /; "+list).Exits(0).Prints(want)
@@ -252,6 +252,8 @@ func TestPresetsFollowTheApprovedImageAndNotWhatIsBuiltOnIt(t *testing.T) {
 	w.Approve("image = 'Dockerfile'\n[network]\nallow = ['preset:go', 'preset:npm', 'preset:apt']\nhosts = {'mirror.test' = '127.0.0.1'}")
 	w.Shell("sudo sh -c 'echo deb " + at + "/agent stable main >>/etc/apt/sources.list'").Exits(0)
 	w.Shell("for path in go npm apt built agent; do wget -qO- " + at + "/$path/x; done").Prints("/go/x\n/npm/x\n/apt/x\n")
+	w.Approve(fmt.Sprintf("image = %q\n[service.apt]\nlocal = 'http://127.0.0.1:%s/near'", name, mirror.Port))
+	w.Shell("cat /etc/apt/sources.list /etc/apt/sources.list.d/*").Says("uris: http://127.0.0.1:" + mirror.Port + "/near/apt").Omits("deb http")
 }
 
 func TestStopEndsABuild(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -51,6 +52,10 @@ func (r *registry) push(name string, image rig.Image) (reference, digest string)
 	digest, err := image.Push(r.url, name, "latest")
 	r.w.Must(err)
 	return r.host + "/" + name, digest
+}
+
+func (r *registry) stored(digest string) string {
+	return fmt.Sprintf("%s/docker/registry/v2/blobs/sha256/%s/%s/data", r.dir, digest[7:9], digest[7:])
 }
 
 func (r *registry) stop() {
@@ -104,6 +109,8 @@ func TestAPulledImageIsPinnedRecordedAndShared(t *testing.T) {
 	w.Shell("cat /version /installed").Prints("onekept\n")
 	w.Run("fork", w.Snapshots()[len(w.Snapshots())-1].ID, "--name", "copy").Exits(0)
 	w.Shell("cat /version /installed").Prints("onekept\n")
+	w.Must(os.RemoveAll(filepath.Join(w.Home, ".cache/sbx/images")))
+	w.Shell("cat /version /installed").Prints("onekept\n").Says("pulling")
 	w.Write(rig.Files{"sbx.toml": "image = 'host'"})
 	w.Shell("cat /version").Prints("one").Says("not approved")
 	inImage(w, "same", name+"@"+digest, "cat /version /installed").Prints("onekept\n")
@@ -132,9 +139,8 @@ func TestAPullRefusesWhatIsNotAsNamed(t *testing.T) {
 	r := startRegistry(w, "")
 	image := busybox(w, []string{"version=good"})
 	name, digest := r.push("app", image)
-	tamper := func(digest, old, new string) {
-		stored := fmt.Sprintf("%s/docker/registry/v2/blobs/sha256/%s/%s/data", r.dir, digest[7:9], digest[7:])
-		w.Write(rig.Files{stored: strings.Replace(w.Read(stored), old, new, 1)})
+	tamper := func(digest, from, to string) {
+		w.Write(rig.Files{r.stored(digest): strings.Replace(w.Read(r.stored(digest)), from, to, 1)})
 	}
 	tamper(rig.Digest(image.Layers[1]), "good", "evil")
 	inImage(w, "a", name, "cat /version").Exits(125).Says("layer 2", "does not match its digest").Omits("evil")
@@ -151,6 +157,25 @@ func TestAPullRefusesWhatIsNotAsNamed(t *testing.T) {
 	w.Shell("true").Exits(125).Says("packages needs an image")
 	w.Configure(fmt.Sprintf("[network]\ndeny = [%q]", r.host))
 	inImage(w, "a", other, "true").Exits(125).Says("403")
+}
+
+func TestAnIndexGivesTheImageForThisMachine(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	r := startRegistry(w, "")
+	var listed []string
+	for _, arch := range []string{"s390x", runtime.GOARCH} {
+		image := busybox(w, []string{"arch=" + arch})
+		image.Arch = arch
+		_, digest := r.push("many", image)
+		listed = append(listed, fmt.Sprintf(`{"mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": %q, "size": %d, "platform": {"os": "linux", "architecture": %q}}`,
+			digest, len(w.Read(r.stored(digest))), arch))
+	}
+	const kind = "application/vnd.oci.image.index.v1+json"
+	index := fmt.Sprintf(`{"schemaVersion": 2, "mediaType": %q, "manifests": [%s]}`, kind, strings.Join(listed, ","))
+	w.Launch(w.Program("curl", "-fsS", "-XPUT", "-HContent-Type: "+kind, "-d", index, r.url+"/v2/many/manifests/all")).Wait().Exits(0)
+	inImage(w, "a", r.host+"/many:all", "cat /arch").Prints(runtime.GOARCH)
+	w.Run("log").Says(rig.Digest([]byte(index)))
 }
 
 func TestLayersAreAppliedRightlyOrRefused(t *testing.T) {

@@ -162,7 +162,7 @@ func (s *supervisor) addLayers(plan *sandbox.Plan, r role, image images.Stack) (
 // stack makes plan's root of an image and its cover, which it lays out in dir.
 func stack(plan *sandbox.Plan, image layer.View, cover *images.Cover, dir string) error {
 	top, err := cover.Lay(dir)
-	plan.Layers = append(image.Layers, top)
+	plan.Layers = slices.Concat(image.Layers, []string{top})
 	return err
 }
 

@@ -57,7 +57,7 @@ func (p *Project) readRecipe(setting string, c config.Config) (r *recipe, err er
 	path := setting
 	for at := len(path); !exists(path); { // the rest names one image in an archive
 		if at = strings.LastIndex(setting[:at], ":"); at < 0 {
-			return nil, fmt.Errorf("%s does not exist: correct the setting image", setting)
+			return nil, fmt.Errorf(`%s does not exist: name another image, or "host", with --image or in sbx.toml`, setting)
 		}
 		path, r.tag = setting[:at], setting[at+1:]
 	}

@@ -101,7 +101,8 @@ func Parse(name, text, target string, args map[string]string) (*Dockerfile, erro
 	}
 	parsed, err := parser.Parse(strings.NewReader(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %s", name, render.Line(err.Error(), 300))
+		cause := strings.Replace(err.Error(), "unterminated heredoc", "a here-document has no end: its last line must be its name alone, with no blank before or after", 1)
+		return nil, fmt.Errorf("%s: %s", name, render.Line(cause, 300))
 	}
 	d := &Dockerfile{name: name, escape: parsed.EscapeToken, given: args}
 	for _, side := range []string{"BUILD", "TARGET"} {

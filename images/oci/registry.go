@@ -230,7 +230,7 @@ func (r *Registry) token(ctx context.Context, realm *url.URL, service string, lo
 	} else if login.Password != "" {
 		request.Header.Set("Authorization", login.basic())
 	}
-	reply, err := Send(r.Transport, request) //nolint:bodyclose // readDocument or content closes it
+	reply, err := Send(r.Transport, request)
 	if err != nil {
 		return "", err
 	}
