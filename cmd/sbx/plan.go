@@ -1,0 +1,112 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"sbx/runner"
+	"sbx/runner/plan"
+	"sbx/sandbox/terminal"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "plan",
+		Short:   "Show how much of the plan is done, what is next and what blocks",
+		Example: "  sbx plan\n  sbx up --plan    work through it",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			project, err := runner.OpenProject(a.dir)
+			if err != nil {
+				return err
+			}
+			status, err := project.PlanStatus(a.name)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(status)
+			}
+			_, err = fmt.Println(status)
+			return err
+		},
+	}
+	a.addName(cmd)
+	a.addJSON(cmd)
+	cmd.AddCommand(a.planApproveCommand(), a.planCheckCommand())
+	return cmd
+}
+
+func (a *app) planCheckCommand() *cobra.Command {
+	var base string
+	cmd := &cobra.Command{
+		Use:     "check",
+		Short:   "Check that the plan's files keep its rules, as in CI",
+		Example: "  sbx plan check\n  sbx plan check --base origin/main",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			findings, err := plan.CheckFolder(cmd.Context(), a.dir, base)
+			if err != nil {
+				return err
+			}
+			if len(findings) > 0 {
+				a.status = exitError
+			}
+			if a.json {
+				return printJSON(map[string]any{"ok": len(findings) == 0, "findings": append([]plan.Finding{}, findings...)})
+			}
+			for _, finding := range findings {
+				fmt.Println(finding)
+			}
+			if len(findings) == 0 {
+				fmt.Println("OK")
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&base, "base", "", "compare with the point where this work left `REF` (default: HEAD)")
+	a.addJSON(cmd)
+	return cmd
+}
+
+func (a *app) planApproveCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:     "approve",
+		Short:   "Show the catalogue, and approve it and its documents as they stand",
+		Example: "  sbx plan approve",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			project, err := runner.OpenProject(a.dir)
+			if err != nil {
+				return err
+			}
+			offer, err := project.ReadPlan()
+			if err != nil {
+				return err
+			}
+			if offer.Approved() {
+				a.say("nothing in the plan awaits approval")
+				return nil
+			}
+			a.say(offer.Outline(offer.Facts))
+			switch {
+			case !yes && !terminal.Interactive():
+				a.say("there is no terminal to ask on: read it, and then run `sbx plan approve --yes`")
+				a.status = exitWaiting
+			case !yes && !confirm("Approve it?", false):
+				a.say("not approved")
+				a.status = exitError
+			default:
+				if err := offer.Approve(cmd.Context()); err != nil {
+					return err
+				}
+				a.say("approved; `sbx up --plan` works through it")
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve without asking")
+	return cmd
+}

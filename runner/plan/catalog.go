@@ -1,0 +1,147 @@
+package plan
+
+import (
+	"cmp"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The horizon is how many tasks of a catalogue are ready at once.
+const (
+	leastHorizon = 3
+	mostHorizon  = 5
+)
+
+func (p *Plan) readCatalog(top node) {
+	top.object()
+	horizon := top.at("horizon")
+	if p.Horizon, _ = strconv.Atoi(cmp.Or(horizon.text(), strconv.Itoa(mostHorizon))); p.Horizon < leastHorizon || p.Horizon > mostHorizon {
+		horizon.fail(`"horizon" must be from %d to %d`, leastHorizon, mostHorizon)
+	}
+	if harness := top.at("harness"); harness.present() {
+		p.Harness = readHarness(harness)
+	}
+	for _, entry := range top.at("phases").items() {
+		phase := Phase{entry.object().at("id").text(), entry.at("title").text(), entry.at("gate").text()}
+		if phase.ID == "" || p.phaseIndex(phase.ID) >= 0 {
+			entry.fail(`each phase needs an "id" of its own`)
+		}
+		p.Phases = append(p.Phases, phase)
+	}
+	if len(p.Phases) == 0 {
+		top.fail(`"phases" is missing: list at least one, as in "phases": [{"id": "P1"}]`)
+	}
+	p.readTasks(top.at("tasks"), p.readRecord)
+}
+
+func (p *Plan) readRecord(n node, _ int) Task {
+	t := Task{
+		ID: n.at("id").text(), Title: n.at("title").text(), Phase: n.at("phase").text(), Type: strings.ToLower(n.at("type").text()),
+		Difficulty: n.at("difficulty").difficulty(), Dependencies: n.at("dependencies").texts(), Authority: n.at("authority").texts(),
+		Allowed: n.at("allowed_paths").patterns(), Forbidden: n.at("forbidden_paths").patterns(), Deliverable: n.at("deliverable").text(),
+		Acceptance: n.at("acceptance").texts(), Validation: n.at("validation").texts(), Stop: n.at("stop").text(),
+		keys: statusKeys{"done", "evidence", "note"},
+	}
+	if t.Phase != "" && p.phaseIndex(t.Phase) < 0 {
+		n.at("phase").fail(`the phase %q is not in "phases": add it there`, t.Phase)
+	}
+	if t.Difficulty != "" && !slices.Contains(Difficulties(), t.Difficulty) {
+		n.at("difficulty").fail(`"difficulty" must be one of %q`, Difficulties())
+	}
+	for _, file := range t.Documents() {
+		if !filepath.IsLocal(file) {
+			n.at("authority").fail("the document %q must be a path inside the project", file)
+		}
+	}
+	return t
+}
+
+// patterns reads gitignore patterns, in which ./src would match nothing.
+func (n node) patterns() []string {
+	patterns := n.texts()
+	for i, pattern := range patterns {
+		if strings.HasPrefix(pattern, "./") {
+			patterns[i] = pattern[1:]
+		}
+		if strings.Contains(pattern, `\`) || strings.HasPrefix(pattern, "../") {
+			n.fail("%q would match nothing: write a path inside the project, with / between its parts", pattern)
+		}
+	}
+	return patterns
+}
+
+// only refuses other keys where a misspelt one would switch a gate off.
+func (n node) only(keys ...string) node {
+	for _, m := range n.object().members() {
+		if !slices.Contains(keys, nameOf(m)) {
+			node{m.Name, "", n.r}.fail("the key %q is unknown here: write one of %q", nameOf(m), keys)
+		}
+	}
+	return n
+}
+
+func readHarness(n node) Harness {
+	n.only("roles", "regression", "boundaries", "gates")
+	h := Harness{Regression: n.at("regression").flag(), Boundaries: n.at("boundaries").flag()}
+	for _, entry := range n.at("roles").items() {
+		r := Role{entry.only("name", "tools", "prompt").at("name").text(), entry.at("tools").texts(), entry.at("prompt").text()}
+		if _, twice := h.Role(r.Name); twice || !slices.Contains([]string{Scoper, Implementer, Reviewer}, r.Name) {
+			entry.fail(`a role's "name" is %s, %s or %s, each at most once`, Scoper, Implementer, Reviewer)
+		}
+		if slices.ContainsFunc(r.Tools, func(tool string) bool { return !slices.Contains(Tools(), tool) }) {
+			entry.at("tools").fail("the tools are %q", Tools())
+		}
+		h.Roles = append(h.Roles, r)
+	}
+	for _, entry := range n.at("gates").items() {
+		entry.only("name", "paths", "command", "review")
+		g := Gate{entry.at("name").text(), entry.at("paths").patterns(), entry.at("command").text(), entry.at("review").text()}
+		if g.Name == "" || g.Command+g.Review == "" {
+			entry.fail(`a gate needs a "name", and a "command" or a "review"`)
+		}
+		h.Gates = append(h.Gates, g)
+	}
+	return h
+}
+
+func (p *Plan) phaseIndex(id string) int {
+	return slices.IndexFunc(p.Phases, func(phase Phase) bool { return phase.ID == id })
+}
+
+// TasksOf returns the tasks of a phase.
+func (p *Plan) TasksOf(phase string) []Task {
+	return slices.DeleteFunc(slices.Clone(p.Tasks), func(t Task) bool { return t.Phase != phase })
+}
+
+// Documents returns the files that the task cites as its authority.
+func (t Task) Documents() (files []string) {
+	for _, cited := range t.Authority {
+		file, _, _ := strings.Cut(cited, "#")
+		files = append(files, path.Clean(strings.TrimSpace(file)))
+	}
+	return files
+}
+
+// Missing names the fields that a record lacks. Two may be empty but must be there, so that a misspelt key shows.
+func (t Task) Missing() (fields []string) {
+	isOwners := t.Type == OwnerType
+	for _, field := range []struct {
+		name string
+		has  bool
+	}{
+		{"phase", t.Phase != ""}, {"type", t.Type != ""}, {"dependencies", t.Dependencies != nil}, {"authority", len(t.Authority) > 0},
+		{"allowed_paths", len(t.Allowed) > 0 || isOwners}, {"forbidden_paths", t.Forbidden != nil || isOwners}, {"deliverable", t.Deliverable != ""},
+		{"acceptance", len(t.Acceptance) > 0}, {"validation", len(t.Validation) > 0 || isOwners}, {"stop", t.Stop != "" || isOwners},
+	} {
+		if !field.has {
+			fields = append(fields, field.name)
+		}
+	}
+	return fields
+}
+
+// Difficulties lists those that a task can have.
+func Difficulties() []string { return []string{"easy", "medium", "hard"} }

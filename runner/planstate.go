@@ -1,0 +1,129 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"sbx/runner/plan"
+)
+
+const (
+	planApprovalFile = "plan-approval.json" // in the project's state
+	planStateFile    = "plan.json"          // in a run's
+)
+
+// planState is what a run on a plan keeps beside the plan's own file, which alone says what is done.
+type planState struct {
+	Status plan.Status              `json:"status"`
+	Aside  map[string]plan.Standing `json:"aside,omitempty"`  // tasks that were tried, and how that ended
+	Halted bool                     `json:"halted,omitempty"` // nothing else was left, so a resume tries those afresh
+	Scope  string                   `json:"scope,omitempty"`  // the scoper's brief for the task under way
+}
+
+func (r *Run) loadPlanState() (s planState, err error) {
+	if err := readJSON(r.path(planStateFile), &s); !errors.Is(err, fs.ErrNotExist) {
+		return s, err
+	}
+	return s, nil
+}
+
+// Plan returns the progress of the run's plan, or nil if it follows none. It takes no lock.
+func (r *Run) Plan() (*plan.Status, error) {
+	s, err := r.loadPlanState()
+	if err != nil || s.Status.File == "" {
+		return nil, err
+	}
+	return &s.Status, nil
+}
+
+func (p *Project) planApproval() (a plan.Approval, err error) {
+	if err := readJSON(p.stateDir(planApprovalFile), &a); !errors.Is(err, fs.ErrNotExist) {
+		return a, err
+	}
+	return a, nil
+}
+
+func (p *Project) planFacts(loaded *plan.Plan, from plan.Source) (f plan.Facts, err error) {
+	if f.Approval, err = p.planApproval(); err == nil {
+		f.Documents, err = loaded.DocumentSums(from)
+	}
+	return f, err
+}
+
+// A PlanOffer is the plan in the person's folder, as it was read.
+type PlanOffer struct {
+	*plan.Plan
+	plan.Facts
+	project *Project
+}
+
+// ReadPlan reads the plan in the person's folder.
+func (p *Project) ReadPlan() (PlanOffer, error) {
+	loaded, err := plan.Load(plan.Folder(p.Path))
+	if err != nil {
+		return PlanOffer{}, err
+	}
+	facts, err := p.planFacts(loaded, plan.Folder(p.Path))
+	return PlanOffer{loaded, facts, p}, err
+}
+
+// Approved reports whether the catalogue and its documents are as the person last approved them.
+func (o PlanOffer) Approved() bool {
+	return !o.IsCatalog() || o.Approval.Sum == o.Sum() && maps.Equal(o.Approval.Documents, o.Documents)
+}
+
+// Approve records the person's yes to exactly what was read.
+func (o PlanOffer) Approve(ctx context.Context) error {
+	o.Approval.Sum, o.Approval.Documents = o.Sum(), o.Documents
+	content, err := json.Marshal(o.Approval)
+	if err != nil {
+		return err
+	}
+	return o.project.withClerk(ctx, func(c clerk) error {
+		if err := c.keepApproval(fmt.Sprintf("%s, with %d tasks", o.File, len(o.Tasks)), content); err != nil {
+			return err
+		}
+		return writeJSON(o.project.stateDir(planApprovalFile), o.Approval)
+	})
+}
+
+// PlanStatus returns the progress of the named run's plan. With no name it is the latest run's, unless
+// that follows none, or the person's own file is newer and has come as far.
+func (p *Project) PlanStatus(name string) (plan.Status, error) {
+	var ofRun *plan.Status
+	r, err := p.Run(name)
+	if err == nil {
+		ofRun, err = r.Plan()
+	}
+	switch {
+	case err != nil && !errors.Is(err, ErrNoRun):
+		return plan.Status{}, err
+	case name != "" && ofRun == nil:
+		return plan.Status{}, fmt.Errorf("run %s follows no plan: leave out --name to see the project's", name)
+	case name != "":
+		return *ofRun, nil
+	}
+	own, err := p.ReadPlan()
+	if errors.Is(err, plan.ErrNone) && ofRun != nil {
+		return *ofRun, nil
+	} else if err != nil {
+		return plan.Status{}, err
+	}
+	status := own.Status(own.Facts)
+	if ofRun == nil {
+		return status, nil
+	}
+	edited, errEdited := os.Stat(filepath.Join(p.Path, own.File))
+	saved, errSaved := os.Stat(r.path(planStateFile))
+	if err := cmp.Or(errEdited, errSaved); err != nil || !r.inPlace() && edited.ModTime().After(saved.ModTime()) && status.Done >= ofRun.Done {
+		return status, err
+	}
+	return *ofRun, nil
+}
