@@ -80,7 +80,7 @@ func (a *app) commands() *cobra.Command {
 		{"Begin", []*cobra.Command{a.doctorCommand(), a.approveCommand()}},
 		{"Run", []*cobra.Command{a.upCommand(), a.execCommand(), a.stopCommand()}},
 		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand(), a.auditCommand(), a.whyCommand()}},
-		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.overrideCommand(), a.proceedCommand(), a.superviseCommand(), a.incidentCommand()}},
+		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.overrideCommand(), a.proceedCommand(), a.planCommand(), a.superviseCommand(), a.incidentCommand()}},
 		{"Take back, take in", a.workCommands()},
 		{"Prove", []*cobra.Command{a.traceCommand(), a.harnessCommand()}},
 		{"Inside the container", []*cobra.Command{a.chooseCommand(), a.stateCommand()}},
