@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 
 	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/hostgit"
@@ -137,21 +139,27 @@ func (w *Workspace) carryHome(ctx context.Context) error {
 }
 
 // importCopy fills the private workspace.
-func (w *Workspace) importCopy(ctx context.Context, next *state) (Imported, error) {
+func (w *Workspace) importCopy(ctx context.Context, next *state) (_ Imported, err error) {
 	seen, leftOut, err := w.scanProject(ctx, nil)
 	if err != nil {
 		return Imported{}, fmt.Errorf("import the project: %w", err)
 	}
 	work := w.parts[workTree]
-	if err := fill(ctx, work.folder, work.filter, seen); err != nil {
-		return Imported{}, fmt.Errorf("import the project: %w", err)
-	}
+	// Git copies the history meanwhile.
+	filled := sync.OnceValue(func() error {
+		if err := fill(ctx, work.folder, work.filter, seen); err != nil {
+			return fmt.Errorf("import the project: %w", err)
+		}
+		return nil
+	})
+	go func() { _ = filled() }() // each later call waits for it, and has its error
+	defer func() { err = cmp.Or(err, filled()) }()
 	next.Lineage.Seen = seen
 	for dir, repo := range w.origin.Repos {
 		if dir != "" && (!repo.Exists() || !w.project.Has(dir[:len(dir)-1])) {
 			continue
 		}
-		head, err := w.clone(ctx, dir, seen, filepath.Join(w.path(workTree), dir, ".git"))
+		head, err := w.clone(ctx, dir, seen, filepath.Join(w.path(workTree), dir, ".git"), filled)
 		if err != nil {
 			return Imported{}, err
 		}
@@ -162,8 +170,8 @@ func (w *Workspace) importCopy(ctx context.Context, next *state) (Imported, erro
 	return Imported{w.project.Files(), collapse(leftOut, w.project)}, nil
 }
 
-// clone gives the agent a git folder at target for the person's repository at dir, and returns its HEAD.
-func (w *Workspace) clone(ctx context.Context, dir string, files store.ID, target string) (head string, err error) {
+// clone gives the agent a git folder at target for the person's repository at dir, once ready returns, and returns its HEAD.
+func (w *Workspace) clone(ctx context.Context, dir string, files store.ID, target string, ready func() error) (head string, err error) {
 	git, err := w.git()
 	if err != nil {
 		return "", err
@@ -175,6 +183,9 @@ func (w *Workspace) clone(ctx context.Context, dir string, files store.ID, targe
 	err = w.withScratch(func(scratch string) error {
 		gitDir := filepath.Join(scratch, "git")
 		if head, err = git.Clone(ctx, w.origin.Repos[dir], gitDir, c); err != nil {
+			return err
+		}
+		if err := ready(); err != nil {
 			return err
 		}
 		return errors.Join(os.RemoveAll(target), os.Rename(gitDir, target))

@@ -51,7 +51,7 @@ func (w *Workspace) adoptInPlace(ctx context.Context, next *state) (Imported, er
 	}
 	work := w.parts[workTree].folder
 	next.Lineage.Seen = work.Tree()
-	_, err = w.clone(ctx, "", work.Tree(), w.path(gitTree))
+	_, err = w.clone(ctx, "", work.Tree(), w.path(gitTree), func() error { return nil })
 	return Imported{work.Files(), hidden}, err
 }
 

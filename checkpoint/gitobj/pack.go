@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/zlib"
+	"golang.org/x/sys/unix"
 
 	"sbx/internal/durable"
 )
@@ -32,8 +33,8 @@ type Pack struct {
 
 	mu      sync.Mutex
 	file    *os.File
-	buffer  *bufio.Writer
 	size    int64
+	started int64 // up to here, writing to the disk has begun
 	objects map[string]packed
 }
 
@@ -49,7 +50,7 @@ func (f Format) NewPack(gitDir string) (*Pack, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Pack{format: f, dir: dir, file: file, buffer: bufio.NewWriterSize(nil, 32<<10), size: int64(len(packHeader)), objects: map[string]packed{}}, nil
+	return &Pack{format: f, dir: dir, file: file, size: int64(len(packHeader)), objects: map[string]packed{}}, nil
 }
 
 var encodings = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -73,35 +74,52 @@ func encode(out io.Writer, kind Kind, content Content) error {
 	return errors.Join(content.Write(compressor), compressor.Close())
 }
 
+// maxHeld is how much of an encoded object waits in memory. A larger one has the pack to itself from there on.
+const maxHeld = 4 << 20
+
+// An objectWriter puts one encoded object at the end of a pack.
+type objectWriter struct {
+	*Pack
+	held   *bytes.Buffer
+	locked bool
+	length int64
+	crc    uint32
+}
+
+func (w *objectWriter) Write(data []byte) (int, error) {
+	if w.held.Write(data); w.held.Len() < maxHeld {
+		return len(data), nil
+	}
+	return len(data), w.flush()
+}
+
+func (w *objectWriter) flush() error {
+	if !w.locked {
+		w.mu.Lock()
+	}
+	count, err := w.file.WriteAt(w.held.Bytes(), w.size+w.length)
+	w.locked, w.length, w.crc = true, w.length+int64(count), crc32.Update(w.crc, crc32.IEEETable, w.held.Bytes())
+	w.held.Reset()
+	return err
+}
+
 // Add adds an object, and returns its id. It reads the content once.
 func (p *Pack) Add(kind Kind, content Content) (string, error) {
 	sum := p.format.hasher(kind, content.Size)
-	write := func(out io.Writer) error {
-		return encode(out, kind, Content{content.Size, func(out io.Writer) error { return content.Write(io.MultiWriter(out, sum)) }})
-	}
-	// Small objects are compressed side by side; large ones stream.
-	if content.Size <= 4<<20 {
-		encoded := encodings.Get().(*bytes.Buffer)
-		defer encodings.Put(encoded)
-		encoded.Reset()
-		if err := write(encoded); err != nil {
-			return "", err
-		}
-		write = Bytes(encoded.Bytes()).Write
-	}
-	p.mu.Lock()
+	out := &objectWriter{Pack: p, held: encodings.Get().(*bytes.Buffer)}
+	defer encodings.Put(out.held)
+	err := encode(out, kind, Content{content.Size, func(out io.Writer) error { return content.Write(io.MultiWriter(out, sum)) }})
+	err = errors.Join(err, out.flush())
 	defer p.mu.Unlock()
-	crc := crc32.NewIEEE()
-	out := io.NewOffsetWriter(p.file, p.size)
-	p.buffer.Reset(io.MultiWriter(out, crc))
-	if err := errors.Join(write(p.buffer), p.buffer.Flush()); err != nil {
-		return "", err
-	}
 	id := hex.EncodeToString(sum.Sum(nil))
-	length, err := out.Seek(0, io.SeekCurrent)
-	if _, have := p.objects[id]; !have { // else the next one overwrites it
-		p.objects[id] = packed{p.size, crc.Sum32()}
-		p.size += length
+	if _, have := p.objects[id]; !have && err == nil { // else the next one overwrites it
+		p.objects[id] = packed{p.size, out.crc}
+		p.size += out.length
+	}
+	// Writing starts early, so that the sync has little left to wait for.
+	if p.size-p.started > 8<<20 {
+		_ = unix.SyncFileRange(int(p.file.Fd()), p.started, p.size-p.started, unix.SYNC_FILE_RANGE_WRITE) // the sync reports it
+		p.started = p.size
 	}
 	return id, err
 }

@@ -17,6 +17,10 @@ func (s *byteSet) add(low, high byte) {
 	}
 }
 
+func (s *byteSet) has(b byte) bool { return s[b/64]&(1<<(b%64)) != 0 }
+
+func everyByte() byteSet { return byteSet{^uint64(0), ^uint64(0), ^uint64(0), ^uint64(0)} }
+
 // A token is a star, a set or a literal byte.
 type token struct {
 	star    bool
@@ -26,7 +30,7 @@ type token struct {
 
 func (t token) matches(b byte) bool {
 	if t.set != nil {
-		return t.set[b/64]&(1<<(b%64)) != 0
+		return t.set.has(b)
 	}
 	return t.literal == b
 }
@@ -37,12 +41,19 @@ type segment struct {
 	deep   bool
 }
 
-func (s segment) matches(name string) bool {
-	if len(s.tokens) > 0 && name != "" {
-		if last := s.tokens[len(s.tokens)-1]; !last.star && !last.matches(name[len(name)-1]) {
-			return false
-		}
+func (s segment) endings() (set byteSet) {
+	if len(s.tokens) == 0 || s.tokens[len(s.tokens)-1].star {
+		return everyByte()
 	}
+	last := s.tokens[len(s.tokens)-1]
+	if last.set != nil {
+		return *last.set
+	}
+	set.add(last.literal, last.literal)
+	return set
+}
+
+func (s segment) matches(name string) bool {
 	return wildcard(len(s.tokens), len(name),
 		func(i int) bool { return s.tokens[i].star },
 		func(i, at int) bool { return s.tokens[i].matches(name[at]) })
@@ -80,7 +91,7 @@ func compile(glob string) []segment {
 		case '*':
 			t.star = true
 		case '?':
-			t.set = &byteSet{^uint64(0), ^uint64(0), ^uint64(0), ^uint64(0)}
+			t.set = new(everyByte())
 		case '[':
 			if t.set, glob = compileSet(glob); t.set == nil {
 				return nil

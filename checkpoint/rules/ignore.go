@@ -17,6 +17,7 @@ func (f File) lines() []string {
 }
 
 type pattern struct {
+	endings           byteSet // the last bytes of the names that it can match, which rule out most patterns at once
 	segments          []segment
 	anchored, dirOnly bool
 	negated           bool
@@ -29,6 +30,9 @@ func (f File) pattern(text string) pattern {
 	text, p.dirOnly = strings.CutSuffix(text, "/")
 	p.anchored = strings.Contains(text, "/")
 	p.segments = compile(strings.TrimPrefix(text, "/"))
+	if p.endings = everyByte(); len(p.segments) == 1 || len(p.segments) > 0 && p.anchored {
+		p.endings = p.segments[len(p.segments)-1].endings()
+	}
 	return p
 }
 
@@ -82,7 +86,7 @@ func trimBlanks(line string) string {
 // Match reports whether the patterns select the entry name of the folder dir, whatever they say of dir.
 func (p Patterns) Match(dir, name string, isDir bool) bool {
 	for i := len(p) - 1; i >= 0; i-- {
-		if p[i].matches(dir, name, isDir) {
+		if (name == "" || p[i].endings.has(name[len(name)-1])) && p[i].matches(dir, name, isDir) {
 			return !p[i].negated
 		}
 	}
