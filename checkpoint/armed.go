@@ -23,8 +23,12 @@ var plainSetting = sync.OnceValue(func() *regexp.Regexp {
 // DisarmArmed does not wait for the end of the step with a new repository in which git on the host
 // could run something. One that only has git's own settings stays usable until then, as for a test suite.
 func (w *Workspace) DisarmArmed(ctx context.Context) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.mu.calls.Lock()
+	defer w.mu.calls.Unlock()
+	if !w.watchful {
+		return nil
+	}
+	w.marks.Watch()
 	root, err := os.OpenRoot(w.opts.Project)
 	if err != nil {
 		return err

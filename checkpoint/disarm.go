@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -25,41 +24,29 @@ import (
 // may have made others. It outlasts a crash, so the next start can still tell them apart.
 const trustedFile = "trusted-repositories"
 
-func (w *Workspace) folders() *tree.Folder {
-	return w.forest.Folder(w.opts.Project, os.DevNull, tree.Disposable)
+// repositoryMarks are the names by which git knows a repository.
+var repositoryMarks = []string{".git", "HEAD", "commondir", "objects", "refs"}
+
+// marksIn keeps the folders below dir that the agent can write, and of their files only the marks.
+func (w *Workspace) marksIn(dir string) tree.Filter {
+	return inPlaceFilter(dir, w.marksIn, func(e tree.Entry) bool {
+		if !e.IsDir() {
+			return !slices.Contains(repositoryMarks, e.Name)
+		}
+		return e.Name != ".git" && slices.Contains(w.masked, dir+e.Name+"/")
+	})
 }
 
 // findRepositories returns, sorted, the HEAD of each git folder in the project, and each .git that points to one.
-func (w *Workspace) findRepositories(ctx context.Context) (found []string, err error) {
-	var mu sync.Mutex
-	add := func(path string) {
-		mu.Lock()
-		defer mu.Unlock()
-		found = append(found, path)
-	}
-	var search func(dir string) tree.Filter
-	search = func(dir string) tree.Filter {
-		return func(l tree.Listing) (tree.Judge, error) {
-			if l.Has("HEAD") && (l.Has("commondir") || l.Has("objects") && l.Has("refs")) {
-				add(dir + "HEAD")
-			}
-			return func(e tree.Entry) tree.Verdict {
-				if dir == "" && (e.Name == ".git" || e.Name == agentDir) {
-					return tree.Verdict{Skip: true}
-				}
-				if e.Name == ".git" && !e.IsDir() {
-					add(dir + e.Name)
-				}
-				if !e.IsDir() || e.Name != ".git" && slices.Contains(w.masked, dir+e.Name+"/") {
-					return tree.Verdict{Skip: true}
-				}
-				return tree.Verdict{Inside: search(dir + e.Name + "/")}
-			}, nil
-		}
-	}
-	_, err = w.folders().Scan(ctx, search(""))
+func (w *Workspace) findRepositories(ctx context.Context) ([]string, error) {
+	_, err := w.marks.Update(ctx, w.marksIn(""), func() *tree.Writers { return new(tree.Writers) })
+	found := slices.DeleteFunc(w.marks.Paths(), func(path string) bool {
+		dir, name := filepath.Split(path)
+		has := func(name string) bool { return w.marks.Has(dir + name) }
+		return name != ".git" && (name != "HEAD" || !has("commondir") && (!has("objects") || !has("refs")))
+	})
 	slices.Sort(found)
-	return slices.Compact(found), err
+	return found, err
 }
 
 // trustRepositories takes those that are there now for the person's, unless a crash left a list.
@@ -93,10 +80,10 @@ func (w *Workspace) disarmIf(ctx context.Context, wanted func(mark string) bool)
 			continue
 		}
 		name := filepath.Base(path) + ".disarmed"
-		failed := w.folders().Rename(path, name)
+		failed := w.marks.Rename(path, name)
 		if errors.Is(failed, fs.ErrExist) {
 			name += "-" + rand.Text()[:8]
-			failed = w.folders().Rename(path, name)
+			failed = w.marks.Rename(path, name)
 		}
 		if failed == nil {
 			w.disarmed = append(w.disarmed, filepath.Join(filepath.Dir(path), name))
@@ -137,6 +124,7 @@ func (w *Workspace) endWatch() error {
 	if w.claim == nil {
 		return nil
 	}
+	w.marks.Unwatch()
 	err := w.disarm(context.Background())
 	if err == nil && w.watchful {
 		err = os.RemoveAll(filepath.Join(w.opts.Store, trustedFile))

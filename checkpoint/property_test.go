@@ -140,8 +140,7 @@ func TestWatchedSnapshotEqualsAFullWalk(outer *testing.T) {
 		f.create()
 		f.watch()
 		for range 12 {
-			// Few changes at a time, as many kinds bring a walk.
-			for range rapid.IntRange(1, 2).Draw(t, "changes") {
+			for range rapid.IntRange(1, 4).Draw(t, "changes") {
 				mutate(t, f.work(), true)
 			}
 			f.do(":")

@@ -66,33 +66,70 @@ func overflow(t tester, dir string) {
 	}
 }
 
-// behindTheWatch writes a file through a name outside the workspace, which only a walk can notice.
-const behindTheWatch = "ln quiet/file $ROOT/other; echo more >>$ROOT/other; rm $ROOT/other\n"
-
-func TestWatchedSnapshotLooksOnlyAtWhatChanged(t *testing.T) {
-	f := plain(t, ballast+"put quiet/file 1; put d/a 1; put gone/x 1")
-	f.create()
-	f.watch()
-	f.do(behindTheWatch + "sed -i s/1/2/ d/a; put new 1; rm -r gone")
-	f.says(f.committed("quiet/file")+" "+f.changes(), "1 modified:d/a deleted:gone/x added:new")
-	f.WalkNext()
-	f.do(":")
-	f.equal(f.committed("quiet/file"), "1more")
-
-	f.agent(behindTheWatch)
-	f.restore("0")
-	list, err := checkpoint.List(f.Dir)
-	f.must(err)
-	f.says(f.steps("git show "+list[len(list)-2].Commit+":quiet/file")+" "+f.agent("cat quiet/file"), "1more more 1")
+// writeUnheard changes a file through a mapping of a process that is not the container's, which only a walk can notice.
+func (f *fixture) writeUnheard(path string) {
+	f.t.Helper()
+	f.sh(f.root, "rm -f proc/2; mkdir -p proc/1")
+	mapFile(f.t, f.work()+"/"+path)[0]++
 }
 
-func TestWatchMissesNoWriteThroughAnotherName(t *testing.T) {
+func TestWatchedSnapshotLooksOnlyAtWhatChanged(t *testing.T) {
+	for _, inPlace := range []bool{false, true} {
+		f := plain(t, ballast+"put quiet/file 1; put quiet/db 1; put d/a 1; put gone/x 1; put old/in/x 1")
+		f.InPlace = inPlace
+		f.create()
+		f.watch()
+		f.writeUnheard("quiet/file")
+		f.do("sed -i s/1/2/ d/a; put new/deep/x 1; rm -r gone; mv old moved; put temp 1; rm temp; ln d/a b; echo 3 >>b")
+		f.do("put moved/in/x 2; put new/deep/x 3")
+		f.says(f.steps("git grep -I . job"), "job:b:23 job:d/a:23 job:moved/in/x:2 job:new/deep/x:3 job:quiet/db:1 job:quiet/file:1")
+		f.WalkNext()
+		f.do(":")
+		f.equal(f.committed("quiet/file"), "2")
+
+		f.writeUnheard("quiet/db")
+		f.restore("0")
+		list, err := checkpoint.List(f.Dir)
+		f.must(err)
+		f.says(f.steps("git show "+list[len(list)-2].Commit+":quiet/db")+" "+f.agent("cat quiet/db"), "2 1")
+	}
+}
+
+func TestWatchedFolderShowsEveryNewRepository(t *testing.T) {
+	f := plain(t, ballast+"put half/HEAD x; mkdir half/refs deep")
+	f.InPlace = true
+	f.create()
+	f.watch()
+	f.agent("git init -q deep/er/plain; mkdir half/objects")
+	f.must(f.DisarmArmed(t.Context()))
+	f.equal(words(f.Disarmed()), "")
+	f.agent("put deep/er/plain/.git/hooks/pre-commit x")
+	f.must(f.DisarmArmed(t.Context()))
+	f.equal(words(f.Disarmed()), "deep/er/plain/.git/HEAD.disarmed")
+	f.do("mv deep moved; put moved/er/.git 'gitdir: ../../half'")
+	f.equal(words(f.Disarmed()), "half/HEAD.disarmed moved/er/.git.disarmed")
+}
+
+func TestWatchMissesNoWriteThroughAnotherName(t *testing.T) { writeThroughOtherNames(t) }
+
+func TestRunningOutOfFileMarksMissesNoWrite(t *testing.T) {
+	if inNamespaces(t) {
+		if err := os.WriteFile("/proc/sys/user/max_fanotify_marks", []byte("3"), 0); err != nil { // of this namespace alone
+			t.Fatal(err)
+		}
+		writeThroughOtherNames(t)
+	}
+}
+
+func writeThroughOtherNames(t *testing.T) {
 	f := plain(t, ballast+"put d/a 1")
 	f.create()
 	f.watch()
 	for _, script := range []string{
 		"ln d/a b; echo 2 >>b", "echo 3 >>b", "echo 4 >>b; rm b", "ln d/a b; echo 5 >>b; put c x; mv c b", "ln d/a e; echo 6 >>e; mv e g; put e x",
 		"echo 7 >>g; mv g $ROOT/g; put g x", "mkdir t; ln d/a t/b; echo 8 >>t/b; rm t/b", "mv d t/d; echo 9 >>t/d/a", "echo 10 >>t/d/a",
+		"for i in $(seq 70); do ln t/d/a t/$i; done", "mkdir u; ln t/1 u/x; echo 11 >>u/x; rm -r u",
+		"chmod 0 t/1", "mkdir u; ln t/1 u/x; chmod 600 u/x; echo 12 >>u/x; chmod 0 u/x; rm -rf u",
 	} {
 		before := f.Last()
 		if f.do(script) == before {

@@ -29,9 +29,10 @@ type Workspace struct {
 	snapshots int                    // calls of Snapshot
 
 	// In place only.
-	guarded  []string // paths that the agent sees read-only
-	trusted  []string // the person's own repositories, as findRepositories names them
-	watchful bool     // any other repository is disarmed
+	marks    *tree.Folder // the project, as far as it shows repositories
+	guarded  []string     // paths that the agent sees read-only
+	trusted  []string     // the person's own repositories, as findRepositories names them
+	watchful bool         // any other repository is disarmed
 	disarmed []string
 	claim    *os.File // locked, so that no other run works in the folder
 }
@@ -74,6 +75,7 @@ func newWorkspace(r *run) *Workspace {
 	w.parts[upperTree] = part{folder: r.forest.Folder(w.Upper(), r.path(upperTree+".stat"), tree.Layer)}
 	if r.opts.InPlace {
 		private(gitTree, nil)
+		w.marks = r.forest.Folder(r.opts.Project, os.DevNull, tree.Disposable)
 		w.parts[workTree] = part{r.forest.Folder(r.opts.Project, r.path(workTree+".stat"), tree.Shared), w.unmasked("")}
 	} else {
 		private(workTree, without(agentDir))
@@ -168,6 +170,9 @@ func (w *Workspace) distrust() {
 	for _, p := range w.parts {
 		p.folder.Distrust()
 	}
+	if w.watchful {
+		w.marks.Distrust()
+	}
 }
 
 // Snapshot saves the present and returns once it is on disk. If nothing changed, it returns the last snapshot.
@@ -179,6 +184,9 @@ func (w *Workspace) Snapshot(ctx context.Context, l Label) (s Snapshot, changed 
 	if w.snapshots++; w.snapshots > 1 && w.processes.Load() != nil {
 		for _, p := range w.parts {
 			p.folder.Watch()
+		}
+		if w.watchful {
+			w.marks.Watch()
 		}
 	}
 	before := w.state.Snapshot.ID

@@ -121,8 +121,8 @@ func (c *checkout) entry(dir int, name string, have *node, want Entry, path stri
 		return node{}, nil
 	case !want.IsDir():
 		return c.replace(dir, have, want)
-	case !have.Exists():
-		if err := unix.Mkdirat(dir, name, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+	case !have.Exists(): // with its mode at once, so that a crash leaves none that is closed to others
+		if err := unix.Mkdirat(dir, name, want.Mode&0o777|0o700); err != nil && !errors.Is(err, unix.EEXIST) {
 			return node{}, err
 		}
 		made, err := lstat(dir, name)

@@ -147,6 +147,20 @@ func (n *node) files() (count int) {
 	return count
 }
 
+// Paths lists what Files counts.
+func (f *Folder) Paths() []string { return f.known().appendPaths(nil, nil) }
+
+func (n *node) appendPaths(paths []string, dir []byte) []string {
+	for i := range n.children {
+		if child := &n.children[i]; child.IsDir() {
+			paths = child.appendPaths(paths, append(append(dir, child.Name...), '/'))
+		} else {
+			paths = append(paths, string(dir)+child.Name)
+		}
+	}
+	return paths
+}
+
 // Has reports whether the last Scan or Checkout found path.
 func (f *Folder) Has(path string) bool { return f.known().at(path).Exists() }
 

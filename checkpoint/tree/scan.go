@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -80,7 +81,11 @@ type scan struct {
 	pool    Pool
 	began   time.Time
 	writers func() *Writers
+	adding  *watch // what is met is added to it, unless it is nil
 	learned atomic.Bool
+
+	lifted  atomic.Bool // a file with several names denies its owner
+	lifting sync.Mutex  // held from then on while any file with several names is read
 }
 
 // Scan walks the folder, stores it as it is now and returns its tree. It reads only files whose
@@ -101,7 +106,13 @@ func (f *Folder) Update(ctx context.Context, filter Filter, writers func() *Writ
 		}
 	}
 	f.kept = nil
-	err := s.top(filter, f.watch.changes(f.known(), writers))
+	only := f.watch.changes(f.known(), writers)
+	if f.watch != nil && writers() != nil {
+		s.adding = f.watch
+	} else { // as at the end of a run, when no next scan could gain
+		f.watch.loseTrack()
+	}
+	err := s.top(filter, only)
 	if errors.Is(err, errUntracked) {
 		err = s.top(filter, nil)
 	}
@@ -114,7 +125,7 @@ func (f *Folder) Update(ctx context.Context, filter Filter, writers func() *Writ
 
 func (s *scan) top(filter Filter, only *changed) error {
 	if only == nil {
-		s.watch.restart()
+		s.adding.restart()
 	}
 	root, err := lstat(unix.AT_FDCWD, s.path)
 	if err == nil && !root.IsDir() {
@@ -166,7 +177,7 @@ func (s *scan) folder(parent int, n node, v visit, filter Filter) (_ node, err e
 	if v.only != nil {
 		names = v.only.namesWith(old)
 	} else {
-		s.watch.add(dir, v.path[len(s.path):]) // first, so that nothing falls between the listing and the watch
+		s.adding.add(dir, v.path[len(s.path):]) // first, so that nothing falls between the listing and the watch
 		if names, err = dir.names(); err != nil {
 			return n, err
 		}
@@ -194,7 +205,7 @@ func (s *scan) folder(parent int, n node, v visit, filter Filter) (_ node, err e
 			same = child.only == nil
 		}
 		if !same {
-			now, _ = lstat(dir.fd, name) // a failure is met again below
+			now = s.look(dir.fd, name, v.path)
 			if child.only.hides(&now) {
 				return n, errors.Join(group.Wait(), errUntracked)
 			}
@@ -239,6 +250,16 @@ func (s *scan) folder(parent int, n node, v visit, filter Filter) (_ node, err e
 	return n, err
 }
 
+// look returns the status of a name in the folder at path. A failure is met again when it is read.
+func (s *scan) look(dir int, name, path string) node {
+	now, _ := lstat(dir, name)
+	if s.adding != nil && s.adding.inodes != nil && now.Exists() && !now.IsDir() {
+		s.adding.inodes.add(dir, name, path[len(s.path):]+"/"+name)
+		now, _ = lstat(dir, name)
+	}
+	return now
+}
+
 // entry reads one name, starting over if it is swapped meanwhile.
 func (s *scan) entry(dir int, seen node, v visit, judge Judge) (node, error) {
 	for attempt := 0; ; attempt, seen.Mode = attempt+1, 0 {
@@ -268,8 +289,10 @@ func (s *scan) attempt(dir int, n node, v visit, judge Judge) (_ node, err error
 		return node{}, nil
 	}
 	if n.IsDir() {
-		if v.depth++; v.only != nil && !old.IsDir() {
-			return n, errUntracked
+		if v.depth++; v.only != nil && (v.only.whole || !old.IsDir()) {
+			if v.only = nil; !s.watch.heardAll() {
+				return n, errUntracked
+			}
 		}
 		n, err = s.folder(dir, n, v, verdict.Inside)
 		if verdict.SkipEmpty && len(n.children) == 0 {
@@ -278,6 +301,17 @@ func (s *scan) attempt(dir int, n node, v visit, judge Judge) (_ node, err error
 		return n, err
 	}
 
+	// Under another name, the file may have its permissions lifted just now.
+	if n.linked && (n.Mode&0o400 == 0 || s.lifted.Load()) {
+		s.lifted.Store(true)
+		s.lifting.Lock()
+		defer s.lifting.Unlock()
+		if n, err = lstat(dir, n.Name); err != nil {
+			return n, err
+		} else if n.IsDir() {
+			return n, errMoved
+		}
+	}
 	s.learned.Store(true)
 	settled := s.began.Add(-settleTime)
 	if n.wholeSeconds() {

@@ -13,6 +13,8 @@ import (
 const (
 	// A folder with fewer files is walked as quickly as it is watched.
 	worthWatching = 200
+	// maxPaths bounds what is remembered of one file's or folder's names.
+	maxPaths = 64
 
 	writeEvents = unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE
 	allEvents   = writeEvents | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MOVE_SELF
@@ -24,14 +26,16 @@ var errUntracked = errors.New("the notifications do not tell all")
 // A watch knows which names in a folder have changed, or else knows that it does not. A nil watch never knows.
 //
 // A notification names only the path that a write went through, and a file may have other names, if only for a
-// moment. So track is lost wherever such a name could have come and gone: in a new folder, which had no
-// watch yet, and where a written name is gone.
+// moment. So the files themselves are watched too. Failing that, track is lost wherever such a name could have
+// come and gone: in a new folder, which had no watch yet, and where a written name is gone.
 type watch struct {
-	fd       int
-	timeless bool // the file system may not date a write through a mapping
+	fd        int
+	inodes    *inodeWatch // or nil
+	namesOnly bool        // what is written to files does not matter
+	timeless  bool        // the file system may not date a write through a mapping
 
 	mu        sync.Mutex
-	folders   map[int32]string // by watch descriptor: empty for the top, else starting with a slash
+	folders   map[int32][]string // by watch descriptor: where it is and was; empty for the top, else starting with a slash
 	lost      bool
 	exhausted bool
 }
@@ -39,7 +43,7 @@ type watch struct {
 // Watch lets Update spare the walk, from the one after the next. It does nothing where that
 // would not pay, and for a Layer: before Linux 6.5, writes through an overlay give no notification there.
 func (f *Folder) Watch() {
-	if f.watch != nil || f.care == Layer || f.Files() < worthWatching {
+	if f.watch != nil || f.care == Layer || f.care != Disposable && f.Files() < worthWatching {
 		return
 	}
 	var system unix.Statfs_t
@@ -47,17 +51,33 @@ func (f *Folder) Watch() {
 		return
 	}
 	if fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); err == nil { // else it is walked
-		f.watch = &watch{fd: fd, timeless: system.Type == unix.TMPFS_MAGIC, lost: true}
+		f.watch = &watch{fd: fd, namesOnly: f.care == Disposable, timeless: system.Type == unix.TMPFS_MAGIC, lost: true}
+		if !f.watch.namesOnly {
+			f.watch.inodes = newInodeWatch()
+		}
 	}
 }
 
 // Unwatch ends Watch.
 func (f *Folder) Unwatch() {
-	if w := f.watch; w != nil && !w.exhausted {
-		go unix.Close(w.fd) // the kernel takes many milliseconds over it
+	if w := f.watch; w != nil {
+		if !w.exhausted {
+			go unix.Close(w.fd) // the kernel takes many milliseconds over it
+		}
+		w.dropInodes()
 	}
 	f.watch = nil
 }
+
+func (w *watch) dropInodes() {
+	if w.inodes != nil {
+		go unix.Close(w.inodes.fd)
+	}
+	w.inodes = nil
+}
+
+// heardAll reports whether no change can hide behind a name that the folders' watches missed.
+func (w *watch) heardAll() bool { return w.namesOnly || w.inodes != nil }
 
 func (w *watch) loseTrack() {
 	if w != nil {
@@ -70,8 +90,12 @@ func (f *Folder) Distrust() { f.watch.loseTrack() }
 
 // restart comes before a full walk, which adds every folder.
 func (w *watch) restart() {
-	if w != nil {
-		w.lost, w.folders = false, make(map[int32]string, len(w.folders))
+	if w == nil {
+		return
+	}
+	w.lost, w.folders = false, make(map[int32][]string, len(w.folders))
+	if w.inodes != nil {
+		clear(w.inodes.paths)
 	}
 }
 
@@ -85,10 +109,15 @@ func (w *watch) add(dir *handle, path string) {
 		return
 	}
 	id, err := unix.InotifyAddWatch(w.fd, dir.self(), allEvents)
-	if w.folders[int32(id)] = path; err != nil {
+	switch paths := w.folders[int32(id)]; {
+	case err != nil:
 		// The person's editor needs watches too, so all are given back.
 		w.exhausted, w.folders = true, nil
 		_ = unix.Close(w.fd) // nothing was written
+	case len(paths) == maxPaths:
+		w.lost = true
+	case !slices.Contains(paths, path): // a folder that moves during a scan can be met in both places, in any order
+		w.folders[int32(id)] = append(paths, path)
 	}
 }
 
@@ -98,46 +127,73 @@ type event struct {
 	name         string
 }
 
-// drain visits the waiting events. It reports false if they cannot be read, or come faster than they are.
-func (w *watch) drain(visit func(event)) bool {
+// readEvents passes what is waiting to take, which returns the size of the first event in it.
+// It reports false if events cannot be read, or come faster than they are.
+func readEvents(fd int, take func(data []byte) int) bool {
 	buffer := listBuffers.Get().(*[32 << 10]byte)
 	defer listBuffers.Put(buffer)
 	for range 1000 {
-		size, err := unix.Read(w.fd, buffer[:])
+		size, err := unix.Read(fd, buffer[:])
 		if err != nil {
 			return errors.Is(err, unix.EAGAIN)
 		}
-		for data, number := buffer[:size], binary.NativeEndian.Uint32; len(data) > 0; {
-			end := unix.SizeofInotifyEvent + number(data[12:])
-			visit(event{int32(number(data)), number(data[4:]), number(data[8:]), unix.ByteSliceToString(data[unix.SizeofInotifyEvent:end])})
-			data = data[end:]
+		for data := buffer[:size]; len(data) > 0; {
+			data = data[take(data):]
 		}
 	}
 	return false
 }
 
+func (w *watch) drain(visit func(event)) bool {
+	return readEvents(w.fd, func(data []byte) int {
+		number := binary.NativeEndian.Uint32
+		end := unix.SizeofInotifyEvent + int(number(data[12:]))
+		visit(event{int32(number(data)), number(data[4:]), number(data[8:]), unix.ByteSliceToString(data[unix.SizeofInotifyEvent:end])})
+		return end
+	})
+}
+
 // changes returns what to look at since the last scan, which gave root, or nil for everything.
 // It unsettles the files whose status may not show a write.
 func (w *watch) changes(root *node, find func() *Writers) *changed {
-	if w == nil || w.exhausted {
+	if w == nil {
+		return nil
+	}
+	if w.inodes != nil && (w.inodes.failed || w.exhausted) {
+		w.dropInodes()
+		w.lost = true
+	}
+	if w.exhausted {
 		return nil
 	}
 	// Writers come first: one that is done after this has left a notification.
 	writers, top := find(), &changed{}
+	look := func(path string, closed bool) *changed {
+		if w.timeless && closed {
+			root.at(path[1:]).unsettle()
+		}
+		return top.at(path)
+	}
 	moving := map[uint32]bool{} // cookies of written files between their two names
 	drained := w.drain(func(e event) {
-		path, known := w.folders[e.id]
+		paths := w.folders[e.id]
 		switch {
-		case e.mask&(unix.IN_Q_OVERFLOW|unix.IN_UNMOUNT|unix.IN_MOVE_SELF) != 0,
-			e.mask&unix.IN_ISDIR != 0 && e.mask&(unix.IN_CREATE|unix.IN_MOVE) != 0:
+		case e.mask&(unix.IN_Q_OVERFLOW|unix.IN_UNMOUNT) != 0, e.mask&unix.IN_MOVE_SELF != 0 && slices.Contains(paths, ""):
 			w.lost = true
-		case known && e.name != "":
-			path += "/" + e.name
-			if w.note(top.at(path), e, moving); w.timeless && e.mask&unix.IN_CLOSE_WRITE != 0 {
-				root.at(path[1:]).unsettle()
+		case e.mask&unix.IN_IGNORED != 0:
+			delete(w.folders, e.id)
+		case e.name != "":
+			for _, path := range paths {
+				c := look(path+"/"+e.name, e.mask&unix.IN_CLOSE_WRITE != 0)
+				if c.whole = c.whole || e.isNewFolder(); !w.heardAll() {
+					w.note(c, e, moving)
+				}
 			}
 		}
 	})
+	if w.inodes != nil {
+		drained = w.inodes.drain(func(path string) { look(path, true) }) && drained
+	}
 	if writers != nil && len(writers.open) > 0 {
 		top.addWriters(root, nil, writers)
 	}
@@ -147,8 +203,15 @@ func (w *watch) changes(root *node, find func() *Writers) *changed {
 	return top
 }
 
+func (e event) isNewFolder() bool {
+	return e.mask&unix.IN_ISDIR != 0 && e.mask&(unix.IN_CREATE|unix.IN_MOVE) != 0
+}
+
+// note loses track if a file may have been written under a name that is gone.
 func (w *watch) note(c *changed, e event, moving map[uint32]bool) {
 	switch {
+	case e.isNewFolder():
+		w.lost = true
 	case e.mask&unix.IN_ISDIR != 0:
 	case e.mask&writeEvents != 0:
 		c.written = true
@@ -165,7 +228,8 @@ func (w *watch) note(c *changed, e event, moving map[uint32]bool) {
 // changed is a name to look at, and in a folder, the names inside to look at.
 type changed struct {
 	inside  map[string]*changed
-	written bool
+	whole   bool // a folder that is new here, so that all in it is looked at
+	written bool // noted only where the files themselves are not watched
 }
 
 // at adds a path that starts with a slash.
