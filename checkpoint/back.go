@@ -35,6 +35,8 @@ type Back struct {
 	To    string   // a snapshot's id, a unique prefix of one, or a step
 	Paths []string // only these, relative to the project or beginning with ~/; empty for everything
 	Steps int
+	// Spare are paths of the workspace that stay as they are, in a return to all of a snapshot.
+	Spare []string
 }
 
 func (b Back) String() string {
@@ -138,8 +140,41 @@ func (w *Workspace) route(ctx context.Context, b Back) (way route, err error) {
 			return way, err
 		}
 	}
-	way.next, err = w.returnedTo(ctx, target)
+	if way.next, err = w.returnedTo(ctx, target); err != nil {
+		return way, err
+	}
+	spared, now := map[string]tree.Entry{}, w.state.Trees[workTree]
+	for _, path := range b.Spare {
+		e, err := w.forest.Lookup(now, path)
+		if spared[path] = e.Leaf(); err != nil {
+			return way, err
+		}
+	}
+	way.next.Trees = maps.Clone(way.next.Trees)
+	way.next.Trees[workTree], err = w.forest.Edit(way.next.Trees[workTree], spared, now)
 	return way, err
+}
+
+// PersonsPaths returns, sorted, the paths that changed between steps in place, after the snapshot with that id.
+func (w *Workspace) PersonsPaths(since string) (paths []string, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.opts.InPlace {
+		return nil, nil
+	}
+	states, err := history(w.opts.Dir)
+	for i := len(states) - 1; i > 0 && err == nil && states[i].Snapshot.ID != since; i-- {
+		if states[i].Snapshot.Message != BringingIn {
+			continue
+		}
+		var changes []tree.Change
+		changes, err = w.forest.Diff(states[i-1].Trees[workTree], states[i].Trees[workTree], nil)
+		for _, c := range changes {
+			paths = append(paths, c.Path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths), err
 }
 
 // stepsBack returns the state before the last count changing steps, and those steps.

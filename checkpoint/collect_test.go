@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -13,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/checkpoint"
-	"sbx/internal/crashtest"
 )
 
 func runsIn(root string) func() ([]string, error) {
@@ -159,7 +157,7 @@ func TestFullDiskFailsTheSnapshotAndLosesNothing(t *testing.T) {
 	defer func() { f.close(); f.must(unix.Unmount(f.Store, 0)) }()
 	f.create()
 	want := map[int]string{0: f.listing(f.work())}
-	meter := checkpoint.NewMeter(t.Context(), 0, f.Store)
+	meter := checkpoint.NewMeter(t.Context(), 0, 1<<30, f.Store)
 	f.agent("head -c 10M /dev/urandom >a")
 	_, _, err := f.Snapshot(t.Context(), f.label())
 	f.equal([]any{errors.Is(err, unix.ENOSPC), meter.Check(t.Context())}, []any{true, nil})
@@ -170,6 +168,32 @@ func TestFullDiskFailsTheSnapshotAndLosesNothing(t *testing.T) {
 	want[1] = f.listing(f.work())
 	f.do(":")
 	f.allRestore(want)
+}
+
+func TestWithNoQuotaARunMayGrowOnlySoMuch(t *testing.T) {
+	if !inNamespaces(t) {
+		return
+	}
+	f := plain(t, ":")
+	f.must(unix.Mount("tmpfs", f.Project, "tmpfs", 0, "size=64m"))
+	defer func() { f.must(unix.Unmount(f.Project, 0)) }()
+	f.person("head -c 10M /dev/zero >before")
+	meter := checkpoint.NewMeter(t.Context(), 0, 4<<20, f.Project)
+	f.person("head -c 3M /dev/zero >a")
+	f.must(meter.Check(t.Context()))
+	f.person("head -c 2M /dev/zero >b")
+	f.contains(fmt.Sprint(meter.Check(t.Context())), "grown by over 4.0 MiB")
+}
+
+func TestThinningKeepsWhatAMergeNeeds(t *testing.T) {
+	f := repo(t, "put a 0; put .gitignore big")
+	f.Runs, f.StoreQuota = runsIn(f.root), 1150<<10
+	f.create()
+	f.do("head -c 100k /dev/urandom >a")
+	f.person("git merge -q " + f.handBack(false).Branch)
+	f.do("put a 2; head -c 900k /dev/urandom >big")
+	f.collect(1)
+	f.equal(words(f.apply().Files), "a")
 }
 
 func TestFormat1OpensWhole(t *testing.T) {
@@ -189,62 +213,4 @@ func TestFormat1OpensWhole(t *testing.T) {
 	}
 	f.equal(words(f.apply().Files), "a b")
 	f.says(f.steps("git fsck --strict; git show "+snapshots[1].Commit+":a; cat ../format"), "22")
-}
-
-// TestMain lets the tests start their own binary as a program to kill.
-func TestMain(m *testing.M) {
-	if len(os.Args) != 3 || os.Args[0] != "to-be-killed" {
-		os.Exit(m.Run())
-	}
-	var err error
-	root := os.Args[2]
-	o := checkpoint.Options{Project: root + "/project", Store: root + "/store", Dir: root + "/run", Name: "job", Runs: runsIn(root)}
-	if os.Args[1] == "collect" {
-		_, err = checkpoint.Collect(context.Background(), o, 2)
-	} else if w, failed := checkpoint.Open(o); failed != nil {
-		err = failed
-	} else {
-		_, _, err = w.Snapshot(context.Background(), checkpoint.Label{Step: 4})
-		err = errors.Join(err, w.Close())
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func TestKillAtEveryWriteOfASnapshotAndACollection(t *testing.T) {
-	for _, job := range []string{"snapshot", "collect"} {
-		f := plain(t, "put d/a 0; put same x")
-		f.create()
-		want := map[int]string{0: f.listing(f.work())}
-		for i := range 3 {
-			f.do(fmt.Sprintf("head -c 20k /dev/urandom >d/a; put n %d", i))
-			want[f.step] = f.listing(f.work())
-		}
-		f.close()
-		if job == "snapshot" {
-			f.agent("put d/b new; rm n")
-		}
-		want[4] = f.listing(f.work())
-		f.sh(f.root, "mkdir saved; cp -a run store saved")
-		n := 1
-		for killed := true; killed; n++ {
-			f.sh(f.root, "rm -rf run store; cp -a saved/* .")
-			var err error
-			killed, err = crashtest.KillAt(&exec.Cmd{Path: os.Args[0], Args: []string{"to-be-killed", job, f.root}, Stderr: os.Stderr}, n)
-			f.must(err)
-			f.reopen()
-			f.step = 3
-			f.do(":")
-			if n%2 == 0 {
-				f.collect(0)
-			}
-			f.allRestore(want)
-			f.close()
-		}
-		if t.Logf("%s: %d writes", job, n-2); n < 15 {
-			t.Errorf("too few for a %s", job)
-		}
-	}
 }

@@ -7,10 +7,15 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/checkpoint/tree"
 )
 
 // Fork is Create for a run that starts from a snapshot of the run whose Dir is from, which may be
-// running. The new run has that snapshot's files, home and upper layer, and has handed nothing back.
+// running. The new run works in a copy, has that snapshot's files, home and upper layer, and has handed nothing back.
 func Fork(ctx context.Context, o Options, from, id string, l Label) (*Workspace, error) {
 	if err := o.check(); err != nil {
 		return nil, err
@@ -21,7 +26,9 @@ func Fork(ctx context.Context, o Options, from, id string, l Label) (*Workspace,
 	if err != nil {
 		return nil, err
 	}
-	w := newWorkspace(newRun(o, state{Setup: r.state.Setup}, r.forest.Store))
+	private := r.state.Setup
+	private.InPlace = false
+	w := newWorkspace(newRun(o, state{Setup: private}, r.forest.Store))
 	w.origin = origin{Repos: r.origin.Repos, unsaved: true}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -32,9 +39,6 @@ func Fork(ctx context.Context, o Options, from, id string, l Label) (*Workspace,
 }
 
 func (w *Workspace) fork(ctx context.Context, source *run, id string, l Label) error {
-	if source.opts.InPlace {
-		return errors.New("a run that works in place has no copy to fork: start a new run from the folder")
-	}
 	if !slices.Equal(w.opts.Hide, w.state.Setup.Hide) {
 		return ErrHideChanged
 	}
@@ -45,6 +49,11 @@ func (w *Workspace) fork(ctx context.Context, source *run, id string, l Label) e
 	states, err := history(source.opts.Dir)
 	if err != nil {
 		return err
+	}
+	if source.opts.InPlace {
+		if at, err = w.asCopy(ctx, at, source.state); err != nil {
+			return err
+		}
 	}
 	if err := w.makeFolders(); err != nil {
 		return err
@@ -61,8 +70,38 @@ func (w *Workspace) fork(ctx context.Context, source *run, id string, l Label) e
 	if err := os.CopyFS(w.path(deliveriesDir), os.DirFS(source.path(deliveriesDir))); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	next := state{Trees: at.Trees, Lineage: at.Lineage, Setup: at.Setup}
+	next := state{Trees: w.checkedOut(), Lineage: at.Lineage, Setup: w.state.Setup}
 	next.Handed = handed{Tree: at.Lineage.Start, AgentHead: states[0].Handed.AgentHead, Finished: true}
 	next.Handed.Sum = workSum(nil, next.Handed.AgentHead)
 	return w.begin(ctx, next, l)
+}
+
+// asCopy returns a state of a run in place as a private copy would have it. The folder holds that run's
+// work up to its last state, which is therefore the common ground, and must not pass for the person's news.
+func (w *Workspace) asCopy(ctx context.Context, at, last state) (state, error) {
+	_, leftOut, err := w.scanProject(ctx, nil)
+	if err != nil {
+		return at, err
+	}
+	// What the person changed since is taken out of that ground, so that it does come in.
+	persons, err := w.forest.Diff(last.Lineage.Start, at.Lineage.Start, nil)
+	if err != nil {
+		return at, err
+	}
+	base, err := w.follow(ctx, last.Trees[workTree], persons, at.Lineage.Start)
+	if err != nil {
+		return at, err
+	}
+	// A copy does not follow ignored files, and must not take them for deleted.
+	ignored := map[string]tree.Entry{}
+	for _, path := range leftOut {
+		ignored[strings.TrimSuffix(path, "/")] = tree.Entry{}
+	}
+	if base, err = w.forest.Edit(base, ignored, base); err != nil {
+		return at, err
+	}
+	at.Lineage.Seen, at.Lineage.Base = base, base
+	work, err := w.forest.Edit(at.Trees[workTree], map[string]tree.Entry{".git": {Mode: unix.S_IFDIR | 0o755, ID: at.Trees[gitTree]}}, at.Trees[workTree])
+	at.Trees = trees{workTree: work, homeTree: at.Trees[homeTree], upperTree: at.Trees[upperTree]}
+	return at, err
 }

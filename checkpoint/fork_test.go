@@ -67,3 +67,26 @@ func TestUpperLayerKeepsWhiteoutsAndOverlayAttributes(t *testing.T) {
 		f.equal([]bool{describe(g) == want, g.sh(g.Upper(), "ls") != ""}, []bool{same, same})
 	}
 }
+
+func TestForkOfARunInPlaceIsACopyWithoutItsLaterSteps(t *testing.T) {
+	f := repo(t, "put a 1; put mine 1; put .gitignore db; put db 1")
+	f.InPlace = true
+	f.create()
+	one := f.do("put a 2; put db 2")
+	f.do("put a 3; put later 1")
+	f.person("put mine 2")
+	f.sync()
+	f.person("put newer 1")
+
+	g := f.sibling("second")
+	g.InPlace = false
+	var err error
+	g.Workspace, err = checkpoint.Fork(t.Context(), g.Options, f.Dir, one.ID, g.label())
+	f.must(err)
+	g.reopen()
+	f.equal(g.sync(), checkpoint.Synced{Changed: []string{"mine", "newer"}})
+	f.says(g.agent("grep . *; git status --short"), "a:2 db:2 mine:2 newer:1 M a M mine ?? newer")
+	g.do("put c 1")
+	g.handBack(true)
+	f.says(f.person("git diff --name-only main sbx/second; git show sbx/second:a; cat a"), "a c 23")
+}

@@ -208,13 +208,33 @@ func (h *handing) goesOn(branches map[string]hostgit.Branch) (bool, error) {
 	return h.w.headContains(h.p.ctx, s.Lineage.Head, s.Handed.Head)
 }
 
+// maxUnfinished is the largest file that goes on a branch of unfinished work. That is written whenever
+// a run stops, and git keeps each version for weeks.
+const maxUnfinished = 4 << 20
+
+// withoutLarge splits off the paths that the branch is spared.
+func (h *handing) withoutLarge(w work) (_ work, large []string) {
+	w.changes = slices.DeleteFunc(slices.Clone(w.changes), func(c tree.Change) bool {
+		spared := !h.handover.Finished && c.New.Size > maxUnfinished
+		if spared {
+			large = append(large, c.Path)
+		}
+		return spared
+	})
+	return w, large
+}
+
 func (h *handing) commit(parent string, task work) (result outcome, err error) {
+	task, large := h.withoutLarge(task)
+	if len(large) > 0 {
+		result.note("Unfinished work on files over 4 MiB is on no branch, to keep your repository small: %s. The snapshots have it.", listed(large))
+	}
 	d, err := h.p.newDraft(task, parent, h.objects)
 	if err != nil {
 		return result, err
 	}
 	err = d.withReplay(h.agentGit, h.agentHead, func(commits []hostgit.Commit) (err error) {
-		if h.handover.OneCommit {
+		if h.handover.OneCommit || !h.handover.Finished && slices.ContainsFunc(commits, hasLarge) {
 			commits = nil
 		}
 		result.Commit, err = d.write(parent, commits, h.handover)
@@ -249,6 +269,10 @@ func (h *handing) commit(parent string, task work) (result outcome, err error) {
 	return result, err
 }
 
+func hasLarge(c hostgit.Commit) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.Files)), func(f hostgit.File) bool { return f.Content.Size > maxUnfinished })
+}
+
 // moveBranch points the first of the run's branch names that is not the person's at the result.
 func (h *handing) moveBranch(branches map[string]hostgit.Branch, result *outcome) error {
 	name := cmp.Or(h.handover.Branch, h.w.opts.Name)
@@ -276,6 +300,7 @@ func (h *handing) moveBranch(branches map[string]hostgit.Branch, result *outcome
 	if err != nil {
 		return err
 	}
+	all, _ = h.withoutLarge(all)
 	pending := h.w.state
 	pending.Handed.Pending = result.Commit
 	if err := errors.Join(h.w.deliver(all, result.Commit), h.w.save(pending)); err != nil {

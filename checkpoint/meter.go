@@ -20,11 +20,11 @@ const (
 	recount = time.Minute
 )
 
-// A Meter keeps what a run writes within bounds. It walks the folders only if they
-// have a quota, and their disks have filled by enough to pass it. It is safe for concurrent use.
+// A Meter keeps what a run writes within bounds. It walks the folders only if
+// their disks have filled by enough to pass their quota. It is safe for concurrent use.
 type Meter struct {
-	quota   int64
-	folders []string
+	quota, growth int64
+	folders       []string
 
 	mu      sync.Mutex
 	disks   []disk
@@ -40,9 +40,9 @@ type disk struct {
 	floor, taken int64
 }
 
-// NewMeter starts from the folders as they are. A quota of zero is none.
-func NewMeter(ctx context.Context, quota int64, folders ...string) *Meter {
-	m := &Meter{quota: quota, folders: folders}
+// NewMeter starts from the folders as they are. With a quota of zero, they may gain about growth.
+func NewMeter(ctx context.Context, quota, growth int64, folders ...string) *Meter {
+	m := &Meter{quota: quota, growth: growth, folders: folders}
 	devices := map[uint64]bool{}
 	for _, folder := range folders {
 		var st unix.Stat_t
@@ -79,8 +79,17 @@ func (m *Meter) Check(ctx context.Context) error {
 		}
 		m.grown, m.net, d.taken = m.grown+max(0, taken-d.taken), m.net+taken-d.taken, taken
 	}
-	if m.quota > 0 && (m.used+m.grown > m.allowed || m.grown > 0 && time.Since(m.counted) > recount) {
-		if m.count(ctx); m.used > m.allowed {
+	// Few runs come this far, so the others are spared the first count.
+	if m.allowed == 0 && m.grown > m.growth/16 {
+		gained := max(m.net, 0)
+		m.count(ctx)
+		m.allowed = max(m.used-gained, 0) + m.growth
+	}
+	if m.allowed > 0 && (m.used+m.grown > m.allowed || m.grown > 0 && time.Since(m.counted) > recount) {
+		if m.count(ctx); m.used > m.allowed && m.quota == 0 {
+			return fmt.Errorf("the run's files have grown by over %s, to %s: set resources.disk to allow more, or delete some with `sbx exec`",
+				mebibytes(m.growth), mebibytes(m.used))
+		} else if m.used > m.allowed {
 			return fmt.Errorf("the run's files take %s, and resources.disk allows %s: raise that, or delete some with `sbx exec`",
 				mebibytes(m.used), mebibytes(m.quota))
 		}

@@ -88,8 +88,7 @@ func newThinning(ctx context.Context, forest *tree.Forest, dirs []string, keep i
 	return t, nil
 }
 
-// addDeliveries keeps what was applied. What went on a branch goes after all snapshots but the first: git has it,
-// and without it a later merge may only see a conflict where there is none.
+// addDeliveries keeps all that a merge looks at: without one, it could see a conflict where there is none.
 func (t *thinning) addDeliveries(dir string) error {
 	files, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -108,7 +107,7 @@ func (t *thinning) addDeliveries(dir string) error {
 				return err
 			}
 			newer++
-			c = &candidate{needs: []store.ID{d.Base, d.Tree}, vital: d.Commit == "", age: float64(newer) / 1e9}
+			c = &candidate{needs: []store.ID{d.Base, d.Tree}, vital: true}
 		}
 		t.deliveries[path], t.all = c, append(t.all, c)
 	}

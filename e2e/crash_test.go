@@ -19,22 +19,20 @@ func contents(w *rig.World, dir string) string {
 	return asPerson(w, "cd "+dir+`; find . -name .git -prune -o -name .agent -prune -o -type f -exec cksum {} + -o -type l -print | sort`)
 }
 
-// killAtEveryWrite runs sbx, killed one write later each time, until it gets through. It calls check after each.
-func killAtEveryWrite(w *rig.World, args []string, check func()) {
+// killNowAndThen runs sbx, killed some writes later each time, until it gets through. It calls check after
+// each. The tests of package checkpoint try every write.
+func killNowAndThen(w *rig.World, args []string, check func()) {
 	w.T.Helper()
-	for n, killed := 1, true; killed; n++ {
+	for n, killed := 1, true; killed; n += 11 {
 		var err error
 		killed, err = crashtest.KillAt(w.Command(args...), n)
 		w.Must(err)
-		w.Equal("the count of writes is plausible", (killed || n > 10) && n < 500, true)
+		w.Equal("the count of writes is plausible", (killed || n > 20) && n < 500, true)
 		check()
-		if !killed {
-			w.T.Logf("killed before each of %d writes", n-1)
-		}
 	}
 }
 
-func TestC7SIGKILLAtEveryWriteOfARestore(t *testing.T) {
+func TestC7TheNextCommandMendsAKilledRestore(t *testing.T) {
 	eitherWay(t, func(t *testing.T, up []string, _ bool) {
 		w := rig.NewRepo(t, beforeReshaping)
 		asPerson(w, halfStage)
@@ -42,7 +40,7 @@ func TestC7SIGKILLAtEveryWriteOfARestore(t *testing.T) {
 		w.Run(append(up, "--", "sh", "-c", reshape)...).Exits(0)
 		work, changed := w.Status().Workspace, w.Snapshots()[1].ID
 		second := contents(w, work)
-		killAtEveryWrite(w, []string{"restore", "0"}, func() {
+		killNowAndThen(w, []string{"restore", "0"}, func() {
 			w.Run("snapshots").Exits(0)
 			if now := contents(w, work); now != second {
 				w.Equal("the workspace", now, first)
@@ -60,27 +58,4 @@ func TestC7SIGKILLAtEveryWriteOfARestore(t *testing.T) {
 		}
 		w.Run("audit").Exits(0)
 	})
-}
-
-func TestSIGKILLAtEveryWriteOfAnApply(t *testing.T) {
-	t.Parallel()
-	w := rig.NewRepo(t, beforeReshaping)
-	const mine = "git reset -q --hard; git clean -fdq; sed -i s/5/mine/ a; rm -rf ~/.local/state/sbx/projects/*/runs/*/checkpoint/deliveries"
-	w.Shell(reshape).Exits(0)
-	asPerson(w, mine)
-	w.Run("apply").Exits(0)
-	want := contents(w, ".")
-	asPerson(w, mine)
-	killAtEveryWrite(w, []string{"apply"}, func() {
-		w.Holds(w.Read("a"), "mine")
-		w.Run("apply").Exits(0)
-		w.Equal("the person's files", contents(w, "."), want)
-		asPerson(w, mine)
-	})
-	work := w.Status().Workspace
-	reshaped := contents(w, work)
-	w.Run("restore", "0").Exits(0)
-	w.Equal("the first snapshot", w.Read(work+"/dir/x"), "x")
-	w.Run("restore", "1").Exits(0)
-	w.Equal("the second snapshot", contents(w, work), reshaped)
 }

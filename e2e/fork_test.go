@@ -60,3 +60,14 @@ func TestD4NoUndoForkOrRmGivesMoneyBack(t *testing.T) {
 	w.Run("up").Exits(4)
 	w.Equal("model calls", len(model.Calls()), 2)
 }
+
+func TestAForkOfARunInPlaceWorksInACopy(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"a": "0\n"})
+	w.Run("up", "--in-place", "--", "sh", "-c", "echo 1 >a").Exits(0)
+	w.Shell("echo 2 >a").Exits(0)
+	w.Run("fork", "1", "--name", "other").Exits(0)
+	w.Shell("cat a; git status --short; echo 3 >a").Exits(0).Prints("1\n M a\n")
+	w.Equal("the folder", w.Read("a"), "2\n")
+	w.Equal("the branch", w.Git("show", "sbx/other-wip:a"), "3")
+}

@@ -196,3 +196,18 @@ func TestConfidentialFilesLoseEveryVersionOfTheirOldNames(t *testing.T) {
 	w.Configure("network.allow = ['docs.test']\nconfidential.'data/**' = 'machine'")
 	w.Shell("git cat-file --batch-all-objects --batch | grep -aoE '[a-z]*-marked|[a-z]+50$' | grep -v '^[a-f]*50'").Prints("open-marked\n")
 }
+
+func TestInPlaceARevertSparesWhatThePersonEditedBetweenSteps(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"mine": "1\n"})
+	w.Approve("build = 'test ! -e broken'")
+	held := rig.Hold(t)
+	w.UseModel("", rig.Sh("touch broken"), held.Then(rig.Sh("touch a")), rig.Sh("touch b"), rig.Done())
+	run := w.Start("up", "--in-place", "work")
+	held.Await()
+	w.Write(rig.Files{"mine": "2\n"})
+	held.Release()
+	run.Wait().Exits(0).Says("reverted: the build")
+	w.Equal("the agent's file is there", w.Exists("a"), false)
+	w.Equal("the person's", w.Read("mine"), "2\n")
+}

@@ -144,3 +144,15 @@ esac`)
 	w.Equal("the branch", w.Git("diff", "--name-only", "main", "sbx/work"), "kept\ntold")
 	w.Holds(w.Git("show", "sbx/work:told"), "That changed: undone")
 }
+
+func TestUndoTakesBackAMilestonesPass(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"PROJECT.md": ledger})
+	model := w.UseModel("", rig.Sh("touch one"), rig.Done(), says("ACCEPT"), rig.Sh("touch two"),
+		rig.Sh("touch again"), rig.Done(), says("ACCEPT"), rig.Sh("touch two"), rig.Done(), says("ACCEPT"))
+	w.Run("up", "--max-steps", "3", "MS1, then MS2").Exits(2)
+	w.Run("restore", "0").Exits(0)
+	w.Run("up", "--max-steps", "20").Exits(0).Says("MS1 was undone")
+	w.Holds(model.Prompts()[4], "MS1: The answer is 42")
+	w.Equal("reviews", len(w.Log("review")), 3)
+}

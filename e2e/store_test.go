@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"sbx/e2e/rig"
@@ -31,7 +32,7 @@ func bytesIn(w *rig.World, dir string) (size int) {
 // manyFiles makes a project large enough to be watched.
 func manyFiles(files rig.Files) rig.Files {
 	for i := range 250 {
-		files[fmt.Sprint("many/", i)] = "x"
+		files[fmt.Sprint("many/", i)] = "old"
 	}
 	return files
 }
@@ -96,7 +97,11 @@ func TestC8TheStoreStaysWithinItsQuota(t *testing.T) {
 	}
 	hold.Release()
 	run.Wait().Exits(2)
-	w.Shell("head -c 20M /dev/urandom >blob").Exits(0)
+	w.Shell("head -c 20M /dev/urandom >blob; echo 2 >a").Exits(0).Says("over 4 MiB", "blob")
+	if grown := bytesIn(w, w.Path(".git")) - own; grown > 1<<20 {
+		t.Errorf("unfinished work made the person's .git grow by %d bytes", grown)
+	}
+	w.Equal("the unfinished work", w.Git("diff", "--name-only", "main", "sbx/rewrite-wip"), "a")
 	if size := bytesIn(w, storeOf(w)); size > 50<<20 {
 		t.Fatalf("the store takes %d bytes", size)
 	}
@@ -163,9 +168,16 @@ func TestAStepIsSavedWithoutAWalkAndTheEndWithOne(t *testing.T) {
 	for range 2 {
 		w.Run("exec", "--", "true").Exits(0)
 	}
-	// Only a walk can notice a write through a name outside the workspace.
-	hostScript(w, `ln "$1/many/1" "$2/other"; echo new >>"$2/other"`, w.Status().Workspace, t.TempDir())
-	w.Run("exec", "--", "sh", "-c", "echo new >a").Exits(0)
+	// Only a walk can notice a write through a mapping that is still held outside the container.
+	file, err := os.OpenFile(w.Status().Workspace+"/many/1", os.O_RDWR, 0)
+	w.Must(err)
+	defer file.Close()
+	data, err := syscall.Mmap(int(file.Fd()), 0, 3, syscall.PROT_WRITE, syscall.MAP_SHARED)
+	w.Must(err)
+	defer func() { w.Must(syscall.Munmap(data)) }()
+	copy(data, "new")
+	w.Run("exec", "--", "sh", "-c", "mkdir d; echo new >d/a; ln d/a b; echo >>b; rm b").Exits(0)
+	w.Holds(saved(), "d/a")
 	w.Lacks(saved(), "many/1")
 	w.Run("stop").Exits(0)
 	host.Wait()

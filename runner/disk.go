@@ -27,9 +27,12 @@ func (s *supervisor) watchWrites(container *sandbox.Container) {
 	s.workspace.Watch(fmt.Sprintf("/proc/%d/root/proc", container.Handle().PID))
 }
 
+// defaultGrowth is what a run's files may gain from each start, if resources.disk is not set.
+const defaultGrowth = 20 << 30
+
 // meterDisk halts the run if it passes resources.disk, or is about to fill a disk.
 func (s *supervisor) meterDisk() {
-	s.meter = checkpoint.NewMeter(s.ctx, s.settings.Resources.Disk,
+	s.meter = checkpoint.NewMeter(s.ctx, s.settings.Resources.Disk, defaultGrowth,
 		checkpoint.WorkPath(s.checkpoints()), s.workspace.Home(), s.workspace.Upper(), s.cacheDir(agent))
 	go func() {
 		ticker := time.NewTicker(250 * time.Millisecond)

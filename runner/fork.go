@@ -15,6 +15,9 @@ import (
 
 // Fork makes a new run, which becomes the latest, from a snapshot or step of r. That may be running.
 func (r *Run) Fork(ctx context.Context, id, name string, console Console) (*Run, error) {
+	if r.Harness {
+		return nil, fmt.Errorf("run %s has its steps on the folder's own branch: start a branch at one of them with git", r.Name)
+	}
 	fork, err := r.Project.named(name)
 	if err != nil {
 		return nil, err
@@ -56,6 +59,7 @@ func (r *Run) Fork(ctx context.Context, id, name string, console Console) (*Run,
 // forked returns the manifest of a fork: the same task, grants and withheld paths, and none of what only one run can have.
 func (m manifest) forked(name string) manifest {
 	m.Name, m.Origin, m.Finished, m.HasWindow, m.Flags.Ports = name, cmp.Or(m.Origin, m.ID), false, false, ""
+	m.InPlace, m.Flags.InPlace = false, false
 	return m
 }
 

@@ -74,7 +74,18 @@ func (s *supervisor) bringInPlace() (settled bool, err error) {
 	return false, nil
 }
 
-// watchRepositories disarms in mid-step, and takes at most a twentieth of the time for it.
+// setApart saves what changed in place while the model was asked, so that no revert takes it back.
+// The gates still judge it as work, since the agent's background processes may have written it.
+func (t *task) setApart(number int) error {
+	if !t.InPlace {
+		return nil
+	}
+	t.workMu.Lock()
+	defer t.workMu.Unlock()
+	return t.snapshot(max(number-1, t.workspace.Last().Step), checkpoint.BringingIn)
+}
+
+// watchRepositories disarms in mid-step. Where that needs a walk, it takes at most a twentieth of the time for it.
 func (s *supervisor) watchRepositories(workspace *checkpoint.Workspace) {
 	for took := time.Duration(0); pause(s.ctx, max(250*time.Millisecond, 20*took)) == nil; {
 		began := time.Now()

@@ -27,8 +27,9 @@ type progress struct {
 	State      string          `json:"state,omitempty"`
 	Choices    []window.Choice `json:"choices,omitempty"`
 	Milestones []string        `json:"milestones,omitempty"` // that have passed review
-	Reviewed   string          `json:"reviewed,omitempty"`   // the snapshot on which the last of them did
-	Passed     string          `json:"passed,omitempty"`     // the snapshot on which work last passed its gates
+	PassedOn   map[string]pass `json:"passed_on,omitempty"`
+	Reviewed   string          `json:"reviewed,omitempty"` // the snapshot on which the last of them did
+	Passed     string          `json:"passed,omitempty"`   // the snapshot on which work last passed its gates
 	Pursuit    pursuit         `json:"pursuit,omitzero"`
 	Waiting    *awaited        `json:"waiting,omitempty"`
 	Shown      []step.Override `json:"shown,omitempty"` // in the worker's last prompt

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -26,7 +27,9 @@ func (t *task) pursueTask() error {
 	}
 	for _, a := range assignments {
 		o, err := t.pursue(a)
-		if err != nil {
+		if errors.Is(err, errUnpassed) {
+			return t.pursueTask()
+		} else if err != nil {
 			return err
 		}
 		if !o.Passed {
@@ -71,5 +74,6 @@ func ledgerIn(read func(path string, limit int64) ([]byte, error)) trace.Ledger 
 // milestonePassed reports whether a reviewer has accepted the milestone in this run. Any goroutine may call it.
 func (r *Run) milestonePassed(name string) bool {
 	p, err := r.loadProgress()
-	return err == nil && slices.Contains(p.Milestones, name)
+	undone, unread := r.undoneMilestones(p)
+	return err == nil && unread == nil && slices.Contains(p.Milestones, name) && !slices.Contains(undone, name)
 }

@@ -154,9 +154,13 @@ func (t *task) leaveRoute(end *deadEnd) error {
 // revert returns the workspace to a snapshot, and tells the worker why.
 func (t *task) revert(cause, to, why string, advice ...string) (err error) {
 	advice = append([]string{"Why: " + why}, advice...)
+	persons, err := t.workspace.PersonsPaths(to)
+	if err != nil {
+		return err
+	}
 	if t.inPlace() && cause == "route" {
-		err = t.discardAll(advice)
-	} else if _, err = t.restore(checkpoint.Back{To: to}, "The supervisor", advice...); err == nil {
+		err = t.discardAll(persons, advice)
+	} else if _, err = t.restore(checkpoint.Back{To: to, Spare: persons}, "The supervisor", advice...); err == nil {
 		err = t.bringIn() // the restore also took out the person's later changes
 	}
 	if err != nil {
@@ -166,7 +170,7 @@ func (t *task) revert(cause, to, why string, advice ...string) (err error) {
 }
 
 // discardAll takes back the pending work alone. In place, an old snapshot lacks what the person has done between supervisors.
-func (t *task) discardAll(advice []string) error {
+func (t *task) discardAll(spare, advice []string) error {
 	t.workMu.Lock()
 	defer t.workMu.Unlock()
 	edits, err := t.pendingEdits(t.keepsRootPages())
@@ -174,6 +178,7 @@ func (t *task) discardAll(advice []string) error {
 		return err
 	}
 	t.progress.remember(step.Past{Result: "The supervisor took back your changes, whatever STATE.md says.\n" + strings.Join(advice, "\n")})
+	edits = slices.DeleteFunc(edits, func(e checkpoint.Edit) bool { return slices.Contains(spare, e.Path) })
 	return t.discardEdits(gates.Paths(edits, gates.Any), "Take back a route")
 }
 
@@ -238,7 +243,8 @@ func (t *task) finish(past *step.Past) (failed bool, err error) {
 func (t *task) accept(j *hearing) error {
 	a, routes := t.assignment, len(t.progress.Pursuit.Abandoned)+1
 	if a.milestone != "" {
-		t.progress.Milestones, t.progress.Reviewed = append(t.progress.Milestones, a.milestone), j.judged
+		t.progress.pass(a.milestone, t.workspace.Last().Step, j.number)
+		t.progress.Reviewed = j.judged
 	}
 	t.progress.Passed, t.progress.Waiting = j.judged, nil
 	t.summary, t.remarks = j.claim.Summary, append(t.remarks, j.remarks...)

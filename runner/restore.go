@@ -135,6 +135,10 @@ func (s *supervisor) restoreForPerson(back checkpoint.Back) (Restored, error) {
 		return done, err
 	}
 	s.Finished = false
+	if err := s.noteRewind(done); err != nil {
+		s.halt(err)
+		return done, err
+	}
 	s.previous = Ending{State: Idle, Reason: "restored to snapshot " + done.To.ID + "; nothing has verified that"}
 	return done, s.save()
 }

@@ -230,6 +230,9 @@ func (t *task) takeStep() error {
 	if err == nil {
 		proposal.Action, refusal, err = t.permit(number, proposal)
 	}
+	if err == nil {
+		err = t.setApart(number)
+	}
 	if err != nil {
 		if t.cancelStep(number); errors.Is(err, errMovedOn) {
 			return nil

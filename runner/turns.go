@@ -60,6 +60,9 @@ func (s *supervisor) betweenSteps(use func() error) error {
 // advance gives the worker a turn. It returns nil when the run goes on, as it does after a restore.
 func (t *task) advance() (cause error) {
 	defer t.turns.take()()
+	if err := t.dropUndoneMilestones(); err != nil {
+		return err
+	}
 	if cause = t.beforeStep(); cause == nil {
 		cause = t.hearOfRestores()
 	}

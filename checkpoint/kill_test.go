@@ -1,0 +1,138 @@
+package checkpoint_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"sbx/checkpoint"
+	"sbx/internal/crashtest"
+)
+
+// TestMain lets the tests start their own binary as a program to kill.
+func TestMain(m *testing.M) {
+	if len(os.Args) != 3 || os.Args[0] != "to-be-killed" {
+		os.Exit(m.Run())
+	}
+	if err := doJob(context.Background(), os.Args[1], os.Args[2]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func doJob(ctx context.Context, job, root string) (err error) {
+	o := checkpoint.Options{Project: root + "/project", Store: root + "/store", Dir: root + "/run", Name: "job", Runs: runsIn(root)}
+	switch job, o.InPlace = strings.CutSuffix(job, " in place"); job {
+	case "collect":
+		_, err = checkpoint.Collect(ctx, o, 2)
+		return err
+	case "apply":
+		_, err = checkpoint.Apply(ctx, o)
+		return err
+	}
+	w, err := checkpoint.Open(o)
+	if err != nil {
+		return err
+	}
+	if job == "restore" {
+		_, err = w.Restore(ctx, "0", checkpoint.Label{Step: 4})
+	} else {
+		_, _, err = w.Snapshot(ctx, checkpoint.Label{Step: 4})
+	}
+	return errors.Join(err, w.Close())
+}
+
+// killAtEveryWrite does a job from the same start, killed one write later each time, and calls check after each.
+func (f *fixture) killAtEveryWrite(job string, check func(n int)) {
+	f.t.Helper()
+	f.close()
+	f.sh(f.root, "mkdir saved; cp -a project run store saved")
+	n := 1
+	for killed := true; killed; n++ {
+		f.sh(f.root, "rm -rf project run store; cp -a saved/* .")
+		var err error
+		killed, err = crashtest.KillAt(&exec.Cmd{Path: os.Args[0], Args: []string{"to-be-killed", job, f.root}, Stderr: os.Stderr}, n)
+		f.must(err)
+		check(n)
+		f.close()
+	}
+	if n < 15 {
+		f.t.Fatalf("%d writes are too few for a %s", n-2, job)
+	}
+}
+
+func TestKillAtEveryWriteOfASnapshotAndACollection(t *testing.T) {
+	for _, job := range []string{"snapshot", "collect"} {
+		f := plain(t, "put d/a 0; put same x")
+		f.create()
+		want := map[int]string{0: f.listing(f.work())}
+		for i := range 3 {
+			f.do(fmt.Sprintf("head -c 20k /dev/urandom >d/a; put n %d", i))
+			want[f.step] = f.listing(f.work())
+		}
+		if job == "snapshot" {
+			f.agent("put d/b new; rm n")
+		}
+		want[4] = f.listing(f.work())
+		f.killAtEveryWrite(job, func(n int) {
+			f.reopen()
+			f.step = 3
+			f.do(":")
+			if n%2 == 0 {
+				f.collect(0)
+			}
+			f.allRestore(want)
+		})
+	}
+}
+
+// reshape edits, adds, removes and links, and swaps a file for a folder and a folder for a file.
+const (
+	beforeReshaping = `put a '1\n2\n3\n4\n5\n'; put gone x; put file x; put dir/x x`
+	reshape         = "sed -i s/1/work/ a; rm -r gone file dir; put file/x x; put dir x; ln -s a link"
+)
+
+func TestC7KillAtEveryWriteOfARestore(t *testing.T) {
+	for _, job := range []string{"restore", "restore in place"} {
+		f := plain(t, beforeReshaping)
+		f.InPlace = job != "restore"
+		f.create()
+		first := f.listing(f.work())
+		f.do(reshape)
+		second := f.listing(f.work())
+		f.killAtEveryWrite(job, func(int) {
+			f.reopen()
+			if now := f.listing(f.work()); now != second {
+				f.equal(now, first)
+			}
+			f.step = 5
+			snapshots, _ := f.listed()
+			for _, s := range snapshots {
+				f.restore(s.ID)
+				if now := f.listing(f.work()); now != first && !strings.HasPrefix(s.Message, "After an interrupted") {
+					f.equal(now, second)
+				}
+			}
+		})
+	}
+}
+
+func TestKillAtEveryWriteOfAnApply(t *testing.T) {
+	f := plain(t, beforeReshaping)
+	f.create()
+	want := map[int]string{0: f.listing(f.work())}
+	f.do(reshape)
+	want[1] = f.listing(f.work())
+	f.person("sed -i s/5/mine/ a")
+	f.killAtEveryWrite("apply", func(int) {
+		f.contains(f.person("cat a"), "mine")
+		f.apply()
+		f.says(f.person("find . -mindepth 1 -printf '%P %y%m\n' | sort; cat a"), "a f644 dir f644 file d755 file/x f644 link l777 work 2 3 4 mine")
+		f.reopen()
+		f.allRestore(want)
+	})
+}
