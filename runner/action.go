@@ -77,6 +77,9 @@ func DescribeAction(a record.Action, width int) string {
 
 // act has the loop carry out an action in the container.
 func (t *task) act(in role, past *step.Past, room int) (failed bool, err error) {
+	if past.Result = t.lacksTool(past.Action.Tool); past.Result != "" {
+		return true, nil
+	}
 	order := step.Order{
 		Action: past.Action, Dir: t.Project.Path, Room: room, Timeout: t.settings.CommandTimeout,
 		ReadOnly: map[string]string{

@@ -43,19 +43,23 @@ func (t *task) castModels(ctx context.Context, p *Project, c *config.Config, f F
 	// These may see all that the first model may, and so all that is inside.
 	for _, other := range otherModels(ctx, all, f, t.model.Model) {
 		outdoes := func(r gates.Role) bool { return t.scores.Best(r, t.model.Model, other.Model) == 1 }
-		if !slices.ContainsFunc(gates.Roles(), outdoes) {
-			continue
-		}
-		if t.cast = append(t.cast, other); slices.ContainsFunc(c.Models, other.Same) {
-			continue
-		}
-		c.Models = append(c.Models, other.Model)
-		isIts := func(s config.Secret) bool { return s.Name == other.Secret }
-		if i := slices.IndexFunc(all.Secrets, isIts); i >= 0 && !slices.ContainsFunc(c.Secrets, isIts) {
-			c.Secrets = append(c.Secrets, all.Secrets[i])
+		if slices.ContainsFunc(gates.Roles(), outdoes) {
+			t.enlist(c, all, other)
 		}
 	}
 	return nil
+}
+
+// enlist adds one of all's models to the cast, and leaves it and its key in c.
+func (t *task) enlist(c *config.Config, all config.Config, other egress.Model) {
+	if t.cast = append(t.cast, other); slices.ContainsFunc(c.Models, other.Same) {
+		return
+	}
+	c.Models = append(c.Models, other.Model)
+	isIts := func(s config.Secret) bool { return s.Name == other.Secret }
+	if i := slices.IndexFunc(all.Secrets, isIts); i >= 0 && !slices.ContainsFunc(c.Secrets, isIts) {
+		c.Secrets = append(c.Secrets, all.Secrets[i])
+	}
 }
 
 // allModels returns each model that the run may call, once.

@@ -61,7 +61,11 @@ func (j *hearing) run() (v verdict, err error) {
 		return v, err
 	}
 	j.judged = j.workspace.Last().ID
-	for _, gate := range []func() (verdict, error){j.traceGate, j.commandGates, j.newTestsGate, j.measureGate, j.oldTestsGate, j.milestoneGate} {
+	all := []gateFunc{j.traceGate, j.commandGates, j.newTestsGate, j.measureGate, j.oldTestsGate, j.milestoneGate}
+	if j.assignment.gates != nil {
+		all = j.assignment.gates(j)
+	}
+	for _, gate := range all {
 		if v, err = gate(); err != nil || !v.passed {
 			v.reverted = j.discarded
 			return v, err
@@ -155,7 +159,7 @@ func (j *hearing) deliver() error {
 	if len(j.discarded) > 0 {
 		j.remarks = append(j.remarks, "changes to these protected files were taken back: "+render.Some(j.discarded))
 	}
-	handover := checkpoint.Handover{Finished: true, Subject: j.assignment.subject, Body: j.claim.Summary, OneCommit: j.oneCommit || len(j.discarded) > 0}
+	handover := checkpoint.Handover{Finished: true, Branch: j.assignment.branch, Subject: j.assignment.subject, Body: j.claim.Summary, OneCommit: j.oneCommit || len(j.discarded) > 0}
 	add := func(key string, values ...string) {
 		for _, value := range values {
 			handover.Trailers = append(handover.Trailers, key+": "+render.Line(value, 500))

@@ -33,7 +33,7 @@ func (job Job) converses(r *Run) bool {
 	if r == nil || r.Task == "" {
 		return job.Flags.Agent != "" || r != nil && r.Flags.Agent != ""
 	}
-	return job.Flags.Agent != "" && job.Terminal != nil
+	return job.Flags.Agent != "" && job.Terminal != nil && !job.Flags.Plan
 }
 
 // resolve returns the flags in force for job, and the run that it goes on with, if any.
@@ -70,7 +70,7 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 	if !job.converses(r) {
 		job.Terminal = nil
 	}
-	if r != nil && r.Finished && job.FollowUp == "" && job.Terminal == nil && !r.hasPendingOverride() {
+	if r != nil && r.Finished && !flags.Plan && job.FollowUp == "" && job.Terminal == nil && !r.hasPendingOverride() {
 		return r.finishedResult(console)
 	}
 	loaded, err := p.settings(flags)

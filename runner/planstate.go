@@ -24,7 +24,11 @@ type planState struct {
 	Status plan.Status              `json:"status"`
 	Aside  map[string]plan.Standing `json:"aside,omitempty"`  // tasks that were tried, and how that ended
 	Halted bool                     `json:"halted,omitempty"` // nothing else was left, so a resume tries those afresh
-	Scope  string                   `json:"scope,omitempty"`  // the scoper's brief for the task under way
+	Brief  string                   `json:"brief,omitempty"`  // for the attempt under way: the scoper's words, or how the smoke test failed
+
+	Delivery    *delivery                `json:"delivery,omitempty"`
+	Requests    map[string]plan.Standing `json:"requests,omitempty"`    // the branch and the pull request of each task
+	Uncommitted string                   `json:"uncommitted,omitempty"` // the subject of passed work that the agent's repository lacks
 }
 
 func (r *Run) loadPlanState() (s planState, err error) {

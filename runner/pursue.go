@@ -12,6 +12,7 @@ import (
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/gates"
+	"sbx/runner/plan"
 	"sbx/runner/step"
 )
 
@@ -26,6 +27,9 @@ type assignment struct {
 	serves            []string // ids of the ledger; with none, the worker names them
 	milestone         string   // if set, a reviewer must find that the run's work meets the criteria
 	criteria          string
+	gates             func(*hearing) []gateFunc // if set, in place of the usual ones
+	branch            string                    // if it has one of its own
+	harness           plan.Harness
 	// last makes its end the run's: a pass finishes the run, and work that fails stays in the workspace.
 	last bool
 }

@@ -83,9 +83,11 @@ func (t *task) prepare(ctx context.Context, p *Project, c *config.Config, flags 
 		t.cast = commandModels(c, flags)
 		return nil
 	}
+	listed := *c
 	if err := t.castModels(ctx, p, c, flags, planned.Harness); err != nil {
 		return err
 	}
+	t.castByDifficulty(ctx, c, listed, flags)
 	if flags.Replay != "" {
 		if _, err := models.OpenReplay(flags.Replay, 0); err != nil {
 			return err
@@ -120,7 +122,7 @@ func (t *task) work(job Job) error {
 		return outOfTime
 	}
 	defer time.AfterFunc(t.settings.Budget.Time-t.progress.Elapsed, func() { t.halt(outOfTime) }).Stop()
-	cause := t.pursueTask()
+	cause := t.pursueJob(job)
 	return cmp.Or(t.leavePages(), cause)
 }
 
@@ -206,7 +208,7 @@ func (t *task) start(job Job) (err error) {
 
 func (t *task) tryCheckOnce() error {
 	check := t.settings.Check
-	if check == "" {
+	if check == "" && !t.flags.Plan {
 		t.say("there is no check, so nothing will be verified")
 	}
 	if check == "" || check == t.progress.TriedCheck {

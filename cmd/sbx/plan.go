@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -36,6 +38,17 @@ func (a *app) planCommand() *cobra.Command {
 	a.addJSON(cmd)
 	cmd.AddCommand(a.planApproveCommand(), a.planCheckCommand())
 	return cmd
+}
+
+func (a *app) upWithPlan(ctx context.Context, project *runner.Project, o upOptions) (err error) {
+	if o.job, err = project.OnPlan(o.job); errors.Is(err, runner.ErrPlanNotApproved) {
+		a.say(err.Error())
+		a.status = exitWaiting
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return a.upWithTask(ctx, project, o)
 }
 
 func (a *app) planCheckCommand() *cobra.Command {

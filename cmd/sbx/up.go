@@ -30,6 +30,7 @@ func (a *app) upCommand() *cobra.Command {
 		Example: `  sbx up "make the failing test pass"    start a run
   sbx up                                 resume the latest run
   sbx up --continue "now add a test"     follow up on it
+  sbx up --plan "a to-do app"            make a long build, one feature at a time
   sbx up --agent claude "add a test"     have another agent do the task
   sbx up --agent codex                   talk to one, inside the container
   sbx up -- npm test                     run a command in it`,
@@ -51,6 +52,9 @@ func (a *app) upCommand() *cobra.Command {
 			case o.job.Flags.Replay != "" && o.job.Flags.Model+o.job.Flags.Endpoint != "":
 				return errors.New("--replay stands in for the model: leave out --model and --endpoint")
 			}
+			if o.job.Flags.Plan {
+				return a.upWithPlan(cmd.Context(), project, o)
+			}
 			return a.upWithTask(cmd.Context(), project, o)
 		},
 	}
@@ -59,6 +63,7 @@ func (a *app) upCommand() *cobra.Command {
 	set.StringVar(&a.name, "name", "", "the run (default: named after a new task, or else the latest)")
 	set.StringVar(&o.job.FollowUp, "continue", "", "follow up on the run with `TEXT`")
 	parsed(set, &o.job.Flags.Agent, "agent", parseAgent, "have the agent `NAME` work: claude, codex, opencode, gemini, or one that you add")
+	set.BoolVar(&o.job.Flags.Plan, "plan", false, "work through the project's plan; with none, have a feature list written for TASK")
 	set.BoolVarP(&o.yes, "yes", "y", false, "accept the model, check and presets that sbx finds")
 	set.BoolVarP(&o.detach, "detach", "d", false, "return once the run has started")
 	set.BoolVar(&o.job.Flags.InPlace, "in-place", false, "work in the folder itself, not in a private copy")
@@ -75,7 +80,7 @@ func (a *app) upWithCommand(cmd *cobra.Command, project *runner.Project, o upOpt
 	if cmd.ArgsLenAtDash() > 0 || len(args) == 0 {
 		return errors.New("give either a task, or -- and a command")
 	}
-	for _, name := range []string{"continue", "agent", "supervision", "role", "model", "endpoint", "replay", "skill", "skill-short", "max-steps", "max-time", "context-tokens", "reply-tokens"} {
+	for _, name := range []string{"continue", "plan", "agent", "supervision", "role", "model", "endpoint", "replay", "skill", "skill-short", "max-steps", "max-time", "context-tokens", "reply-tokens"} {
 		if cmd.Flags().Changed(name) {
 			return fmt.Errorf("--%s is for a task, and does nothing for a command: leave it out", name)
 		}

@@ -74,6 +74,7 @@ type Model struct {
 	Relayed  bool   `json:"-"`                 // its server has said that the name stands for a model in a cloud
 	Silent   bool   `json:"-"`                 // its server has not said so either way, and the proxy is to ask
 
+	Difficulty   []string                `json:"difficulty,omitempty"`   // of the tasks of a plan that go to it
 	Subscription bool                    `json:"subscription,omitempty"` // its calls cost tokens and no dollars
 	Fees         map[string]money.Micros `json:"fees,omitempty"`         // for a call with the field, tool or content of that name
 }

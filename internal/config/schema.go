@@ -87,6 +87,7 @@ func (f *file) schema() map[string]fields {
 			"price":    func(v value) { model.Price = new(Price); v.table("input", "output") },
 			"fees":     func(v value) { model.Fees = v.fees() },
 
+			"difficulty":   func(v value) { model.Difficulty = v.list(value.difficulty) },
 			"subscription": func(v value) { model.Subscription = as[bool](v, "true or false, with no quotes") },
 		},
 		"notify":  f.Notify.keys(),

@@ -16,7 +16,7 @@ type Approval struct {
 }
 
 // maxDocument bounds an authority document.
-const maxDocument = 64 << 20
+const maxDocument = 32 << 20
 
 func sum(value any) string {
 	data, _ := json.Marshal(value) // plain data always encodes

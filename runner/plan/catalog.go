@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sbx/internal/config"
 )
 
 // The horizon is how many tasks of a catalogue are ready at once.
@@ -48,8 +50,8 @@ func (p *Plan) readRecord(n node, _ int) Task {
 	if t.Phase != "" && p.phaseIndex(t.Phase) < 0 {
 		n.at("phase").fail(`the phase %q is not in "phases": add it there`, t.Phase)
 	}
-	if t.Difficulty != "" && !slices.Contains(Difficulties(), t.Difficulty) {
-		n.at("difficulty").fail(`"difficulty" must be one of %q`, Difficulties())
+	if t.Difficulty != "" && !slices.Contains(config.Difficulties(), t.Difficulty) {
+		n.at("difficulty").fail(`"difficulty" must be one of %q`, config.Difficulties())
 	}
 	for _, file := range t.Documents() {
 		if !filepath.IsLocal(file) {
@@ -142,6 +144,3 @@ func (t Task) Missing() (fields []string) {
 	}
 	return fields
 }
-
-// Difficulties lists those that a task can have.
-func Difficulties() []string { return []string{"easy", "medium", "hard"} }

@@ -41,3 +41,60 @@ func (p *Plan) Outline(f Facts) string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+func list(heading string, items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return "\n" + heading + ":\n- " + strings.Join(items, "\n- ") + "\n"
+}
+
+// Criteria words what the task must come to.
+func (t Task) Criteria() string {
+	return strings.TrimSpace(t.ID+": "+t.Deliverable) + "\n" + list("It is done when these hold", t.Acceptance)
+}
+
+const ifBlocked = "\nIf you cannot finish, invent nothing: say that you are done, with one of these lines in your summary.\n" +
+	"Blocked: authority: WHAT NO DOCUMENT DECIDES\nBlocked: owner: WHAT ONLY THE PERSON CAN DO\nBlocked: tool: WHICH TOOL FAILS, AND HOW\n"
+
+// Orders words a task for its worker.
+func (p *Plan) Orders(t Task) string {
+	if p.IsCatalog() {
+		return "Do this one task of " + p.File + ", and no other.\n\nTask " + t.Criteria() + list("Read and follow these documents", t.Authority) +
+			"\nWhere to stop: " + t.Stop + "\n" + ifBlocked
+	}
+	text := "Make this one feature of " + p.File + " work, and no other.\n\nFeature " + t.Criteria()
+	if t.Regressed() {
+		text += "\nIt worked before. " + t.Note + "\n"
+	}
+	if len(t.Commands()) == 0 {
+		text += "\nWrite a test that goes through it from end to end, and fails without your change. Name its command in your summary, in a line of its own:\nVerify: COMMAND\n"
+	}
+	return text + "\nThe supervisor runs the test, marks the feature and commits. In the list you may only append features that are missing, as not passing.\n" + ifBlocked
+}
+
+// FirstOrders words the turn that writes the files of a list.
+func FirstOrders(file string, beside Companions, missing []string) string {
+	what := map[string]string{
+		file: `a JSON array of many small features that cover the goal, in the order to build them. Each is like ` +
+			`{"id": "sum", "description": "Adds two numbers", "steps": ["run ./calc 2 + 3", "see 5"], "passes": false}, and may list "dependencies" by id. ` +
+			`No feature can be changed later.`,
+		beside.Init:     "a script that starts what the project needs, makes a quick test that it works, and exits 0 only then. It must pass now, and after every feature.",
+		beside.Progress: "a log for those who come after you, with the context and the order that you advise.",
+	}
+	var files []string
+	for _, name := range missing {
+		files = append(files, name+": "+what[name])
+	}
+	return "This turn prepares a long build, and writes no product code.\n" + list("Write these files", files) + ifBlocked
+}
+
+// RepairOrders words the turn that mends the smoke test.
+func RepairOrders(failure string) string {
+	return "The smoke test fails. Repair the project so that it passes, and begin no feature.\n\n" + failure + "\n" + ifBlocked
+}
+
+// Quote sets untrusted text off in Markdown, where it can be no heading, mention or command.
+func Quote(text string) string {
+	return "    | " + strings.ReplaceAll(render.Text(strings.TrimSpace(text)), "\n", "\n    | ") + "\n"
+}

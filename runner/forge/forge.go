@@ -1,0 +1,192 @@
+// Package forge pushes a branch and opens a pull request for it, on GitHub, GitLab or Gitea. It can do nothing else.
+package forge
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"sbx/internal/render"
+)
+
+// maxReply bounds what a forge sends.
+const maxReply = 64 << 20
+
+// A Forge is one repository on one.
+type Forge struct {
+	Host, Repository string // HOST[:PORT], and OWNER/NAME
+	Remote           string // the person's name for it
+	Base             string // the branch that requests go into; empty for the default one
+	Token            string
+	Transport        http.RoundTripper
+}
+
+// A Request is a pull request.
+type Request struct {
+	Branch, Commit, Title, Body string
+}
+
+// A Refusal is a no that only the person can turn into a yes. Any other error is a failure of the tools.
+type Refusal struct{ error }
+
+func (r Refusal) Unwrap() error { return r.error }
+
+func refuse(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+
+// An api is where one kind of forge keeps the repository.
+type api struct {
+	url    string
+	gitLab bool
+}
+
+func (f Forge) apis() []api {
+	if f.Host == "github.com" || strings.HasSuffix(f.Host, ".ghe.com") {
+		return []api{{url: "https://api." + f.Host + "/repos/" + f.Repository}}
+	}
+	site := "https://" + f.Host + "/api/"
+	return []api{{site + "v4/projects/" + url.PathEscape(f.Repository), true}, {url: site + "v1/repos/" + f.Repository}, {url: site + "v3/repos/" + f.Repository}}
+}
+
+// APIHost is the host whose secret is the token.
+func (f Forge) APIHost() string {
+	host, _, _ := strings.Cut(strings.TrimPrefix(f.apis()[0].url, "https://"), "/")
+	return host
+}
+
+func (a api) requests() string {
+	if a.gitLab {
+		return a.url + "/merge_requests"
+	}
+	return a.url + "/pulls"
+}
+
+// Open returns the address of the request, which it pushes and opens unless the forge has it already.
+func (f Forge) Open(ctx context.Context, from Local, r Request) (address string, err error) {
+	at, usual, err := f.locate(ctx)
+	if err != nil {
+		return "", err
+	}
+	if f.Base = cmp.Or(f.Base, usual); r.Branch == usual || r.Branch == f.Base {
+		return "", refuse("%s is the branch that requests go into, and sbx never pushes to that", r.Branch)
+	}
+	if address, err = f.find(ctx, at, r); address != "" || err != nil {
+		return address, err
+	}
+	if err := f.push(ctx, from, r); err != nil {
+		return "", err
+	}
+	fields := map[string]string{"title": r.Title, "body": r.Body, "head": r.Branch, "base": f.Base}
+	if at.gitLab {
+		fields = map[string]string{"title": r.Title, "description": r.Body, "source_branch": r.Branch, "target_branch": f.Base}
+	}
+	body, _ := json.Marshal(fields) // plain data always encodes
+	var opened listed
+	if err := f.call(ctx, http.MethodPost, at.requests(), body, &opened); err != nil {
+		return "", err
+	}
+	if opened.address() == "" {
+		return "", errors.New("the forge took the request, but gave no address for it")
+	}
+	return opened.address(), nil
+}
+
+// locate finds the API that knows the repository, and its default branch.
+func (f Forge) locate(ctx context.Context) (api, string, error) {
+	var failures []error
+	for _, at := range f.apis() {
+		var repository struct {
+			DefaultBranch string `json:"default_branch"`
+		}
+		err := f.call(ctx, http.MethodGet, at.url, nil, &repository)
+		if err == nil && repository.DefaultBranch != "" {
+			return at, repository.DefaultBranch, nil
+		}
+		if _, unknown := errors.AsType[*json.SyntaxError](err); err != nil && !unknown && !errors.Is(err, errNotFound) {
+			failures = append(failures, err)
+		}
+	}
+	return api{}, "", cmp.Or(append(failures, refuse("%s shows no repository %s with a branch: check the name, and that a secret for that host may read it", f.Host, f.Repository))...)
+}
+
+// listed is a request as any of the forges describes it.
+type listed struct {
+	Page   string `json:"html_url"`
+	WebURL string `json:"web_url"`
+	SHA    string
+	Head   struct{ SHA string }
+}
+
+func (l listed) address() string { return render.Line(cmp.Or(l.Page, l.WebURL), 500) }
+
+// find looks for a request of this very commit. Each forge ignores the others' filters; Gitea has none, and lists the newest first.
+func (f Forge) find(ctx context.Context, at api, r Request) (string, error) {
+	const pageSize, mostPages = 50, 20
+	owner, _, _ := strings.Cut(f.Repository, "/")
+	query := url.Values{"state": {"all"}, "head": {owner + ":" + r.Branch}, "source_branch": {r.Branch}, "limit": {fmt.Sprint(pageSize)}, "per_page": {fmt.Sprint(pageSize)}}
+	for page := 1; page <= mostPages; page++ {
+		var all []listed
+		query.Set("page", fmt.Sprint(page))
+		if err := f.call(ctx, http.MethodGet, at.requests()+"?"+query.Encode(), nil, &all); err != nil {
+			return "", err
+		}
+		if i := slices.IndexFunc(all, func(l listed) bool { return cmp.Or(l.Head.SHA, l.SHA) == r.Commit }); i >= 0 {
+			return all[i].address(), nil
+		}
+		if len(all) < pageSize {
+			break
+		}
+	}
+	return "", nil
+}
+
+func (f Forge) call(ctx context.Context, method, address string, body []byte, answer any) error {
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	if request.Header.Set("Accept", "application/json"); body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	if f.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+f.Token)
+	}
+	reply, err := f.send(request)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(reply, answer); err != nil {
+		return fmt.Errorf("read the forge's answer to %s %s: %w", method, request.URL.Path, err)
+	}
+	return nil
+}
+
+var errNotFound = errors.New("404 Not Found")
+
+// send follows no redirect.
+func (f Forge) send(request *http.Request) ([]byte, error) {
+	request.Header.Set("User-Agent", "sbx")
+	reply, err := f.Transport.RoundTrip(request)
+	if err != nil {
+		return nil, fmt.Errorf("reach %s: %w", request.URL.Host, err)
+	}
+	defer reply.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
+	what := request.Method + " " + request.URL.Path
+	switch code := reply.StatusCode; {
+	case code/100 == 2:
+		return data, err
+	case code == http.StatusNotFound:
+		return nil, refuse("%s got %w", what, errNotFound)
+	case code == http.StatusUnauthorized || code == http.StatusForbidden || code/100 == 3:
+		return nil, refuse("%s got %s: %s", what, reply.Status, render.Line(string(data), 600))
+	}
+	return nil, fmt.Errorf("%s got %s: %s", what, reply.Status, render.Line(string(data), 600))
+}

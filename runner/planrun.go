@@ -1,0 +1,266 @@
+package runner
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sbx/internal/config"
+	"sbx/internal/record"
+	"sbx/internal/render"
+	"sbx/runner/plan"
+)
+
+// wholePlan is the task of a run on a plan that was given no words of its own.
+const wholePlan = "Work through the plan"
+
+// ErrPlanNotApproved means that no task of a catalogue is active.
+var ErrPlanNotApproved = errors.New(plan.NotApproved)
+
+// OnPlan completes a job on the project's plan. With no task it goes on with a run that follows the plan, so that nothing is done twice.
+func (p *Project) OnPlan(job Job) (Job, error) {
+	r, err := p.Run(job.Name)
+	switch {
+	case err != nil && !isMissing(err):
+		return job, err
+	case job.Task == "" && r != nil && r.Flags.Plan:
+		job.Name = r.Name
+		return job, nil
+	case job.FollowUp != "":
+		return job, errors.New("that run follows no plan: leave out --plan or --continue")
+	}
+	switch own, err := p.ReadPlan(); {
+	case errors.Is(err, plan.ErrNone) && job.Task != "":
+	case err != nil:
+		return job, err
+	case own.Status(own.Facts).Unapproved:
+		return job, ErrPlanNotApproved
+	}
+	job.Task = cmp.Or(job.Task, wholePlan)
+	return job, nil
+}
+
+// A planRun is a task that takes its assignments from a plan, as that stands in the work that has passed.
+type planRun struct {
+	*task
+	state   planState
+	plan    *plan.Plan // nil until a first turn has written it
+	beside  plan.Companions
+	facts   plan.Facts
+	checked bool // this supervisor has looked for regressions that came from outside
+}
+
+// pursueJob returns why the run ends.
+func (t *task) pursueJob(job Job) error {
+	if !t.flags.Plan {
+		return t.pursueTask()
+	}
+	state, err := t.loadPlanState()
+	if err != nil {
+		return err
+	}
+	if state.Halted {
+		state.Aside, state.Halted = nil, false
+	}
+	r := &planRun{task: t, state: state}
+	if err := r.read(); err != nil {
+		return err
+	}
+	if status := r.state.Status; job.FollowUp != "" && r.plan != nil && status.Done == status.Total {
+		return errors.New("the plan has nothing left to which that could apply: add to the plan, or start a task with `sbx up \"TASK\"`")
+	}
+	for err == nil || errors.Is(err, errRestoring) {
+		err = r.takeNext()
+	}
+	return cmp.Or(r.leaveFiles(), t.saveProgress(), err)
+}
+
+// between keeps the person's restores away from what the supervisor does between two assignments.
+func (r *planRun) between(do func() error) error {
+	defer r.turns.take()()
+	err := r.interrupted()
+	if err == nil {
+		err = do()
+	}
+	if err != nil && isFault(err) {
+		return cmp.Or(r.interrupted(), err)
+	}
+	return err
+}
+
+func (r *planRun) takeNext() error {
+	var next *attempt
+	err := r.between(func() (err error) {
+		if next, err = r.choose(); next != nil {
+			err = r.brief(next)
+		}
+		return err
+	})
+	if err != nil || next == nil {
+		return err
+	}
+	back := r.pickModel(next)
+	o, err := r.pursue(next.assignment)
+	back()
+	if err != nil || o.Passed {
+		return err
+	}
+	return r.between(func() error { return r.setAside(next, o) })
+}
+
+// read derives the plan's status afresh, and saves it for those who look.
+func (r *planRun) read() (err error) {
+	r.plan, err = plan.Load(r.workspace.PassedFile)
+	if err != nil && !errors.Is(err, plan.ErrNone) {
+		return err
+	}
+	if r.beside = (plan.Companions{}); r.plan == nil || !r.plan.IsCatalog() {
+		if r.beside, err = plan.CompanionsOf(r.workspace.PassedFile, r.file()); err != nil {
+			return err
+		}
+	}
+	if r.plan == nil {
+		return nil
+	}
+	if r.facts, err = r.Project.planFacts(r.plan, r.workspace.PassedFile); err != nil {
+		return err
+	}
+	r.facts.Aside = r.state.Aside
+	r.state.Status = r.plan.Status(r.facts)
+	r.state.Status.Run = r.Name
+	for i, at := range r.state.Status.Tasks {
+		r.state.Status.Tasks[i].Branch, r.state.Status.Tasks[i].Request = r.state.Requests[at.ID].Branch, r.state.Requests[at.ID].Request
+	}
+	return r.keep()
+}
+
+func (r *planRun) keep() error { return writeJSON(r.path(planStateFile), r.state) }
+
+func (r *planRun) file() string {
+	if r.plan == nil {
+		return plan.RootList
+	}
+	return r.plan.File
+}
+
+// choose returns what to pursue next, or nil to be asked again.
+func (r *planRun) choose() (*attempt, error) {
+	if err := cmp.Or(r.read(), r.followDelivery()); err != nil {
+		return nil, err
+	}
+	if r.plan == nil || len(r.beside.Missing) > 0 {
+		return r.firstTurn()
+	}
+	status, current := r.state.Status, r.progress.Pursuit.ID
+	switch {
+	case status.Unapproved:
+		return nil, &Ending{State: Waiting, Reason: plan.NotApproved + ". If you have, take the run's work with `sbx apply`, and make your edit again."}
+	case current == smokeRepair && !r.plan.IsCatalog():
+		return r.repair(r.state.Brief), nil
+	case slices.Contains(status.Ready, current):
+		return r.attemptAt(*r.plan.Task(current)), nil
+	case current != "":
+		return nil, r.giveUp(upshot{reason: "it is no longer ready"})
+	case status.Gate != nil:
+		return nil, r.awaitGate(*status.Gate)
+	}
+	if status.Next != "" {
+		if err := r.awaitNextTask(); err != nil {
+			return nil, err
+		}
+	}
+	if !r.plan.IsCatalog() && (status.Next != "" || !r.checked) {
+		if repair, flipped, err := r.lookBeforeTurn(); repair != nil || flipped || err != nil {
+			return repair, err
+		}
+	}
+	if status.Next == "" {
+		return nil, r.ending()
+	}
+	return r.attemptAt(*r.plan.Task(status.Next)), nil
+}
+
+// awaitGate holds the run at the end of a phase until the person passes it.
+func (r *planRun) awaitGate(phase plan.Phase) error {
+	gate := awaited{For: "the gate of phase " + phase.ID}
+	if _, given := r.answered(gate.For); !given {
+		return r.wait(gate, r.state.Status.Count()+"; "+phase.Question())
+	}
+	r.progress.Waiting = nil
+	r.tell(record.KindAnswer, "the person passes %s", gate.For)
+	return r.Project.withClerk(r.ctx, func(clerk) error {
+		approval, err := r.Project.planApproval()
+		if err != nil {
+			return err
+		}
+		approval.Pass(r.plan, phase.ID)
+		return writeJSON(r.Project.stateDir(planApprovalFile), approval)
+	})
+}
+
+// giveUp takes back the work of the pursuit that is under way.
+func (r *planRun) giveUp(o upshot) error {
+	p := r.progress.Pursuit
+	r.assignment = assignment{id: p.ID}
+	if err := r.revert("route", p.Base, p.ID+" is set aside: "+o.reason); err != nil {
+		return err
+	}
+	o.Routes = len(p.Abandoned) + 1
+	return cmp.Or(r.settle(o), r.saveProgress())
+}
+
+// setAside notes how an attempt ended short of a pass. The run goes on if it may take another task.
+func (r *planRun) setAside(a *attempt, o upshot) error {
+	at := plan.Standing{ID: a.id, State: cmp.Or(a.trouble, plan.Failed), Reason: render.Line(o.reason, 800)}
+	if r.progress.Pursuit.ID != "" { // the worker gave up, so no route has ended
+		if err := r.giveUp(upshot{reason: at.String()}); err != nil {
+			return err
+		}
+	}
+	r.progress.Recent, r.state.Brief = nil, ""
+	if r.state.Aside == nil {
+		r.state.Aside = map[string]plan.Standing{}
+	}
+	r.state.Aside[a.id], r.state.Halted = at, a.task == nil || a.task.Regressed()
+	r.note("%s", at)
+	mode, err := r.supervision()
+	if err := cmp.Or(err, r.read()); err != nil {
+		return err
+	}
+	ending := &Ending{State: stateAfter(at.State), Reason: at.String()}
+	if r.state.Halted { // nothing is built on a broken base
+		return ending
+	}
+	if mode == config.EachTask && r.state.Status.Next != "" {
+		r.progress.Waiting, ending.Waits = &awaited{For: nextTask}, true
+		return ending
+	}
+	return nil
+}
+
+func stateAfter(outcome plan.State) State {
+	return cmp.Or(map[plan.State]State{plan.Failed: GateFailed, plan.ToolFailure: Failed}[outcome], Waiting)
+}
+
+// ending says why the run ends when no task is ready.
+func (r *planRun) ending() error {
+	status := r.state.Status
+	if status.Done == status.Total {
+		r.Finished, r.progress.Waiting = true, nil
+		reason := render.Cut(strings.Join(append([]string{status.Count()}, r.remarks...), "; "), 2000)
+		return cmp.Or(r.save(), error(&Ending{State: Done, Reason: reason, Verified: r.settings.Check}))
+	}
+	ending := &Ending{State: Waiting, Reason: status.Count() + ", and none of the rest is ready"}
+	for i, at := range status.Blocked {
+		if state := stateAfter(at.State); ending.State == Waiting || state == GateFailed {
+			ending.State = state
+		}
+		if i < 10 {
+			ending.Reason += fmt.Sprint("\n", at)
+		}
+	}
+	r.state.Halted = true
+	return cmp.Or(r.keep(), error(ending))
+}
