@@ -1,7 +1,7 @@
 # Without root, sbx installs for this user alone.
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
-.PHONY: build demo test overshoot engines lint bench install
+.PHONY: build demo test overshoot engines lint bench dist install
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/sbx ./cmd/sbx
@@ -12,8 +12,9 @@ demo: build
 # The end-to-end tests isolate themselves, after they have built sbx.
 test:
 	go build -o bin/isolate ./e2e/isolate
-	scripts/with-tools test go test -count=1 -exec '$(CURDIR)/bin/isolate' $$(go list ./... | grep -v '^sbx/e2e$$')
+	scripts/with-tools test go test -count=1 -exec '$(CURDIR)/bin/isolate' $$(go list ./... | grep -vx 'sbx/e2e\(/manual\)\?')
 	scripts/with-tools test go test -count=1 -parallel 4 -timeout 15m ./e2e
+	scripts/with-tools test go test -count=1 -parallel 4 ./e2e/manual
 	scripts/with-tools test go run ./e2e/engines
 
 # Runs the promise tests on every engine, and writes their table into docs/engines.md.
@@ -31,9 +32,13 @@ lint:
 	GOARCH=arm64 go vet ./...
 	GOOS=darwin go vet ./cmd/sbx
 
-# ONLY may name some of the parts: start, commands, proxy, meter, audit.
+# ONLY may name some of the parts in e2e/bench/main.go.
 bench: build
 	scripts/with-tools bench go run ./e2e/bench bin/sbx $(ONLY)
+
+# Archives, Debian packages and their checksums, in dist/. ARCHES may name fewer.
+dist:
+	packaging/dist $(ARCHES)
 
 install: build
 	install -D -m 755 bin/sbx '$(DESTDIR)$(PREFIX)/bin/sbx'

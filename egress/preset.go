@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sbx/internal/config"
+	"sbx/internal/render"
 )
 
 // A preset is a name for the places that one package manager installs from.
@@ -51,7 +52,9 @@ func findPreset(name string) (preset, error) {
 			"raw.githubusercontent.com", "objects.githubusercontent.com", "release-assets.githubusercontent.com",
 		}}, nil
 	}
-	return preset{}, fmt.Errorf("there is no preset %q: use preset: with go, npm, pip, cargo, maven, apt or github", name)
+	const known = "go, npm, pip, cargo, maven, apt or github"
+	return preset{}, fmt.Errorf("there is no preset %q: use preset: with %s%s", name, known,
+		render.DidYouMean(name, strings.Fields(strings.NewReplacer(",", "", " or", "").Replace(known))))
 }
 
 func (p preset) registries(ctx context.Context, cfg Config) (registries, error) {

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"sbx/internal/render"
 )
 
 // What can stand where a method does, in a rule or in the record.
@@ -106,7 +108,8 @@ func (r *rule) parse(fields []string) (err error) {
 	if len(fields) == 2 {
 		r.method, fields = strings.ToUpper(fields[0]), fields[1:]
 		if r.method != anyMethod && !isStream(r.method) && !slices.Contains(methods, r.method) {
-			return fmt.Errorf("it must begin with a host, or with one of %s, TCP, TLS or *", strings.Join(methods, ", "))
+			return fmt.Errorf("it must begin with a host, or with one of %s, TCP, TLS or *%s", strings.Join(methods, ", "),
+				render.DidYouMean(r.method, append([]string{methodTCP, methodTLS}, methods...)))
 		}
 	}
 	switch {

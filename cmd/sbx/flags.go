@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -10,10 +11,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"sbx/internal/config"
 	"sbx/internal/money"
+	"sbx/internal/render"
 	"sbx/runner"
 )
 
@@ -81,4 +84,14 @@ func addLoopFlags(set *pflag.FlagSet, f *runner.Flags) {
 	parsed(set, &f.MaxSteps, "max-steps", parseCount, "end the run after `N` steps in all")
 	parsed(set, &f.ContextTokens, "context-tokens", parseCount, "the model's window is `N` tokens")
 	parsed(set, &f.ReplyTokens, "reply-tokens", parseCount, "allow `N` tokens in a reply")
+}
+
+func nearestFlag(cmd *cobra.Command, err error) string {
+	unknown, is := errors.AsType[*pflag.NotExistError](err)
+	if !is {
+		return ""
+	}
+	var known []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
+	return render.DidYouMean("--"+cmp.Or(unknown.GetSpecifiedShortnames(), unknown.GetSpecifiedName()), known)
 }

@@ -60,14 +60,15 @@ func main() {
 func (a *app) commands() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
-		Use:           "sbx",
+		Use:           programName(),
+		Version:       release,
 		Short:         "Hand a project to an AI agent in a sealed container, and walk away",
 		Example:       "  sbx up \"make the failing test pass\"\n  sbx diff\n  sbx apply",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w\nSee `%s --help`.", err, cmd.CommandPath()) //nolint:revive,staticcheck // whole sentences for the person
+		return fmt.Errorf("%w%s\nSee `%s --help`.", err, nearestFlag(cmd, err), cmd.CommandPath()) //nolint:revive,staticcheck // whole sentences for the person
 	})
 	root.PersistentFlags().StringVarP(&a.dir, "directory", "C", ".", "the project's folder")
 	// Unless it knows that --json takes no value, cobra reads `sbx --json status` as --json=status.
@@ -77,7 +78,7 @@ func (a *app) commands() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Begin", []*cobra.Command{a.doctorCommand(), a.approveCommand()}},
+		{"Begin", []*cobra.Command{a.doctorCommand(), a.approveCommand(), a.versionCommand()}},
 		{"Run", []*cobra.Command{a.upCommand(), a.execCommand(), a.stopCommand()}},
 		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand(), a.auditCommand(), a.whyCommand()}},
 		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.overrideCommand(), a.proceedCommand(), a.planCommand(), a.superviseCommand(), a.incidentCommand()}},
@@ -132,6 +133,9 @@ func (a *app) onRun(cmd *cobra.Command, do func(ctx context.Context, r *runner.R
 
 // say shows one of sbx's own messages. Any text in it is harmless, and cannot pass for another message.
 func (a *app) say(message string) {
+	if name := programName(); name != "sbx" {
+		message = strings.ReplaceAll(message, "`sbx ", "`"+name+" ")
+	}
 	text := "sbx: " + strings.ReplaceAll(render.Text(strings.TrimRight(message, "\n")), "\n", "\n     ") + "\n"
 	if a.raw() {
 		text = strings.ReplaceAll(text, "\n", "\r\n")

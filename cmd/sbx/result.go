@@ -76,7 +76,7 @@ func (a *app) sayWhere(r runner.Result) {
 
 // suggest prints commands to type next, given in pairs with what each does.
 func (a *app) suggest(run string, pairs ...string) {
-	prefix, suffix := "sbx ", ""
+	prefix, suffix := programName()+" ", ""
 	if a.dir != "." {
 		prefix += "-C " + render.Shell(a.dir) + " "
 	}

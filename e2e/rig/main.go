@@ -21,7 +21,10 @@ const (
 )
 
 // Main is TestMain for the end-to-end tests. It builds sbx, and runs the tests again, isolated.
-func Main(m *testing.M) {
+func Main(m *testing.M) { MainWith(m, "..", func(string) error { return nil }) }
+
+// MainWith is Main for a package from which the checkout is at top. What prepare writes in scratch is Prepared.
+func MainWith(m *testing.M, top string, prepare func(scratch string) error) {
 	EnterIfAsked()
 	if os.Getenv(scratchVariable) != "" {
 		os.Exit(m.Run())
@@ -32,7 +35,7 @@ func Main(m *testing.M) {
 		if built == "" {
 			built, err = scratch, errors.Join(Build(scratch), buildLinked(scratch))
 		}
-		if err := errors.Join(err, os.CopyFS(filepath.Join(scratch, "examples"), os.DirFS("../examples"))); err != nil {
+		if err := errors.Join(err, os.CopyFS(filepath.Join(scratch, "examples"), os.DirFS(top+"/examples")), prepare(scratch)); err != nil {
 			return 0, err
 		}
 		groups, remove := delegateCgroups()
@@ -66,7 +69,10 @@ func Binary() string { return filepath.Join(os.Getenv(builtVariable), "sbx") }
 func LinkedBinary() string { return Binary() + "-linked" }
 
 // Example is the path of a copy of something in examples/.
-func Example(name string) string { return filepath.Join(os.Getenv(scratchVariable), "examples", name) }
+func Example(name string) string { return Prepared(filepath.Join("examples", name)) }
+
+// Prepared is the path of something that was made before the tests were isolated.
+func Prepared(name string) string { return filepath.Join(os.Getenv(scratchVariable), name) }
 
 // delegateCgroups gives the ordinary user cgroups of its own, as an administrator would.
 // It returns none unless this is root on cgroup v1.

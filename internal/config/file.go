@@ -113,7 +113,7 @@ func (v value) failUnknown(name string) {
 	best := -1
 	for _, table := range slices.Sorted(maps.Keys(v.file.tables)) {
 		for _, key := range slices.Sorted(maps.Keys(v.file.tables[table])) {
-			cost := 2 * distance(strings.ToLower(name), key)
+			cost := 2 * render.Distance(strings.ToLower(name), key)
 			if table != v.tableName() {
 				cost = 2*cost + 1
 			}
@@ -137,25 +137,6 @@ func placeOf(table string) string {
 		return "under [[" + table + "]]"
 	}
 	return "under [" + table + "]"
-}
-
-// distance counts the bytes to add, drop or change to turn a into b.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
 
 func child(place, name string) string { return place + "\x00" + name }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sbx/internal/render"
 )
 
 // A value is one place in a file. Its readers note the file's first error and
@@ -89,7 +91,7 @@ func parsed[T any](v value, example string, parse func(string) (T, error)) T {
 func oneOf[T ~string](v value, choices ...T) T {
 	choice := T(v.text())
 	if !slices.Contains(choices, choice) {
-		v.fail("%q is not a choice: write one of %q", choice, choices)
+		v.fail("%q is not a choice: write one of %q%s", choice, choices, render.DidYouMean(string(choice), choices))
 		return choices[0]
 	}
 	return choice

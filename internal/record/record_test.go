@@ -73,9 +73,9 @@ func TestAChangedOrMissingLineIsNamed(t *testing.T) {
 	whole := string(sample(t, note("one"), note("two"), note("three")))
 	lines := strings.SplitAfter(whole, "\n")
 	for data, want := range map[string]string{
-		strings.Replace(whole, "two", "2", 1):                 "line 3",
-		lines[0] + lines[2]:                                   "line 2",
-		lines[1] + lines[2]:                                   "line 1",
+		strings.Replace(whole, "two", "2", 1):                  "line 3",
+		lines[0] + lines[2]:                                    "line 2",
+		lines[1] + lines[2]:                                    "line 1",
 		strings.Replace(whole, `"format":2`, `"format":99`, 1): "upgrade sbx",
 	} {
 		if _, err := read([]byte(data)); err == nil || !strings.Contains(err.Error(), want) {

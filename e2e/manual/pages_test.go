@@ -1,0 +1,127 @@
+package manual
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"sbx/e2e/rig"
+)
+
+// eachPage tests the README and each page of the manual, in a project whose model fixes a file.
+func eachPage(t *testing.T, test func(w *rig.World, path, text string)) {
+	t.Parallel()
+	pages, _ := filepath.Glob(rig.Prepared("docs/*.md"))
+	for _, page := range append(pages, rig.Prepared("README.md")) {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			t.Parallel()
+			w := newProject(t)
+			test(w, page, w.Read(page))
+		})
+	}
+}
+
+func newProject(t *testing.T) *rig.World {
+	w := rig.NewRepo(t, rig.Files{"Makefile": "test:\n\ttest -e fixed\n"})
+	w.UseModel("", slices.Repeat([]rig.Reply{rig.Sh("date +%N >>fixed"), rig.Done()}, 50)...)
+	w.Env = append(w.Env, "PATH="+filepath.Dir(rig.Binary())+":"+os.Getenv("PATH"))
+	return w
+}
+
+func blocks(text, language string) (found []string) {
+	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```").FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+// requireAccepted runs a command that may need what the test lacks, such as a key, and so may refuse to go on.
+func requireAccepted(w *rig.World, line string) {
+	w.T.Helper()
+	host(w, line).Omits("unknown command", "unknown flag", "unknown shorthand", "invalid argument", "arg(s)", "takes no argument", "panic:", "Syntax error")
+}
+
+func TestTheFirstRunWorksAsItIsShown(t *testing.T) {
+	t.Parallel()
+	w := newProject(t)
+	host(w, strings.Join(blocks(w.Read(rig.Prepared("docs/first-run.md")), "sh"), "")).Exits(0).Says("`make test` passed", "applied the work")
+}
+
+func TestEveryCommandShownIsRun(t *testing.T) {
+	eachPage(t, func(w *rig.World, _, text string) {
+		for line := range strings.Lines(strings.Join(blocks(text, "sh"), "")) {
+			if strings.HasPrefix(line, "sbx ") {
+				requireAccepted(w, line)
+			}
+		}
+	})
+}
+
+func TestEveryCommandAndFlagThatIsNamedExists(t *testing.T) {
+	named, flag := regexp.MustCompile("`sbx ([a-z][^`]*)`"), regexp.MustCompile(`^\[?(--?[a-z][a-z-]*)`)
+	eachPage(t, func(w *rig.World, _, text string) {
+		for _, match := range named.FindAllStringSubmatch(text, -1) {
+			own, _, _ := strings.Cut(match[1], " -- ")
+			words := strings.Fields(own)
+			help := w.Run(append(slices.Clone(words[:min(2, len(words))]), "--help")...)
+			if len(words) > 1 && words[1][0] == '-' {
+				help = w.Run(words[0], "--help")
+			}
+			help.Exits(0)
+			for _, word := range words {
+				if found := flag.FindStringSubmatch(word); found != nil && !regexp.MustCompile(found[1]+`[ ,]`).MatchString(help.Stdout) {
+					w.T.Errorf("%s has no flag %s", match[0], found[1])
+				}
+			}
+		}
+	})
+}
+
+func TestEveryLinkLeadsToAPageAndAHeading(t *testing.T) {
+	link, marks := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`), regexp.MustCompile(`[^a-z0-9 _-]`)
+	eachPage(t, func(w *rig.World, path, text string) {
+		for _, match := range link.FindAllStringSubmatch(text, -1) {
+			target := text
+			if file := filepath.Join(filepath.Dir(path), match[1]); match[1] != "" && !w.Exists(file) {
+				w.T.Errorf("%s is not there", match[1])
+			} else if match[1] != "" && match[2] != "" {
+				target = w.Read(file)
+			}
+			isHeading := func(line string) bool {
+				return strings.HasPrefix(line, "#") && strings.ReplaceAll(strings.TrimSpace(marks.ReplaceAllString(strings.ToLower(line), "")), " ", "-") == match[2]
+			}
+			if match[2] != "" && !slices.ContainsFunc(strings.Split(target, "\n"), isHeading) {
+				w.T.Errorf("%s has no heading %s", match[1], match[2])
+			}
+		}
+	})
+}
+
+func TestHelpHasAnExampleForEachCommand(t *testing.T) {
+	t.Parallel()
+	w := newProject(t)
+	for line := range strings.Lines(w.Run("__completeNoDesc", "").Stdout) {
+		if name := strings.TrimSpace(line); name[0] != ':' && name != "help" && name != "completion" {
+			w.Run(name, "--help").Says("Examples:", "sbx "+name)
+		}
+	}
+	w.Run("--help").Says("Begin:", "Run:", "Look:", "Steer:", "Take back, take in:", "Prove:")
+}
+
+func TestAMistypedCommandFlagKeyOrRuleGetsTheNearestRightOne(t *testing.T) {
+	t.Parallel()
+	w := newProject(t)
+	w.Run("stauts").Exits(1).Says("status")
+	w.Run("up", "--budgte", "5").Exits(1).Says(`did you mean "--budget"?`)
+	w.Run("up", "-budget", "5").Exits(1).Says(`did you mean "--budget"?`)
+	w.Run("allow", "preset:nmp").Exits(1).Says(`did you mean "npm"?`)
+	w.Run("allow", "PSOT a.test").Exits(1).Says(`did you mean "POST"?`)
+	w.Run("allow", "preset:haskell").Exits(1).Omits("did you mean")
+	for text, nearest := range map[string]string{"chekc = 'x'": "check", "mode = 'ofline'": "offline"} {
+		w.Write(rig.Files{"sbx.toml": text})
+		w.Run("up", "work").Exits(1).Says(`did you mean "` + nearest + `"?`)
+	}
+}
