@@ -66,11 +66,8 @@ func TestEveryCommandAndFlagThatIsNamedExists(t *testing.T) {
 		for _, match := range named.FindAllStringSubmatch(text, -1) {
 			own, _, _ := strings.Cut(match[1], " -- ")
 			words := strings.Fields(own)
-			help := w.Run(append(slices.Clone(words[:min(2, len(words))]), "--help")...)
-			if len(words) > 1 && words[1][0] == '-' {
-				help = w.Run(words[0], "--help")
-			}
-			help.Exits(0)
+			end := slices.IndexFunc(append(words, ""), func(word string) bool { return word == "" || strings.Trim(word, "abcdefghijklmnopqrstuvwxyz") != "" })
+			help := w.Run(append([]string{"help"}, words[:end]...)...).Says("Usage:").Omits("Unknown help topic")
 			for _, word := range words {
 				if found := flag.FindStringSubmatch(word); found != nil && !regexp.MustCompile(found[1]+`[ ,]`).MatchString(help.Stdout) {
 					w.T.Errorf("%s has no flag %s", match[0], found[1])
