@@ -71,13 +71,15 @@ func Load(sources Sources) (Loaded, error) {
 	if loaded.Answered, err = config.grantAnswer(sources); err != nil {
 		return Loaded{}, err
 	}
+	if sources.File != "" { // first, so that the hosts which that file names do not widen them
+		if err := config.keepClasses(sources); err != nil {
+			return Loaded{}, err
+		}
+	}
 	if loaded.Pending, err = config.addProjectFile(sources); err != nil {
 		return Loaded{}, err
 	}
-	if sources.File != "" {
-		err = config.keepClasses(sources)
-	}
-	return loaded, err
+	return loaded, nil
 }
 
 // keepClasses holds a run under another file to the classes in sbx.toml, which are about the project's data.
