@@ -46,7 +46,7 @@ func TestProbesAndNoticesAreSummedAndJudged(t *testing.T) {
 		return s.add(record.Entry{Kind: record.KindNotice, Notice: &record.Notice{To: "n.test:443", Place: place, Bytes: 7}})
 	}
 	probe("GET", "/api/tags", private)
-	probe("POST", "/api/show", private)
+	probe("POST", "/api/show", "100.64.0.7:443")
 	notice(record.Local)
 	r := s.audit(probe("GET", "/api/tags", "203.0.113.1:443"), probe("POST", "/api/chat", private), notice(record.Remote))
 	if got := fmt.Sprint(r.Total.Requests, r.Total.Sent, r.Destinations[0].Authority(), r.Destinations[0].Requests); got != "6 14m.test:4433" {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"sbx/egress"
 	"sbx/internal/config"
 	"sbx/internal/record"
 )
@@ -17,7 +18,7 @@ func (p *pass) probe(l *record.Line) {
 	at, err := netip.ParseAddrPort(l.Probe.Address)
 	r := record.Request{Method: l.Probe.Method, Host: l.Probe.Host, Port: at.Port(), Path: l.Probe.Path, Place: record.Local}
 	var fault string
-	if addr := at.Addr().Unmap(); err != nil || !addr.IsLoopback() && !addr.IsPrivate() {
+	if err != nil || !egress.IsLocalAddress(at.Addr()) {
 		r.Place, fault = record.Remote, fmt.Sprintf("%q is not a local address", l.Probe.Address)
 	} else if r.Method != http.MethodGet && (r.Method != http.MethodPost || !strings.HasSuffix(r.Path, "/api/show")) {
 		fault = "that asks no server what it offers"

@@ -26,6 +26,9 @@ var specialRanges = sync.OnceValue(func() (ranges []netip.Prefix) {
 	return ranges
 })
 
+// IsLocalAddress reports whether addr is on this machine or a private network.
+func IsLocalAddress(addr netip.Addr) bool { return scopeOf(addr) == local }
+
 func scopeOf(addr netip.Addr) scope {
 	addr = addr.Unmap().WithZone("")
 	within := func(prefix netip.Prefix) bool { return prefix.Contains(addr) }

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"sbx/egress"
 	"sbx/internal/config"
 )
 
@@ -85,7 +86,7 @@ func nearbyServer(address string) (server, bool) {
 	}
 	parsed, _ := url.Parse(endpoint) // it has been checked
 	ip, _ := netip.ParseAddr(parsed.Hostname())
-	return server{endpoint: endpoint}, parsed.Hostname() == "localhost" || isNearby(ip)
+	return server{endpoint: endpoint}, parsed.Hostname() == "localhost" || egress.IsLocalAddress(ip)
 }
 
 // An offer is a model that a server lists. Its Context is what a run should use, or zero if unknown.

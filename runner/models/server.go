@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"sbx/egress"
 	"sbx/internal/config"
 )
 
@@ -29,10 +30,8 @@ type server struct {
 	dialTimeout time.Duration // zero for none but the context's
 }
 
-func isNearby(ip netip.Addr) bool { return ip.IsLoopback() || ip.IsPrivate() }
-
 func dialOnlyNearby(_, address string, _ syscall.RawConn) error {
-	if target, err := netip.ParseAddrPort(address); err != nil || !isNearby(target.Addr()) {
+	if target, err := netip.ParseAddrPort(address); err != nil || !egress.IsLocalAddress(target.Addr()) {
 		return fmt.Errorf("%s is not on the local network", address)
 	}
 	return nil
