@@ -95,7 +95,7 @@ func TestD3WhatCannotBePricedIsRefusedWithTheSettingThatAllowsIt(t *testing.T) {
 	w.Run("up", "work").Exits(1).Says("needs a price", "price = { input")
 
 	every := "budget.usd = 5\n[[model]]\nendpoint = '" + biller.URL + "/v1'\nremote = true\n"
-	search := postCall(root+"messages", `{"model":"claude-haiku-4-5","max_tokens":100,"tools":[{"type":"web_search_20250305","name":"web_search"}]}`)
+	search := postCall(root+"messages", `{"model":"claude-haiku-4-5","max_tokens":100,"tools":[{"type":"web_search_20250305","name":"web_search","max_uses":1}]}`)
 	w.Configure(every)
 	w.Shell(postCall(root+"messages", `{"model":"big","max_tokens":100}`)).Says(" 403", "no price for the model", "price = { input")
 	w.Shell(postCall(root+"images/generations", `{"model":"gpt-5.4"}`)).Says(" 403", "calls that sbx can meter")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -115,4 +116,40 @@ func TestAt80PercentThePersonAndTheModelAreToldOnceAndThePaceSlows(t *testing.T)
 	w.Lacks(model.Prompts()[3], "80%")
 	w.Holds(model.Prompts()[4], "80% of")
 	w.Shell("test $(( $(cat began) - $(cat ended) )) -ge 1000000000").Exits(0)
+}
+
+func TestADenyThatComesLaterBindsTheWebhook(t *testing.T) {
+	t.Parallel()
+	w, held := rig.New(t, nil), rig.Hold(t)
+	hook := w.Witness("127.0.0.1:0", nil, nil)
+	w.UseModel("[notify]\nwebhook = 'http://127.0.0.1:"+hook.Port+"/'\n", held.Then(rig.Done()))
+	run := w.Start("up", "work")
+	held.Await()
+	w.Run("deny", "localhost:"+hook.Port).Exits(0)
+	held.Release()
+	run.Wait().Exits(0).Says("a deny always wins")
+	w.Equal("notices that arrived", len(hook.Seen()), 0)
+}
+
+func TestACommandWarnsAt80PercentAndAtTheCapAndAQuickOneSendsNothing(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	model := w.UseModel(centsACall+fmt.Sprintf("[budget]\nusd = 0.5\n[notify]\ncommand = 'echo \"$SBX_EVENT: $SBX_TEXT\" >>%s'\n", w.Path("../told")), rig.Done())
+	call := postCall(model.Endpoint()+"/chat/completions", `{"model":"scripted","messages":[]}`)
+	w.Shell(strings.Repeat(call, 3)).Omits("80%")
+	w.Equal("a notice was sent", w.Exists(w.Path("../told")), false)
+	w.Shell(call).Says("80% of the run's budget of $0.50 is used")
+	w.Shell(strings.Repeat(call, 3))
+	told := w.Read("../told")
+	w.Holds(told, "warning: run shell: 80% of", "end: the command in run shell has ended, with $0.50 spent")
+	w.Equal("notices of the cap", strings.Count(told, "a cap is reached"), 1)
+}
+
+func TestAtTheCapAnotherAgentMovesToTheNextModel(t *testing.T) {
+	t.Parallel()
+	w, free := withOwnAgent(t, "", `for n in 1 2 3; do ask $n || exit 1; echo $MODEL >>used; done`)
+	paid := rig.NewModel(t, rig.Done())
+	w.Configure(fmt.Sprintf("[[model]]\nname = 'paid'\nendpoint = %q\n%s[[model]]\nname = 'free'\nendpoint = '%s/v1'\n", paid.Endpoint(), centsACall, free.URL))
+	w.Run("up", "--agent", "own", "--budget", "0.1", "--check", "grep free used", "work").Exits(0).Says("goes on with free at", "$0.10 spent")
+	w.Equal("the models that worked", w.Read(filepath.Join(w.Status().Workspace, "used")), "paid\nfree\nfree\nfree\n")
 }

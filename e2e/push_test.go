@@ -67,6 +67,10 @@ func (f *forge) answer(reply http.ResponseWriter, r *http.Request, body []byte) 
 		f.mu.Unlock()
 	}
 	data := `{}`
+	if name, numbered := map[string]string{"/api/v4/projects/7": "app", "/api/v4/projects/8": "other"}[r.URL.Path]; numbered {
+		fmt.Fprintf(reply, `{"description": %q, "path_with_namespace": "team/%s"}`, strings.Repeat("long ", 999), name)
+		return
+	}
 	switch {
 	case strings.Contains(call.Query, "createPullRequest"):
 		data = `{"createPullRequest": {"pullRequest": {"id": "PR", "url": "https://forge.test/team/app/pull/7"}}}`
@@ -232,4 +236,18 @@ func TestGhOpensAPullRequestAndCannotMergeApproveOrWriteByAPI(t *testing.T) {
 	f.Equal("writes that arrived", f.written(),
 		"[POST /api/graphql POST /api/v3/repos/team/app/pulls POST /api/v4/projects/team%2Fapp/merge_requests POST /api/v1/repos/team/app/pulls]")
 	f.Holds(f.Run("audit").Exits(0).Stdout, "sbx/x into main of team/app")
+}
+
+func TestAGitLabProjectMayBeNamedByItsNumber(t *testing.T) {
+	t.Parallel()
+	f := newForge(t, "127.0.0.1:0")
+	f.limit("pull_requests", "")
+	open := func(project string) string {
+		return `curl -sS --fail-with-body -u "u:$GH_ENTERPRISE_TOKEN" -H 'Content-Type: application/json' -d '{"source_branch": "x", "target_branch": "main"}' ` +
+			"https://" + f.host + "/api/v4/projects/" + project + "/merge_requests"
+	}
+	f.refuses("", open("8"), `for the repository "team/other"`, open("9"), "did not say which repository", open("team%2Fother"), `for the repository "team/other"`)
+	f.in(open("7")).Exits(0)
+	f.Equal("writes that arrived", f.written(), "[POST /api/v4/projects/7/merge_requests]")
+	f.Run("audit").Exits(0)
 }

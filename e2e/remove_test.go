@@ -112,7 +112,9 @@ func TestGcFreesAProjectWhoseFolderIsGoneAndKeepsItsRecords(t *testing.T) {
 	w.Must(os.Remove(gone))
 	w.Run("gc", "--force").Exits(0).Says("removed unhanded")
 	w.Equal("under a megabyte is left", kilobytes(w) < 1000, true)
-	var report struct{ Records []struct{ Project, Run string } }
+	var report struct {
+		Records []struct{ Project, Run string }
+	}
 	w.Run("audit", "--all", "--json").Exits(0).Decode(&report)
 	w.Equal("the records", report.Records, "[{"+gone+" applied} {"+gone+" unhanded}]")
 }

@@ -52,3 +52,19 @@ func TestPromiseCappedUnderConcurrentCalls(t *testing.T) {
 	w.Equal("served, refused, arrived", []int{strings.Count(answers, "200"), strings.Count(answers, "402"), len(model.Calls())}, []int{3, 9, 3})
 	w.Equal("spent", w.Status().Spent, 0.3)
 }
+
+func TestARunAndItsForksShareTheirStepsAndTheirTime(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	model := w.UseModel("", rig.Sh("echo 1 >a"), rig.Sh("sleep 2; echo 2 >a"), rig.Sh("echo 3 >a"), rig.Done())
+	w.Run("up", "--max-steps", "2", "work").Exits(2).Omits("forks")
+	w.Run("fork", "1", "--name", "other").Exits(0)
+	w.Run("up", "--max-steps", "3").Exits(2).Says("3 steps, which a run shares with its forks")
+	w.Run("up", "--name", "work", "--max-steps", "3").Exits(2)
+	w.Run("fork", "0", "--from", "other", "--name", "third").Exits(0)
+	w.Run("rm", "--force", "work").Exits(0)
+	w.Run("up", "--name", "third").Exits(2)
+	w.Run("up", "--name", "third", "--max-steps", "9", "--max-time", "2s").Exits(2).Says("the time limit of 2s, which a run shares")
+	w.Equal("model calls", len(model.Calls()), 3)
+	w.Run("up", "--name", "third", "--max-time", "1h").Exits(0)
+}

@@ -129,3 +129,28 @@ func TestALimitOpensAfterItsMilestoneAndARefusalDoesNotEndTheRun(t *testing.T) {
 	w.Holds(w.Run("why", "POST", site.host+"/announce").Stdout, "verdict  allowed")
 	w.Run("audit").Exits(0)
 }
+
+func TestAllowSaysWhenALimitDecidesInItsPlaceOrNoneBoundsAPush(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	w.Configure("[[publish]]\ngit = 'forge.test/team/app'\nbranches = ['sbx/*']\n[[publish]]\nrequest = 'POST hooks.test/notify'\nmax = 1\n")
+	for _, rule := range []string{"PUT forge.test/api/**", "* forge.test", "POST hooks.test/notify"} {
+		w.Run("allow", rule).Exits(0).Says("no allow rule widens")
+	}
+	w.Run("allow", "POST hooks.test/other").Exits(0).Omits("but ")
+	w.Run("allow", "POST other.test/app.git/git-receive-pack").Exits(0).Says("rewrite or delete any branch")
+}
+
+func TestALimitedGetThatFailsIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	server := w.Witness("127.0.0.1:0", nil, func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.RawQuery == "drop" {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	door := "localhost:" + server.Port + "/open"
+	w.Configure("[[publish]]\nrequest = 'GET " + door + "'\nmax = 2\n")
+	w.Shell("curl -s -o /dev/null -o /dev/null -w '%{http_code} ' " + door + " '" + door + "?drop'").Prints("200 502 ")
+	w.Equal("requests that arrived", len(server.Seen()), 2)
+}

@@ -66,7 +66,9 @@ func (p *Proxy) readBody(w http.ResponseWriter, x *exchange, limit int64) (body 
 	}
 	control := http.NewResponseController(w)
 	if err = control.SetReadDeadline(time.Now().Add(bodyTimeout)); err == nil {
-		body, err = io.ReadAll(io.LimitReader(x.in.Body, size+1))
+		read := bytes.NewBuffer(make([]byte, 0, max(x.in.ContentLength, 0)+bytes.MinRead))
+		_, err = read.ReadFrom(io.LimitReader(x.in.Body, size+1))
+		body = read.Bytes()
 	}
 	x.buffered = min(int64(len(body)), size)
 	p.bodies.Release(size - x.buffered)

@@ -28,9 +28,10 @@ type direct struct {
 	sweeper *time.Timer
 }
 
-// isPlainRead reports whether x can safely be sent twice, and its client would itself have used HTTP/1.1.
+// isPlainRead reports whether x can safely be sent twice, and its client would itself have used HTTP/1.1. A HEAD is
+// left out: some servers answer one with a body, and nothing here watches an idle connection for that.
 func (x *exchange) isPlainRead() bool {
-	return x.in.ProtoMajor == 1 && (x.in.Method == http.MethodGet || x.in.Method == http.MethodHead) && x.in.ContentLength == 0 &&
+	return x.in.ProtoMajor == 1 && x.in.Method == http.MethodGet && x.in.ContentLength == 0 && x.permit.limited == nil &&
 		x.route.proxy == nil && x.model == nil && len(x.secrets) == 0 && !isWebSocket(x.in)
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"sbx/internal/record"
@@ -52,10 +53,13 @@ func (b *publication) examine(ctx context.Context, h hearing, act *record.Act) e
 	case record.Git:
 		return b.examinePush(ctx, h, act)
 	case record.PullRequests:
-		if act.Name == "" {
+		if project, atGitLab := strings.CutSuffix(b.x.path.escaped, "/"+gitLabAction); atGitLab {
+			if err := readJSON(into(publish.ReadMergeRequest)); err != nil || act.Name != "" {
+				return err
+			}
+			return b.askName(ctx, http.MethodGet, project, "", "path_with_namespace", act)
+		} else if act.Name == "" {
 			return b.examineMutation(ctx, readJSON, act)
-		} else if strings.HasSuffix(b.x.path.escaped, gitLabAction) {
-			return readJSON(into(publish.ReadMergeRequest))
 		}
 		return readJSON(into(publish.ReadPullRequest))
 	case record.Npm:
@@ -150,23 +154,23 @@ func (b *publication) examineMutation(ctx context.Context, readJSON func(func(io
 	}); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
-	defer cancel()
 	question, _ := json.Marshal(map[string]any{ // it holds only text
 		"query": "query SbxRepository($id: ID!) { node(id: $id) { ... on Repository { nameWithOwner } } }", "variables": map[string]string{"id": id},
 	})
-	var answer struct {
-		Data struct {
-			Node struct{ NameWithOwner string }
-		}
-	}
-	body, err := b.inquire(ctx, http.MethodPost, b.x.path.escaped, http.Header{"Content-Type": {"application/json"}}, string(question))
+	return b.askName(ctx, http.MethodPost, b.x.path.escaped, string(question), "data.node.nameWithOwner", act)
+}
+
+// askName takes the name of act's repository from that field of the forge's answer.
+func (b *publication) askName(ctx context.Context, method, path, question, field string, act *record.Act) error {
+	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
+	defer cancel()
+	var answer json.RawMessage
+	body, err := b.inquire(ctx, method, path, http.Header{"Content-Type": {"application/json"}}, question)
 	if err == nil {
 		defer body.Close()
-		data, _ := io.ReadAll(io.LimitReader(body, maxRecordedText)) // a cut one is no JSON
-		err = json.Unmarshal(data, &answer)
+		err = json.NewDecoder(io.LimitReader(body, maxReadBody)).Decode(&answer)
 	}
-	if act.Name = answer.Data.Node.NameWithOwner; act.Name == "" {
+	if act.Name = gjson.GetBytes(answer, field).Str; act.Name == "" {
 		return fmt.Errorf("the forge did not say which repository the id stands for (%w)", cmp.Or(err, errors.New("it knows none")))
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sbx/internal/record"
 	"sbx/internal/render"
 )
 
@@ -109,6 +110,9 @@ func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 		}
 		out.Body = countedBody{out.Body, &x.sent}
 	}
+	if out.Body == nil && x.permit.limited != nil && isSafe(out.Method) && x.accesses[0].act.Outlet == record.AnyRequest {
+		out.Body = io.NopCloser(strings.NewReader("")) // else the transport sends it again when a kept connection fails, and it was counted once
+	}
 	for _, s := range x.secrets {
 		x.credentials = append(x.credentials, s.swapIn(out.Header)...)
 	}
@@ -144,9 +148,6 @@ func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 // inspect puts the reply's body through the count, the meter and the mask, in that order.
 func (x *exchange) inspect(reply *http.Response) error {
 	x.status = reply.StatusCode
-	if err := x.awaitHook(); err != nil {
-		return err
-	}
 	if x.status == http.StatusSwitchingProtocols {
 		socket, ok := reply.Body.(io.ReadWriteCloser)
 		if !ok || !isWebSocket(x.in) {

@@ -25,9 +25,8 @@ type Call struct {
 }
 
 // A CallHook is called once for each call that the policy allows, before that is reserved and recorded.
-// It may block until ctx ends, and its error refuses the call. If it returns a wait, no part of the
-// reply is let through before that has returned nil. A call that gets no reply never waits.
-type CallHook func(ctx context.Context, call Call) (wait func() error, err error)
+// It may block until ctx ends, and its error refuses the call.
+type CallHook func(ctx context.Context, call Call) error
 
 // A modelCall is the part of an exchange that is set only on a model's host.
 type modelCall struct {
@@ -37,10 +36,10 @@ type modelCall struct {
 	call      *limits.Call
 	asSent    []byte
 	announced bool
-	wait      func() error
 	hold      *limits.Hold
 	meter     *limits.Meter
 	copy      string
+	copied    func() error // returns once the copy is on disk
 	settled   bool
 }
 
@@ -122,7 +121,7 @@ func (p *Proxy) judgeCall(ctx context.Context, x *exchange) (no *refusal) {
 		return nil
 	}
 	var err error
-	if x.copy, err = p.keep(x.call.Body()); err != nil {
+	if x.copy, x.copied, err = p.keep(x.call.Body()); err != nil {
 		p.journal.fault(fmt.Errorf("keep a copy of a model call: %w", err))
 		return refuse(ruleFault, "a copy of the call cannot be kept, so it does not leave")
 	}
@@ -133,8 +132,7 @@ func (p *Proxy) announce(ctx context.Context, x *exchange) *refusal {
 	if x.announced || p.started.OnCall == nil {
 		return nil
 	}
-	var err error
-	if x.wait, err = p.started.OnCall(ctx, Call{x.call.Model, x.asSent}); err != nil {
+	if err := p.started.OnCall(ctx, Call{x.call.Model, x.asSent}); err != nil {
 		no := refuse(ruleModel, "%v", err)
 		no.status = http.StatusPaymentRequired // the one status at which every agent gives up
 		return no
@@ -183,14 +181,6 @@ func (m *model) outboundHeader(in http.Header) (http.Header, *refusal) {
 		}
 	}
 	return out, nil
-}
-
-// awaitHook returns once the reply may be let through.
-func (c *modelCall) awaitHook() error {
-	if c.wait == nil {
-		return nil
-	}
-	return c.wait()
 }
 
 // settle charges the call once: by its usage, as nothing when the provider cannot have billed it, or else as reserved.

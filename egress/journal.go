@@ -97,8 +97,11 @@ func (j *journal) allowed(x *exchange) error {
 	r := x.request()
 	r.Verdict, r.Rule, r.Place, r.Proxied, r.Copy = record.Allowed, x.permit.rule, x.route.place, x.route.proxy != nil, x.copy
 	err := j.appendUnder(x.policy, &r, &x.cost, x)
-	if err == nil && (x.cost.Estimate || r.Writes) {
-		if err = j.record.Sync(); err != nil {
+	if err == nil && (x.cost.Estimate || r.Writes || x.copy != "") {
+		if err = j.record.Sync(); err == nil && x.copy != "" {
+			err = x.copied()
+		}
+		if err != nil {
 			j.fault(err)
 			x.failure = err
 			x.finish()

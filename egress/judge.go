@@ -48,6 +48,9 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (p *Proxy) release(x *exchange) {
 	x.cancel(nil)
+	if x.copy != "" {
+		p.shrinkLater(x.copy)
+	}
 	if x.buffered > 0 {
 		p.bodies.Release(x.buffered)
 	}

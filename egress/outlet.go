@@ -63,6 +63,9 @@ func (l limit) grants() []string {
 		for _, api := range l.forgeAPIs() {
 			at := api.prefix + host + api.root + api.spell(path)
 			rules = append(rules, at+"/**", "POST "+at+"/"+api.action)
+			if api.action == gitLabAction { // by its number
+				rules = append(rules, host+api.root+"*", "POST "+host+api.root+"*/"+api.action)
+			}
 		}
 		prefix, graphQL := l.graphQL()
 		return append(rules, "POST "+prefix+host+graphQL)
@@ -137,6 +140,9 @@ func (l limit) recognise(a access) (act record.Act, found bool) {
 			rest, rooted := strings.CutPrefix(a.path.escaped, api.root)
 			if name, opens := strings.CutSuffix(rest, "/"+api.action); rooted && opens && a.method == http.MethodPost && at(l.beside(api.prefix)) {
 				act.Name = strings.NewReplacer("%2F", "/", "%2f", "/", "%2E", ".").Replace(name)
+				if api.action == gitLabAction && name != "" && strings.Trim(name, "0123456789") == "" {
+					act.Name = "" // the forge knows it
+				}
 				return act, true
 			}
 		}

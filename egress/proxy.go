@@ -38,6 +38,7 @@ type Proxy struct {
 	slots     chan struct{}
 	bodies    *semaphore.Weighted
 	buffers   bufferPool
+	shrinking sync.Mutex // one copy of a call is compressed at a time
 
 	life    context.Context
 	cut     context.CancelFunc

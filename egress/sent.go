@@ -10,9 +10,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
+	"golang.org/x/sync/errgroup"
 
 	"sbx/internal/durable"
 )
@@ -22,29 +24,80 @@ const (
 	sentFormat = "sbx sent 1"
 	sentSuffix = ".json.gz"
 	// maxCopy leaves room for what sbx adds to the largest call.
-	maxCopy = 4 * maxCallBody
+	maxCopy     = 4 * maxCallBody
+	shrinkAfter = time.Second
 )
 
 // keep stores what a remote model is about to be sent, and returns the copy's name: the SHA-256 of its content.
-func (p *Proxy) keep(body string) (string, error) {
+// The call waits for this, so the copy is not compressed yet, and it is on disk only once synced has returned.
+func (p *Proxy) keep(body string) (name string, synced func() error, err error) {
 	// The agent has no secret, unless the project's own files hold one.
-	plain := []byte(body)
 	for _, s := range p.secrets {
 		if len(s.value) >= shortSecret {
 			for _, form := range (mask{}).with(s.value, true) {
-				plain = bytes.ReplaceAll(plain, form, []byte(s.placeholder))
+				body = strings.ReplaceAll(body, string(form), s.placeholder)
 			}
 		}
 	}
-	var packed bytes.Buffer
-	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // the level is valid
+	plain, dir := []byte(body), p.started.SentDir
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", nil, err
+	}
+	file, err := os.CreateTemp(dir, ".")
+	if err != nil {
+		return "", nil, err
+	}
+	var work errgroup.Group
+	work.Go(func() error { name = copyName(plain); return nil })
+	if err = errors.Join(pack(file, plain, gzip.NoCompression), work.Wait()); err == nil {
+		err = os.Rename(file.Name(), filepath.Join(dir, name+sentSuffix))
+	}
+	if err != nil {
+		return "", nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	work.Go(func() error { return errors.Join(file.Sync(), file.Close()) })
+	work.Go(func() error { return durable.SyncDir(dir) })
+	return name, work.Wait, nil
+}
+
+func pack(to io.Writer, plain []byte, level int) error {
+	writer, _ := gzip.NewWriterLevel(to, level) // the level is valid
 	writer.Comment = sentFormat
 	_, err := writer.Write(plain)
-	dir, name := p.started.SentDir, copyName(plain)
-	if err := errors.Join(err, writer.Close(), os.MkdirAll(dir, 0o700)); err != nil {
-		return "", err
+	return errors.Join(err, writer.Close())
+}
+
+// shrinkLater compresses a copy once its call is well out of the way. One that is left as it is reads the same.
+func (p *Proxy) shrinkLater(name string) {
+	p.open.Go(func() {
+		select {
+		case <-p.life.Done():
+			return
+		case <-time.After(shrinkAfter):
+		}
+		p.shrinking.Lock()
+		defer p.shrinking.Unlock()
+		if p.life.Err() == nil {
+			_ = shrink(p.started.SentDir, name)
+		}
+	})
+}
+
+func shrink(dir, name string) error {
+	path := filepath.Join(dir, name+sentSuffix)
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
 	}
-	return name, durable.WriteFile(filepath.Join(dir, name+sentSuffix), packed.Bytes())
+	plain, err := ReadSent(dir, name)
+	if err != nil || info.Size() < int64(len(plain)) {
+		return err
+	}
+	var packed bytes.Buffer
+	if err := pack(&packed, plain, gzip.BestSpeed); err != nil {
+		return err
+	}
+	return errors.Join(durable.WriteFile(path, packed.Bytes()), os.Chtimes(path, time.Time{}, info.ModTime()))
 }
 
 func copyName(plain []byte) string {

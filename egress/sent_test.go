@@ -60,6 +60,24 @@ func TestWhatARemoteModelIsSentIsKeptBeforeItLeaves(t *testing.T) {
 	}
 }
 
+func TestACopyIsCompressedAfterItsCall(t *testing.T) {
+	h, dir := newHosted(t, reportUsage), t.TempDir()
+	h.started.SentDir = dir
+	network := h.network()
+	network.KeepSent = time.Hour
+	must(t, h.Update(t.Context(), Config{Network: network}))
+	text := strings.Repeat("a", 100_000)
+	h.call(strings.Replace(thirtyCents, "{", `{"user":"`+text+`",`, 1)).want(t, 200)
+	eventually(t, "the copy is small", func() bool {
+		copies, _ := filepath.Glob(filepath.Join(dir, "[0-9a-f]*"))
+		info, err := os.Stat(copies[0])
+		return err == nil && info.Size() < 10_000
+	})
+	kept, err := ReadSent(dir, h.entries()[0].Copy)
+	must(t, err)
+	wantText(t, string(kept), text)
+}
+
 func TestACallThatCannotBeKeptDoesNotLeaveOrCost(t *testing.T) {
 	h := newHosted(t, reportUsage)
 	h.started.SentDir = writeFile(t, filepath.Join(t.TempDir(), "file"), "")

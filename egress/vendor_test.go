@@ -96,7 +96,7 @@ func TestCompressedCallsAndRepliesAreMetered(t *testing.T) {
 }
 
 func TestTokenCountsAndModelListsAreFree(t *testing.T) {
-	h := atProvider(t, "a.test", nil, func(context.Context, Call) (func() error, error) { return nil, errors.New("this is no step") }, config.Model{Endpoint: "/v1"})
+	h := atProvider(t, "a.test", nil, func(context.Context, Call) error { return errors.New("this is no step") }, config.Model{Endpoint: "/v1"})
 	h.post("/v1/messages/count_tokens?beta=true", `{"model":"claude-opus-5"}`, "Anthropic-Beta", "a", "Anthropic-Workspace-Id", "other").want(t, 200)
 	h.post("/v1/responses/input_tokens", `{"model":"gpt-5.4"}`).want(t, 200)
 	h.post("/v1/models/gemini-2.5-pro:countTokens", `{}`).want(t, 200)
@@ -112,29 +112,28 @@ func TestTokenCountsAndModelListsAreFree(t *testing.T) {
 	h.wantTotals(limits.Totals{})
 }
 
-func TestTheHookComesBeforeTheRecordAndCanRefuseACallOrHoldBackItsReply(t *testing.T) {
+func TestTheHookComesBeforeTheRecordAndCanRefuseACall(t *testing.T) {
 	var h hosted
 	var seen syncLog[string]
-	h = atProvider(t, "a.test", reportUsage, func(_ context.Context, call Call) (func() error, error) {
+	h = atProvider(t, "a.test", reportUsage, func(_ context.Context, call Call) error {
 		seen.add(fmt.Sprint(call.Model, " ", strings.Count(h.recordText(), `"kind":"request"`)))
 		if bytes.Contains(call.Body, []byte("refuse")) {
-			return nil, errors.New("no steps are left")
+			return errors.New("no steps are left")
 		}
-		return func() error { return errors.New("the snapshot failed") }, nil
+		return nil
 	}, config.Model{Name: "big", Price: perToken})
 	h.post("/messages", `{"model":"big","system":"refuse"}`).want(t, 402, "billing_error", "no steps are left")
 	h.wantTotals(limits.Totals{})
-	got := h.post("/chat/completions", thirtyCents)
-	if got.want(t, 502, "the snapshot failed"); strings.Contains(got.body, "usage") || fmt.Sprint(seen.all()) != "[big 0 big 1]" {
-		t.Errorf("the client got %q, and the hook saw %q", got.body, seen.all())
+	h.post("/chat/completions", thirtyCents).want(t, 200)
+	if fmt.Sprint(seen.all()) != "[big 0 big 1]" {
+		t.Errorf("the hook saw %q", seen.all())
 	}
-	h.wantTotals(limits.Totals{Spent: 30 * cent})
 }
 
 func TestACallWhoseClientLeavesWhileItWaitsIsNotRefusedByTheBudget(t *testing.T) {
 	arrived := make(chan struct{}, 2)
 	h := atProvider(t, "a.test", nil,
-		func(context.Context, Call) (func() error, error) { arrived <- struct{}{}; return nil, nil }, config.Model{Name: "big", Price: perToken})
+		func(context.Context, Call) error { arrived <- struct{}{}; return nil }, config.Model{Name: "big", Price: perToken})
 	_, err := h.account.Reserve(t.Context(), 10*money.Dollar)
 	must(t, err)
 	ctx, leave := context.WithCancel(t.Context())

@@ -1,11 +1,11 @@
 package limits
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
 	"sbx/internal/config"
@@ -46,6 +46,9 @@ type Quirks struct {
 	Routes           bool // it picks among providers at different prices, and reports what it billed
 }
 
+// A toolBounder is a dialect that can bound how often the provider runs its own tools.
+type toolBounder interface{ boundTools(uses int64) }
+
 // A Call is one request to a model.
 type Call struct {
 	Model string // empty when the body names none
@@ -59,6 +62,8 @@ type Call struct {
 
 	terms   Terms
 	content inspection // these two are set by Check
+	uses    int64      // that Reserve allows each of the provider's own tools
+	body    string     // as last encoded
 }
 
 // An output is what a request asks to be written.
@@ -72,7 +77,7 @@ type output struct {
 // ParseCall reads a request's body. Its errors are safe to show to the sender.
 func ParseCall(api config.API, body []byte) (*Call, error) {
 	// This also bounds the depth of nesting, which gjson does not.
-	if !json.Valid(body) {
+	if !jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
 		return nil, errors.New("the body is not valid JSON")
 	}
 	keys := lowerCase
@@ -125,7 +130,12 @@ func (c *Call) Check(terms Terms) error {
 }
 
 // Body is what to send: the fields that were checked, and no others.
-func (c *Call) Body() string { return c.fields.String() }
+func (c *Call) Body() string {
+	if c.body == "" {
+		c.body = c.fields.String()
+	}
+	return c.body
+}
 
 // Meter returns a meter for the reply's body.
 func (c *Call) Meter(contentType string) *Meter {

@@ -27,7 +27,8 @@ func TestCallsThatCannotBePricedAreRefused(t *testing.T) {
 		{config.Chat, `"n":0`, "1 or more", true},
 		{config.Chat, `"stream":"yes"`, "true or false", true},
 		{config.Chat, `"x":` + strings.Repeat("[", 1<<20), "not valid JSON", true},
-		{config.Chat, `"tools":[{"type":"web_search"}]`, `fees = { "web_search" = USD }`, true},
+		{config.Chat, `"tools":[{"type":"web_search"}]`, "web_search", true},
+		{config.Responses, `"tools":[{"type":"web_search"}]`, `fees = { "web_search" = USD }`, true},
 		{config.Chat, `"messages":[{"content":[{"type":"text","type":"file"}]}]`, "twice", true},
 		{config.Chat, strings.Replace(image, "%s", "http://a.test/", 1), "", true},
 		{config.Chat, `"n_predict":-1`, "n_predict", false},
@@ -160,13 +161,45 @@ func TestInputIsHeldAtATokenForEachByteAndTheDearestRate(t *testing.T) {
 			t.Errorf("%.100s: got %+v, %v", test.fields, hold, err)
 		}
 	}
-	for fields, fee := range map[string]money.Micros{`"previous_response_id":"r"`: 0, `"tools":[{"type":"web_search"},{"type":"web_search"}]`: 7} {
+	for fields, fee := range map[string]money.Micros{`"previous_response_id":"r"`: 0, `"input":[{"type":"web_search"},{"type":"web_search"}]`: 7} {
 		if _, hold, err := held(t, config.Responses, `{`+fields+`}`, terms, 9); err != nil || hold.Amount() != window*6+fee {
 			t.Errorf("%s: got %+v, %v; want the whole window", fields, hold, err)
 		}
 	}
 	if _, _, err := held(t, config.Messages, `{"speed":"fast"}`, Terms{Price: perToken}, 9); err == nil || !strings.Contains(err.Error(), "priority = {") {
 		t.Errorf("fast output with no price: got %v", err)
+	}
+}
+
+func TestAProvidersOwnToolIsUsedNoMoreOftenThanTheHoldPaysFor(t *testing.T) {
+	terms := Terms{Context: 100_000, Price: &config.Price{Input: 10 * money.Dollar}, Fees: map[string]money.Micros{
+		"web_search_20250305": cent, "web_search": cent, "googleSearch": cent, "code_execution_20250825": cent,
+	}} // a full window costs a dollar
+	for _, test := range []struct {
+		api        config.API
+		body, want string
+		uses       money.Micros
+	}{
+		{config.Messages, `{"tools":[{"type":"web_search_20250305"}]}`, `"max_uses":3,`, 3},
+		{config.Messages, `{"tools":[{"type":"web_search_20250305","max_uses":99}]}`, `"max_uses":3,`, 3},
+		{config.Messages, `{"tools":[{"name":"own"},{"type":"web_search_20250305","max_uses":2}]}`, `[{"name":"own"},{"max_uses":2,`, 2},
+		{config.Responses, `{"tools":[{"type":"web_search"}]}`, `"max_tool_calls":3,`, 3},
+		{config.Responses, `{"tools":[{"type":"web_search"}],"max_tool_calls":1}`, `"max_tool_calls":1,`, 1},
+	} {
+		call, hold, err := held(t, test.api, test.body, terms, 4)
+		if must(t, err); !strings.Contains(call.Body(), test.want) || hold.Amount() < test.uses*(money.Dollar+cent) {
+			t.Errorf("%s became %s, with %s held", test.body, call.Body(), hold.Amount())
+		}
+		if cost, err := call.Settle(hold, Usage{Input: 1000}); err != nil || cost != (1+test.uses)*cent {
+			t.Errorf("%s cost %s, %v", test.body, cost, err)
+		}
+	}
+	for api, body := range map[config.API]string{
+		config.Gemini: `{"tools":[{"googleSearch":{}}]}`, config.Messages: `{"tools":[{"type":"code_execution_20250825"}]}`, config.Chat: `{"tools":[{"type":"web_search"}]}`,
+	} {
+		if _, _, err := held(t, api, body, terms, 99); err == nil || !strings.Contains(err.Error(), "no bound") {
+			t.Errorf("%s: got %v", body, err)
+		}
 	}
 }
 
@@ -192,12 +225,18 @@ func TestAServerThatTakesNoLimitIsHeldToTheLongestReply(t *testing.T) {
 }
 
 func TestAnEarlierCountBoundsOnlyTheConversationThatWasCounted(t *testing.T) {
-	terms := Terms{Price: &config.Price{Input: 20 * money.Dollar}, Counts: &Counts{}}
+	ledger := t.TempDir()
+	terms := Terms{Price: &config.Price{Input: 20 * money.Dollar}, Counts: OpenAccount(ledger, "a1", Caps{}).Counts("a.test")}
 	text := strings.Repeat("a", 100_000) // $2 at a token for each byte
 	call, hold, err := held(t, config.Messages, `{"messages":[{"content":[{"type":"text","text":"`+text+`","cache_control":{}}]}]}`, terms, 9)
 	must(t, err)
 	_, err = call.Settle(hold, Usage{Input: 25_000})
 	must(t, err)
+	terms.Counts = OpenAccount(ledger, "a1", Caps{}).Counts("b.test")
+	if _, _, err := held(t, config.Messages, `{"messages":[{"content":"`+text+`"}]}`, terms, 1); err == nil {
+		t.Error("one server's count was taken for another's")
+	}
+	terms.Counts = OpenAccount(ledger, "fork", Caps{Origin: "a1"}).Counts("a.test") // as after a resume
 	for body, fits := range map[string]bool{
 		`{"messages":[{"content":"TEXT"},{"content":"more"}]}`:                true,
 		`{"messages":[{"content":"TEXT"},{"content":"TEXT"}]}`:                false,
@@ -244,5 +283,18 @@ func TestCostRoundsUpAndSaturates(t *testing.T) {
 	}
 	if got := (rates{output: money.Max}).cost(Usage{Output: 1 << 47}); got != money.Max {
 		t.Errorf("a huge usage costs %s", got)
+	}
+}
+
+func BenchmarkParseAndCheck400kB(b *testing.B) {
+	output := strings.Repeat(`\tif v1, ok := table[\"k9f3c01aa\"]; ok { total += v1 }\n`, 55)
+	turn := `{"role":"assistant","content":[{"type":"tool_use","id":"a","name":"Read","input":{}}]},` +
+		`{"role":"user","content":[{"type":"tool_result","tool_use_id":"a","content":"` + output + `"}]},`
+	body := []byte(`{"model":"m","messages":[` + strings.Repeat(turn, 400_000/len(turn)) + `{"content":"go on"}]}`)
+	for b.Loop() {
+		call, err := ParseCall(config.Messages, body)
+		if err != nil || call.Check(Terms{Price: perToken}) != nil {
+			b.Fatal(err)
+		}
 	}
 }

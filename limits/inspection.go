@@ -18,6 +18,9 @@ const smallImage, largeImage = 8_000, 50_000
 // builtInTool is the most that a provider adds to a prompt for a tool that it defines and the caller runs.
 const builtInTool = 4_000
 
+// How many tools the provider may run for one call, and how often it may use each: when the call does not say, and at most.
+const mostTools, usualUses, mostUses = 16, 5, 50
+
 // widestWindow is held for a model with long-context prices, whose listed window may be the narrower of two.
 const widestWindow = 1 << 20
 
@@ -35,6 +38,11 @@ type inspection struct {
 	largestTool                 int64    // in bytes
 	toolReferences              int64
 	history                     history
+
+	// Each use of a tool that the provider runs, and each compaction, is another pass of the model over its whole window.
+	tools, compactions int64
+	uses               int64        // the most that the call asks for, of each tool
+	useFee             money.Micros // for one use of each
 }
 
 // input bounds the input tokens of a request of that size.
@@ -59,8 +67,8 @@ func (in *inspection) finish() error {
 	case !in.strict:
 	case atTier(cmp.Or(price, &config.Price{Priority: &config.Price{}}), in.tier) == nil:
 		return fmt.Errorf("the service tier %.60q has no price: leave it out, or ask for priority and set priority = { input = …, output = … } in the model's price", in.tier)
-	case in.unbounded != "" && in.window() == 0:
-		return fmt.Errorf("%s could fill the model's window, whose size sbx does not know: set context in its [[model]]", in.unbounded)
+	case (in.unbounded != "" || in.tools > 0) && in.window() == 0:
+		return fmt.Errorf("%s could fill the model's window, whose size sbx does not know: set context in its [[model]]", cmp.Or(in.unbounded, "the provider's own tool"))
 	}
 	return nil
 }
@@ -83,8 +91,26 @@ func (in *inspection) hosted(what, name string) error {
 	return in.unpriced(what, name)
 }
 
+// hostedTool is for one that the provider may run any number of times, so that no fee bounds its cost.
 func (in *inspection) hostedTool(kind string) error {
-	return in.hosted("the provider's own tool", kind)
+	if in.strict {
+		return fmt.Errorf("the provider's own tool %.60q takes no bound on its uses, so no cap could hold: leave it out, or run such a tool inside the container", kind)
+	}
+	return in.unpriced("the provider's own tool", kind)
+}
+
+// boundedTool is for one whose uses a toolBounder can bound. The call asks for that many, or says nothing with zero.
+func (in *inspection) boundedTool(kind string, uses int64) error {
+	fee, allowed := in.terms.Fees[kind]
+	if !allowed {
+		return in.unpriced("the provider's own tool", kind)
+	}
+	if in.tools++; in.tools > mostTools {
+		return fmt.Errorf("a call may have at most %d of the provider's own tools", mostTools)
+	}
+	in.extra += builtInTool
+	in.uses, in.useFee = min(max(in.uses, cmp.Or(max(uses, 0), usualUses)), mostUses), min(in.useFee+fee, money.Max)
+	return nil
 }
 
 func (in *inspection) otherContent(kind string) error { return in.hosted("content of type", kind) }

@@ -30,6 +30,8 @@ const (
 //	runs/RUN.json      the run's balance, written only by the run's supervisor
 //	days/DATE/RUN      an empty file, made before the run's first hold of that day
 //	forks/ORIGIN/RUN   an empty file, made before a fork's first hold
+//	effort/ORIGIN/RUN  the steps and time that the run has used, in a balance of their own
+//	counts/ORIGIN-HASH what one server counted of the conversations of a run and its forks
 //
 // One writer a file needs no lock. A reader opens the files of one run and its
 // forks, or those of one day, however old the ledger is.
@@ -39,6 +41,7 @@ type ledger string
 type balance struct {
 	Days   map[string]Totals `json:"days"`
 	Holder int               `json:"holder,omitempty"` // the PID that wrote it
+	Effort Effort            `json:"effort,omitzero"`
 }
 
 // A balanceFile's checksum makes damage that is still valid JSON show.
@@ -68,8 +71,9 @@ func (l ledger) dayPath(day string) string      { return filepath.Join(string(l)
 func (l ledger) forksPath(origin string) string { return filepath.Join(string(l), "forks", origin) }
 
 // read returns an empty balance for a run that never held anything.
-func (l ledger) read(run string) (balance, error) {
-	path := l.runPath(run)
+func (l ledger) read(run string) (balance, error) { return readBalance(l.runPath(run), "paid calls") }
+
+func readBalance(path, blocked string) (balance, error) {
 	// A read that meets a write can see part of each, so only damage that lasts is damage.
 	for pause := time.Millisecond; pause < 200*time.Millisecond; pause *= 2 {
 		b := balance{Days: map[string]Totals{}}
@@ -90,11 +94,13 @@ func (l ledger) read(run string) (balance, error) {
 		}
 		time.Sleep(pause)
 	}
-	return balance{}, fmt.Errorf("the spend ledger %s is damaged, so paid calls are blocked: restore the file, or delete it to forget what that run spent", path)
+	return balance{}, fmt.Errorf("the spend ledger %s is damaged, so %s are blocked: restore the file, or delete it to forget what that run spent", path, blocked)
 }
 
 // write leaves the old balance or the new after any crash. The new one is sure to outlast a power cut only after sync.
-func (l ledger) write(run string, b balance) error {
+func (l ledger) write(run string, b balance) error { return writeBalance(l.runPath(run), b) }
+
+func writeBalance(path string, b balance) error {
 	content, err := json.Marshal(b)
 	if err != nil {
 		return err
@@ -105,7 +111,6 @@ func (l ledger) write(run string, b balance) error {
 	}
 	data = append(append(data, bytes.Repeat([]byte(" "), max(sector-1-len(data), 0))...), '\n')
 	// Overwriting one sector changes no name and no size, so it takes one cheap sync where a rename takes two dear ones.
-	path := l.runPath(run)
 	if info, err := os.Stat(path); err == nil && info.Size() == sector && len(data) == sector {
 		return withFile(path, func(file *os.File) error {
 			_, err := file.Write(data)

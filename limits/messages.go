@@ -53,7 +53,13 @@ func (m messages) check(in *inspection) error {
 	if err := cmp.Or(
 		in.fields(m.fields, messagesFields), in.setting(m.fields, "service_tier", "auto standard_only"), in.setting(m.fields, "inference_geo", "global"),
 		checkEdits(in, m.fields["context_management"]),
-		lowerCase.each(m.fields["tools"], "tools", func(tool object) error { return checkMessagesTool(in, tool) }),
+		lowerCase.each(m.fields["tools"], "tools", func(tool object) error {
+			if !takesMaxUses(tool) {
+				return checkMessagesTool(in, tool)
+			}
+			uses, err := tool.integer("max_uses")
+			return cmp.Or(err, in.boundedTool(tool["type"].Str, uses), in.cacheMark(tool))
+		}),
 		eachPart(m.fields["system"], func(block object) error { return checkBlock(in, block, 0) }),
 	); err != nil {
 		return err
@@ -76,10 +82,28 @@ func checkEdits(in *inspection, value gjson.Result) error {
 	management, err := lowerCase.object(value, "context_management")
 	return cmp.Or(err, lowerCase.each(management["edits"], "edits", func(edit object) error {
 		if kind := edit["type"].Str; !strings.HasPrefix(kind, "clear_") {
+			in.compactions++
 			return in.hosted("the edit", kind)
 		}
 		return nil
 	}))
+}
+
+func takesMaxUses(tool object) bool {
+	family, _, _ := strings.Cut(tool["type"].Str, "_20")
+	return isAmong(family, "web_search web_fetch")
+}
+
+func (m messages) boundTools(uses int64) {
+	var tools []string
+	_ = lowerCase.each(m.fields["tools"], "tools", func(tool object) error { // they were checked
+		if asked, _ := tool.integer("max_uses"); takesMaxUses(tool) && (asked <= 0 || asked > uses) {
+			tool.setInteger("max_uses", uses)
+		}
+		tools = append(tools, tool.String())
+		return nil
+	})
+	m.fields.set("tools", "["+strings.Join(tools, ",")+"]")
 }
 
 func checkMessagesTool(in *inspection, tool object) error {

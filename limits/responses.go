@@ -21,6 +21,11 @@ func parseResponses(call *Call) (r responses, err error) {
 }
 
 func (r responses) check(in *inspection) error {
+	defer func() {
+		if asked, _ := r.fields.integer("max_tool_calls"); asked > 0 && in.tools > 0 {
+			in.uses = min(asked, mostUses)
+		}
+	}()
 	if r.fields.has("previous_response_id") {
 		in.fillsWindow("a stored response")
 	}
@@ -45,7 +50,7 @@ func checkResponsesTools(in *inspection, tools gjson.Result, mayNest bool) error
 			in.extra += builtInTool
 			return in.clientTool(tool)
 		default:
-			return in.hostedTool(kind)
+			return in.boundedTool(kind, 0)
 		}
 	})
 }
@@ -87,6 +92,8 @@ func checkResponsesItem(in *inspection, item object) error {
 	}
 	return nil
 }
+
+func (r responses) boundTools(uses int64) { r.fields.setInteger("max_tool_calls", uses) }
 
 func (r responses) prepare(limit int64, terms Terms, dearest rates) {
 	if !terms.TakesNoLimit {

@@ -32,34 +32,52 @@ func (c *Call) Reserve(ctx context.Context, account *Account) (*Hold, error) {
 		asked, least = longestReply, longestReply
 	}
 	ample := max(min(asked, ampleReply), least)
-	plan := func(room amount) (input, limit int64) {
-		// An earlier count leans on the server to count alike each time, so it is the last resort.
-		if input = c.content.input(c.size, 0); !c.worst(input, ample).within(room) {
-			input = min(input, c.content.input(c.size, c.terms.Counts.saving(&c.content.history)))
+	fit := func(room amount) (p plan) {
+		p = plan{input: c.content.input(c.size, 0), limit: ample, uses: c.content.uses}
+		for p.uses > 1 && !c.worst(p).within(room) {
+			p.uses--
 		}
-		affordable := sort.Search(int(asked), func(limit int) bool { return !c.worst(input, int64(limit)+1).within(room) })
-		return input, max(int64(affordable), least)
+		// An earlier count leans on the server to count alike each time, so it is the last resort.
+		if !c.worst(p).within(room) {
+			p.input = min(p.input, c.content.input(c.size, c.terms.Counts.saving(&c.content.history)))
+		}
+		affordable := sort.Search(int(asked), func(limit int) bool { return !c.worst(plan{p.input, int64(limit) + 1, p.uses}).within(room) })
+		p.limit = max(int64(affordable), least)
+		return p
 	}
 	hold, err := account.reserve(ctx, func(room amount) (amount, bool) {
-		input, limit := plan(room)
-		want := c.worst(input, limit)
-		return want, limit >= ample && want.within(room)
+		p := fit(room)
+		want := c.worst(p)
+		return want, p.limit >= ample && want.within(room)
 	})
 	if err != nil {
 		return nil, err
 	}
-	input, limit := plan(hold.held)
-	c.dialect.prepare(limit, c.terms, c.dearest(input))
+	p := fit(hold.held)
+	if bounder, can := c.dialect.(toolBounder); can && p.uses > 0 {
+		bounder.boundTools(p.uses)
+	}
+	c.dialect.prepare(p.limit, c.terms, c.dearest(p.input))
+	c.uses, c.body = p.uses, ""
 	return hold, nil
 }
 
-func (c *Call) worst(input, limit int64) amount {
-	output := min((limit+c.output.beside)*c.output.replies, maxTokens)
+// A plan is a bound on a call's input, its output limit, and how often the provider may use each of its own tools.
+type plan struct{ input, limit, uses int64 }
+
+func (c *Call) worst(p plan) amount {
+	morePasses := c.content.compactions + c.content.tools*p.uses
+	input := p.input + morePasses*c.content.window()
+	output := min((p.limit+c.output.beside)*c.output.replies, maxTokens/(1+morePasses)) * (1 + morePasses)
 	worst := amount{tokens: input + output}
 	if c.terms.Price != nil {
-		worst.usd = min(c.dearest(input).cost(Usage{Input: input, Output: output})+c.content.fee, money.Max)
+		worst.usd = min(c.dearest(input).cost(Usage{Input: input, Output: output})+c.fees(p.uses), money.Max)
 	}
 	return worst
+}
+
+func (c *Call) fees(uses int64) money.Micros {
+	return c.content.fee + money.Micros(uses)*min(c.content.useFee, money.Max/mostUses)
 }
 
 // dearest returns the highest input and output rates that the call can meet with up to that much input.
@@ -89,7 +107,7 @@ func (c *Call) Settle(hold *Hold, usage Usage) (money.Micros, error) {
 	if standard := c.terms.Price; standard != nil {
 		asked := atTier(standard, c.content.tier)
 		price := cmp.Or(atTier(standard, cmp.Or(usage.tier, c.content.tier)), asked)
-		cost.usd = max(min(ratesFor(price, c.api, usage.Input).cost(usage)+c.content.fee, money.Max), usage.billed)
+		cost.usd = max(min(ratesFor(price, c.api, usage.Input).cost(usage)+c.fees(c.uses), money.Max), usage.billed)
 		if c.terms.Routes && usage.billed > 0 {
 			cost.usd = usage.billed
 		}

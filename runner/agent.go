@@ -53,6 +53,7 @@ type agentWorker struct {
 	project      *Project
 	profile      *agents.Profile
 	route        agents.Route
+	routesLeft   []agents.Route // for when a cap refuses that one
 	instructions map[string]string
 	leftOut      []string
 	terminal     func() Terminal // nil when headless
@@ -160,6 +161,8 @@ func (w *agentWorker) advance() error {
 	switch {
 	case errors.Is(cause, sandbox.ErrEnded):
 		return w.survive(cause)
+	case errors.Is(cause, errMovedOn):
+		return nil
 	case cause != nil:
 		return cause
 	case launch.Resumes() && !t.begun && end.failed(): // as when its transcript was undone
@@ -204,6 +207,8 @@ func (w *agentWorker) answer(q question) (string, error) {
 	t := &turn{agentWorker: w}
 	end, cause := t.runHeadless(q.in, w.launch(agents.Conversation{}), q.text)
 	switch {
+	case errors.Is(cause, errMovedOn):
+		return w.answer(q)
 	case cause != nil:
 		return "", cause
 	case end.failed():

@@ -33,8 +33,8 @@ func (f Folders) profileIfAny(name string) agents.Profile {
 	return agents.Profile{}
 }
 
-// pickRoute returns the first route to a model that the flags select and the mode permits.
-func pickRoute(ctx context.Context, profile *agents.Profile, c config.Config, f Flags) (agents.Route, error) {
+// pickRoutes returns the routes to models that the flags select and the mode permits, best first, or an error for none.
+func pickRoutes(ctx context.Context, profile *agents.Profile, c config.Config, f Flags) (permitted []agents.Route, _ error) {
 	c.Models = models.MarkRelayed(ctx, f.withEndpoint(c.Models), func(m config.Model) bool { return f.selects(m) && egress.IsLocal(m) })
 	if f.Model != "" && !slices.ContainsFunc(c.Models, f.selects) {
 		c.Models = slices.DeleteFunc(models.Discover(ctx), func(m config.Model) bool { return !f.selects(m) })
@@ -49,18 +49,23 @@ func pickRoute(ctx context.Context, profile *agents.Profile, c config.Config, f 
 		route.Model = f.permit(c.Mode, route.Model)
 		err := cmp.Or(egress.Permitted(c.Mode, route.Model), checkAnswered(c, route.Model))
 		if err == nil {
-			return route, nil
+			permitted = append(permitted, route)
 		}
 		refusals = errors.Join(refusals, err)
 	}
-	return agents.Route{}, cmp.Or(refusals, profile.NoRoute())
+	if permitted == nil {
+		return nil, cmp.Or(refusals, profile.NoRoute())
+	}
+	return permitted, nil
 }
 
-// chooseModels returns the agent's model, and then the others that it may call at the same endpoint.
+// chooseModels returns the agent's model, and then the others that it may call at the same endpoint or move on to.
 func (w *agentWorker) chooseModels(ctx context.Context, c *config.Config, f Flags, _ bool) (chosen []egress.Model, err error) {
-	if w.route, err = pickRoute(ctx, w.profile, *c, f); err != nil {
+	routes, err := pickRoutes(ctx, w.profile, *c, f)
+	if err != nil {
 		return nil, err
 	}
+	w.route = routes[0]
 	model := w.route.Model
 	if key := w.route.Key; key != nil {
 		if err := w.project.consentTo(w.route, &c.Budget, f); err != nil {
@@ -86,6 +91,12 @@ func (w *agentWorker) chooseModels(ctx context.Context, c *config.Config, f Flag
 	if w.route.Open && model.Name != "" && !egress.IsLocal(model) {
 		model.Name, model.Price = "", nil
 		chosen = append(chosen, egress.Model{Model: model})
+	}
+	w.routesLeft = spareRoutes(*c, f, routes)
+	for _, spare := range w.routesLeft {
+		if !slices.ContainsFunc(chosen, func(m egress.Model) bool { return m.Same(spare.Model) }) {
+			chosen = append(chosen, egress.Model{Model: spare.Model})
+		}
 	}
 	keepOnly(c, chosen)
 	return chosen, nil
@@ -140,10 +151,11 @@ func (o *Offer) suggestRoute(ctx context.Context, c config.Config, f Flags) erro
 	if err != nil {
 		return err
 	}
-	route, err := pickRoute(ctx, profile, c, f)
+	routes, err := pickRoutes(ctx, profile, c, f)
 	if err != nil {
 		return err
 	}
+	route := routes[0]
 	o.Model = describeRoute(route, c.Budget)
 	if route.Key != nil && o.project.consentTo(route, &c.Budget, f) != nil {
 		o.consent = new(consentOf(route))

@@ -48,24 +48,27 @@ type heldCall struct {
 }
 
 // onCall holds a call to a model until the turn that is under way, if any, has seen it.
-func (s *supervisor) onCall(ctx context.Context, from egress.Call) (wait func() error, err error) {
+func (s *supervisor) onCall(ctx context.Context, from egress.Call) error {
 	t := s.other.turn.Load()
+	if !s.looping || t != nil && t.watched {
+		s.warnOfSpend()
+	}
 	if t == nil {
-		return nil, nil
+		return nil
 	}
 	call := heldCall{agents.ReadCall(from.Body), make(chan error, 1)}
 	select {
 	case t.calls <- call:
 	case <-t.over:
-		return nil, errAgentEnded
+		return errAgentEnded
 	case <-ctx.Done():
-		return nil, errAgentEnded
+		return errAgentEnded
 	}
 	select {
 	case err := <-call.verdict:
-		return nil, err
+		return err
 	case <-t.over:
-		return nil, errAgentEnded
+		return errAgentEnded
 	}
 }
 
@@ -178,7 +181,7 @@ func (t *turn) cutShort(cause error) error {
 	return cmp.Or(t.endStep(agents.Deed{Tool: agents.Other, Result: "cut short: " + strings.TrimSuffix(why, ":"), Failed: true}), cause)
 }
 
-// pausedBy returns the run's ending if a cap refused the turn's last call, which then was no step.
+// pausedBy returns the run's ending, or errMovedOn, if a cap refused the turn's last call, which then was no step.
 func (t *turn) pausedBy() error {
 	refusal := t.overBudget.Load()
 	if refusal == nil {
@@ -188,5 +191,5 @@ func (t *turn) pausedBy() error {
 		t.cancelStep(t.number)
 	}
 	t.number = 0
-	return t.pauseOnBudget(t.currentStep()+1, *refusal)
+	return t.moveOn(t.currentStep()+1, *refusal)
 }

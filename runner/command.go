@@ -156,6 +156,9 @@ func (s *supervisor) startForCommand(cmd command.Command, judged bool) error {
 			return err
 		}
 	}
+	if err := s.openNotices(); err != nil {
+		s.say("no notices are sent: %v", err)
+	}
 	if err := s.boot(commandLine(cmd), commandModels(&s.settings, s.flags)); err != nil {
 		return err
 	}

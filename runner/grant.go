@@ -143,20 +143,11 @@ func caveatsOf(ctx context.Context, g Grant, policy egress.Config) (caveats []st
 		if cmp.Or(rule.From, rule.Rule) != g.Rule {
 			continue
 		}
-		_, verdict, unclear := judge.Ask(exampleOf(rule.Rule))
-		if unclear == nil && !verdict.Allowed {
-			caveats = append(caveats, fmt.Sprintf("%s is still refused (rule: %s): %s", rule.Rule, verdict.Rule, verdict.Reason))
+		if caveat := judge.Caveat(rule.Rule); caveat != "" {
+			caveats = append(caveats, caveat)
 		}
 	}
 	return slices.Compact(caveats), nil
-}
-
-// exampleOf returns a request that rule allows.
-func exampleOf(rule string) string {
-	if rest, anyMethod := strings.CutPrefix(rule, "* "); anyMethod {
-		rule = rest
-	}
-	return strings.NewReplacer("**", "any", "*", "any").Replace(rule)
 }
 
 // take carries out a grant. The caller holds the steering's lock, or has no proxy.

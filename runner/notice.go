@@ -3,7 +3,11 @@ package runner
 import (
 	"context"
 	"fmt"
+	"net/url"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"sbx/egress"
 	"sbx/runner/notify"
@@ -30,9 +34,13 @@ func (s State) Headline() string {
 	return "is " + string(s)
 }
 
-// notices are how a task reaches a person who has walked away.
+// notices are how a run reaches a person who has walked away.
 type notices struct {
-	messenger *notify.Messenger // nil until the task has started
+	messenger *notify.Messenger // nil until the work has started
+	opened    time.Time
+	warned    []string
+	sent      bool
+	called    atomic.Bool // a command has called a model
 	mu        sync.Mutex
 	closed    bool
 	sending   sync.WaitGroup
@@ -46,15 +54,19 @@ func (s *supervisor) openNotices() error {
 		return err
 	}
 	if address != nil {
-		policy := s.Project.policyOf(s.settings, nil)
-		policy.Record = s.record
-		if hook, err := egress.NewWebhook(s.ctx, policy, address); err != nil {
+		if _, err := s.webhook(s.ctx, address); err != nil {
 			s.say("the webhook at %s gets no notices: %v", address.Host, err)
 		} else {
-			messenger.Post = hook.Post
+			messenger.Post = func(ctx context.Context, body []byte) error {
+				hook, err := s.webhook(ctx, address)
+				if err != nil {
+					return err
+				}
+				return hook.Post(ctx, body)
+			}
 		}
 	}
-	s.notices.messenger = messenger
+	s.notices.messenger, s.notices.opened = messenger, time.Now()
 	if every := messenger.Every; every > 0 {
 		go func() {
 			for pause(s.ctx, every) == nil {
@@ -65,6 +77,15 @@ func (s *supervisor) openNotices() error {
 		}()
 	}
 	return nil
+}
+
+// webhook is under the settings of this moment, since a deny or another mode can come while the run works.
+func (s *supervisor) webhook(ctx context.Context, address *url.URL) (*egress.Webhook, error) {
+	s.steering.mu.Lock()
+	policy := s.Project.policyOf(withGrants(s.steering.approved, s.grants()), nil)
+	s.steering.mu.Unlock()
+	policy.Record = s.record
+	return egress.NewWebhook(ctx, policy, address)
 }
 
 func (s *supervisor) standing(state State) string {
@@ -78,14 +99,29 @@ func (s *supervisor) warn(format string, args ...any) {
 	s.notify(notify.Warning, Running, "run "+s.Name+": "+text)
 }
 
+// warnOnce reports whether text was news.
+func (s *supervisor) warnOnce(text string) bool {
+	s.notices.mu.Lock()
+	news := !slices.Contains(s.notices.warned, text)
+	if news {
+		s.notices.warned = append(s.notices.warned, text)
+	}
+	s.notices.mu.Unlock()
+	if news {
+		s.warn("%s", text)
+	}
+	return news
+}
+
 // notify does not wait for the delivery.
 func (s *supervisor) notify(event notify.Event, state State, text string) {
-	notice := notify.Notice{Event: event, Run: s.Name, State: string(state), Step: s.currentStep(), Spent: s.spent(), Text: text}
 	s.notices.mu.Lock()
 	defer s.notices.mu.Unlock()
 	if s.notices.messenger == nil || s.notices.closed {
 		return
 	}
+	notice := notify.Notice{Event: event, Run: s.Name, State: string(state), Step: s.currentStep(), Spent: s.spent(), Text: text}
+	s.notices.sent = true
 	s.notices.sending.Go(func() {
 		if err := s.notices.messenger.Send(context.WithoutCancel(s.ctx), notice); err != nil {
 			s.note("a notice was not delivered: %v", err)
@@ -96,9 +132,11 @@ func (s *supervisor) notify(event notify.Event, state State, text string) {
 // closeNotices tells of the run's end, and returns once every notice has been tried.
 // Whoever stopped a run knows that, and waits for it.
 func (s *supervisor) closeNotices(state State) {
-	switch state {
-	case Stopped:
-	case Done, GateFailed, Failed:
+	switch {
+	case state == Stopped:
+	case !s.looping:
+		s.noticeCommandsEnd(state)
+	case state == Done, state == GateFailed, state == Failed:
 		s.notify(notify.End, state, s.standing(state))
 	default:
 		s.notify(notify.Pause, state, s.standing(state))
@@ -107,4 +145,22 @@ func (s *supervisor) closeNotices(state State) {
 	s.notices.closed = true
 	s.notices.mu.Unlock()
 	s.notices.sending.Wait()
+}
+
+// walkAway is how long a command must take for its end to be news.
+const walkAway = time.Minute
+
+func (s *supervisor) noticeCommandsEnd(state State) {
+	if s.notices.messenger == nil {
+		return
+	}
+	if s.notices.called.Load() {
+		s.warnOfSpend()
+	}
+	s.notices.mu.Lock()
+	awaited := s.notices.sent || time.Since(s.notices.opened) >= walkAway
+	s.notices.mu.Unlock()
+	if awaited {
+		s.notify(notify.End, state, fmt.Sprintf("the command in run %s has ended, with %s spent", s.Name, s.spent()))
+	}
 }

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"sbx/runner/step"
@@ -15,20 +14,17 @@ const (
 	longestRest = 30 * time.Second
 )
 
-type pacing struct {
-	told     []string
-	lastStep time.Time
-}
+type pacing struct{ lastStep time.Time }
 
 // pace comes before each step. Near a cap on spend, it rests for as long as the last step took,
 // which gives the person twice the time to raise the cap or stop the run.
 func (t *task) pace() error {
 	defer func() { t.pacing.lastStep = time.Now() }()
-	budget := t.settings.Budget
-	if float64(t.progress.Steps) >= warnAt*float64(budget.Steps) {
+	budget, used := t.settings.Budget, t.used()
+	if float64(used.Steps) >= warnAt*float64(budget.Steps) {
 		t.runningLow(fmt.Sprintf("the limit of %d steps", budget.Steps), "")
 	}
-	if float64(t.progress.Elapsed+time.Since(t.since)) >= warnAt*float64(budget.Time) {
+	if float64(used.Time) >= warnAt*float64(budget.Time) {
 		t.runningLow("the time limit of "+budget.Time.String(), "")
 	}
 	if isFree(t.model.Model) {
@@ -46,11 +42,17 @@ func (t *task) pace() error {
 }
 
 func (t *task) runningLow(limit, consequence string) {
-	if slices.Contains(t.pacing.told, limit) {
-		return
+	if used := mostlyUsed(limit); t.warnOnce(used + consequence) {
+		t.progress.remember(step.Past{Result: used + ". Do what matters most first, and keep STATE.md current, with the next step."})
 	}
-	t.pacing.told = append(t.pacing.told, limit)
-	used := fmt.Sprintf("%.0f%% of %s is used", warnAt*100, limit)
-	t.warn("%s%s", used, consequence)
-	t.progress.remember(step.Past{Result: used + ". Do what matters most first, and keep STATE.md current, with the next step."})
+}
+
+func mostlyUsed(limit string) string { return fmt.Sprintf("%.0f%% of %s is used", warnAt*100, limit) }
+
+// warnOfSpend is pace for calls that the person's own command or conversation makes, which are not slowed.
+func (s *supervisor) warnOfSpend() {
+	s.notices.called.Store(true)
+	if gauge, err := s.account.Fullest(); err == nil && gauge.Share() >= warnAt {
+		s.warnOnce(mostlyUsed(gauge.String()))
+	}
 }

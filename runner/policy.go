@@ -94,6 +94,7 @@ func (s *supervisor) onRefusal(request record.Request) {
 		if s.looping { // the run pauses, and says so then
 			return
 		}
+		s.warnOnce("a cap is reached, so paid calls are refused")
 	}
 	if s.other.isNoNews(request) {
 		return

@@ -11,6 +11,7 @@ import (
 	"sbx/egress"
 	"sbx/internal/config"
 	"sbx/limits"
+	"sbx/runner/agents"
 	"sbx/runner/models"
 	"sbx/runner/window"
 )
@@ -28,14 +29,36 @@ func spareModels(ctx context.Context, c config.Config, f Flags, chosen config.Mo
 func otherModels(ctx context.Context, c config.Config, f Flags, chosen config.Model) (spares []egress.Model) {
 	for _, model := range c.Models {
 		model = f.permit(c.Mode, model)
-		// What is inside was settled by how far the chosen model reaches.
-		reachesFurther := len(c.Confidential) > 0 && model.Endpoint != chosen.Endpoint && (loopbackPort(model) == 0 || !egress.IsLocal(model))
-		if model.Name == chosen.Name && model.Endpoint == chosen.Endpoint || reachesFurther || !hasKey(c, model) ||
-			!isAffordable(model, c.Budget) || egress.Permitted(c.Mode, model) != nil || checkAnswered(c, model) != nil {
+		if !mayStandIn(c, model, chosen) {
 			continue
 		}
 		if model, err := models.Complete(ctx, model, egress.IsLocal(model)); err == nil {
 			spares = append(spares, egress.Model{Model: model})
+		}
+	}
+	return spares
+}
+
+func mayStandIn(c config.Config, model, chosen config.Model) bool {
+	// What is inside was settled by how far the chosen model reaches.
+	reachesFurther := len(c.Confidential) > 0 && model.Endpoint != chosen.Endpoint && (loopbackPort(model) == 0 || !egress.IsLocal(model))
+	return !model.Same(chosen) && !reachesFurther && hasKey(c, model) && isAffordable(model, c.Budget) &&
+		egress.Permitted(c.Mode, model) == nil && checkAnswered(c, model) == nil
+}
+
+// spareRoutes is spareModels for another agent, which took the first of routes. A provider that
+// the settings do not list is no spare, since the person's yes was for one.
+func spareRoutes(c config.Config, f Flags, routes []agents.Route) (spares []agents.Route) {
+	chosen := routes[0].Model
+	if f.ModelFlags != (ModelFlags{}) || isFree(chosen) {
+		return nil
+	}
+	for _, r := range routes[1:] {
+		// Local servers speak the other formats beside their own, but none speaks Gemini's.
+		understood := r.Open || r.Backend.API != config.Gemini ||
+			slices.ContainsFunc(c.Models, func(m config.Model) bool { return m.Same(r.Model) && m.API == config.Gemini })
+		if r.Key == nil && r.Model.Name != "" && understood && mayStandIn(c, r.Model, chosen) {
+			spares = append(spares, r)
 		}
 	}
 	return spares
@@ -60,8 +83,22 @@ func (t *task) moveOn(next int, refusal string) error {
 		return t.pauseOnBudget(next, refusal)
 	}
 	t.model, t.spares = t.spares[0], t.spares[1:]
+	return t.movedOn()
+}
+
+func (t *task) movedOn() error {
 	t.warn("the budget allows no more of that model, so the run goes on with %s", describeModel(t.model.Model, t.flags))
 	return errMovedOn
+}
+
+// moveOn starts another conversation too, since one model may not take what another wrote, or have the window for it.
+func (t *turn) moveOn(next int, refusal string) error {
+	if len(t.routesLeft) == 0 || t.watched {
+		return t.pauseOnBudget(next, refusal)
+	}
+	t.route, t.routesLeft = t.routesLeft[0], t.routesLeft[1:]
+	t.model, t.conversation.Route = egress.Model{Model: t.route.Model}, "of another model"
+	return t.movedOn()
 }
 
 // pauseOnBudget leaves in STATE.md where the run stands and how it can go on, and returns its ending.

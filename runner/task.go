@@ -38,6 +38,7 @@ type task struct {
 	worker            worker
 	model             egress.Model
 	pacing            pacing
+	effort            effort
 	spares            []egress.Model
 	skill, shortSkill string
 	progress          progress
@@ -116,14 +117,10 @@ func (t *task) work(job Job) error {
 	if err := t.start(job); err != nil {
 		return err
 	}
-	t.since = time.Now()
-	outOfTime := atLimit("the time limit of "+t.settings.Budget.Time.String(), "--max-time TIME")
-	if t.progress.Elapsed >= t.settings.Budget.Time {
-		return outOfTime
-	}
-	defer time.AfterFunc(t.settings.Budget.Time-t.progress.Elapsed, func() { t.halt(outOfTime) }).Stop()
-	cause := t.pursueJob(job)
-	return cmp.Or(t.leavePages(), cause)
+	return t.withinTime(func() error {
+		cause := t.pursueJob(job)
+		return cmp.Or(t.leavePages(), cause)
+	})
 }
 
 func atLimit(limit, flag string) *Ending {

@@ -53,10 +53,7 @@ func (t *task) withinLimits() error {
 	if t.consulting != nil && t.consulting.steps >= mostAnswerSteps {
 		return errNoAnswer
 	}
-	if limit := t.settings.Budget.Steps; t.progress.Steps >= limit {
-		return atLimit(fmt.Sprintf("the limit of %d steps", limit), "--max-steps N")
-	}
-	return nil
+	return t.claimStep()
 }
 
 // afterStep counts, shows, records and saves a step, and puts it through the gates for a step.
