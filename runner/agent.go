@@ -174,7 +174,7 @@ func (w *agentWorker) advance() error {
 
 // judge decides what the agent's exit amounts to. Its status alone is never a pass.
 func (t *turn) judge(end turnEnd) error {
-	checked, worked := t.settings.Check != "", t.begun
+	checked, worked := t.settings.Check != "" || t.flags.NewPlan != nil, t.begun
 	if !worked { // no call has had its work saved
 		t.workMu.Lock()
 		err := t.snapshot(t.currentStep(), "Save what "+t.profile.Name+" left")

@@ -31,6 +31,7 @@ type Ending struct {
 	Branch   string `json:"branch,omitempty"`
 	Verified string `json:"verified,omitempty"` // the check that passed
 	Waits    bool   `json:"-"`                  // `sbx proceed` goes on
+	Asks     bool   `json:"-"`                  // `sbx proceed ANSWER` does
 	Raise    string `json:"-"`                  // the flag that lifts the limit that was reached
 }
 

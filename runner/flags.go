@@ -32,6 +32,7 @@ type Flags struct {
 	InPlace        bool          `json:"-"`               // the manifest keeps it
 	Agent          string        `json:"agent,omitempty"` // works in place of the loop
 
+	NewPlan     *NewPlan           `json:"new_plan,omitempty"`
 	Plan        bool               `json:"plan,omitempty"` // the work comes from the project's plan
 	Role        gates.Role         `json:"role,omitempty"`
 	Supervision config.Supervision `json:"-"` // the run keeps it apart, since it can change meanwhile
@@ -70,6 +71,7 @@ func (f Flags) over(kept Flags) Flags {
 		Ports:          cmp.Or(f.Ports, kept.Ports),
 		InPlace:        f.InPlace,
 		Agent:          cmp.Or(f.Agent, kept.Agent),
+		NewPlan:        cmp.Or(f.NewPlan, kept.NewPlan),
 		Plan:           f.Plan || kept.Plan,
 		Role:           cmp.Or(f.Role, kept.Role),
 		ModelFlags:     cmp.Or(f.ModelFlags, kept.ModelFlags),

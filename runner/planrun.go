@@ -54,6 +54,9 @@ type planRun struct {
 
 // pursueJob returns why the run ends.
 func (t *task) pursueJob(job Job) error {
+	if t.flags.NewPlan != nil {
+		return t.followChain()
+	}
 	if !t.flags.Plan {
 		return t.pursueTask()
 	}
@@ -78,14 +81,14 @@ func (t *task) pursueJob(job Job) error {
 }
 
 // between keeps the person's restores away from what the supervisor does between two assignments.
-func (r *planRun) between(do func() error) error {
-	defer r.turns.take()()
-	err := r.interrupted()
+func (t *task) between(do func() error) error {
+	defer t.turns.take()()
+	err := t.interrupted()
 	if err == nil {
 		err = do()
 	}
 	if err != nil && isFault(err) {
-		return cmp.Or(r.interrupted(), err)
+		return cmp.Or(t.interrupted(), err)
 	}
 	return err
 }

@@ -122,7 +122,7 @@ func (t *task) takeTurn() error {
 
 // routes is one for a plain task, whose work the person would rather see than have taken back.
 func (t *task) routes() int {
-	if t.briefed || t.assignment.id != plainTask {
+	if t.flags.NewPlan == nil && (t.briefed || t.assignment.id != plainTask) {
 		return cmp.Or(t.settings.Gates.Routes, 3)
 	}
 	return cmp.Or(t.settings.Gates.Routes, 1)

@@ -82,6 +82,8 @@ func (r *Run) CheckAnswer(a Answer) error {
 		return err
 	case p.Waiting == nil:
 		return fmt.Errorf("run %s is not waiting for you: `sbx status` says where it stands, and `sbx up` resumes it", r.Name)
+	case p.Waiting.For == aQuestion:
+		return checkReply(a)
 	case p.Waiting.For != anAction && a.No+a.Edit != "":
 		return errors.New("no action awaits an answer: leave out --no and --edit")
 	case p.Waiting.For != handwork && (a.Summary != "" || a.Accept):

@@ -204,6 +204,9 @@ func (t *task) start(job Job) (err error) {
 }
 
 func (t *task) tryCheckOnce() error {
+	if t.flags.NewPlan != nil { // there is nothing to check yet
+		return nil
+	}
 	check := t.settings.Check
 	if check == "" && !t.flags.Plan {
 		t.say("there is no check, so nothing will be verified")

@@ -38,7 +38,7 @@ func (a *app) planCommand() *cobra.Command {
 	}
 	a.addName(cmd)
 	a.addJSON(cmd)
-	cmd.AddCommand(a.planApproveCommand(), a.planCheckCommand())
+	cmd.AddCommand(a.planNewCommand(), a.planAuditCommand(), a.planApproveCommand(), a.planCheckCommand())
 	return cmd
 }
 
@@ -65,19 +65,7 @@ func (a *app) planCheckCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if len(findings) > 0 {
-				a.status = exitError
-			}
-			if a.json {
-				return printJSON(map[string]any{"ok": len(findings) == 0, "findings": append([]plan.Finding{}, findings...)})
-			}
-			for _, finding := range findings {
-				fmt.Println(finding)
-			}
-			if len(findings) == 0 {
-				fmt.Println("OK")
-			}
-			return nil
+			return a.printFindings(findings)
 		},
 	}
 	cmd.Flags().StringVar(&base, "base", "", "compare with the point where this work left `REF` (default: HEAD)")

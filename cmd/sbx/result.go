@@ -56,6 +56,8 @@ func (a *app) report(r runner.Result) {
 	switch {
 	case r.Raise != "":
 		resume = []string{"up " + r.Raise, "go on, with a new total"}
+	case r.Asks:
+		resume = []string{`proceed "ANSWER"`, "answer the question"}
 	case r.Waits:
 		resume = []string{"proceed", "say yes, or that your work is done; --help has the other answers"}
 	case resume == nil:

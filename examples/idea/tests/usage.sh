@@ -1,0 +1,1 @@
+sh src/chores.sh 2>&1 | grep -q "^usage: "
