@@ -165,7 +165,7 @@ func (s *supervisor) configure(loaded config.Loaded, flags Flags) {
 // boot brings up the workspace, the proxy and the agent's container.
 func (s *supervisor) boot(purpose string, models []egress.Model) error {
 	go s.watchStopFile()
-	if _, err := s.record.Append(record.Entry{Kind: record.KindStart, Text: render.Cut(purpose, 2000)}); err != nil {
+	if _, err := s.record.Append(record.Entry{Kind: record.KindStart, Text: render.Cut(purpose, 2000), Terms: s.terms()}); err != nil {
 		return err
 	}
 	if err := s.openImage(models); err != nil {

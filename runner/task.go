@@ -179,7 +179,7 @@ func (t *task) start(job Job) (err error) {
 	if err := t.boot(t.Task, t.allModels()); err != nil {
 		return err
 	}
-	if err := t.readBriefing(); err != nil {
+	if err := cmp.Or(t.readBriefing(), t.recordBriefing()); err != nil {
 		return err
 	}
 	if !t.byHand {

@@ -104,7 +104,7 @@ func (w *Writer) Append(e Entry) (int64, error) {
 	} else if w.timer == nil {
 		w.timer = time.AfterFunc(linger, func() { _ = w.Flush() }) // the next Append reports a failure
 	}
-	if e.Kind == KindEnd || e.Kind == KindApproval || e.Kind == KindGrant { // no line may follow to vouch for it
+	if e.Kind == KindEnd || e.Kind == KindApproval || e.Kind == KindGrant || e.Kind == KindProof { // no line may follow to vouch for it
 		return e.Seq, keepHead(w.file.Name(), keptHead{Format, e.Seq, w.head, e.Prev})
 	}
 	return e.Seq, nil

@@ -1,0 +1,115 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"sbx/egress"
+	"sbx/images"
+	"sbx/images/layer"
+	"sbx/internal/config"
+	"sbx/internal/record"
+	"sbx/runner/proof"
+)
+
+// Prove makes the trials, and keeps each result in the project's record before it passes that to show.
+// Unless flags say otherwise, the settings are those of the run of that name, or of the latest if there is one.
+func (p *Project) Prove(ctx context.Context, name string, flags Flags, trials []record.Trial, console Console, show func(record.Proof)) (err error) {
+	if r, err := p.Run(name); err == nil {
+		flags = flags.over(r.Flags)
+	} else if !errors.Is(err, ErrNoRun) {
+		return err
+	}
+	settings, err := p.triedSettings(flags)
+	if err != nil {
+		return err
+	}
+	setup, err := setupOf(settings)
+	if err := errors.Join(err, p.checkMachine(ctx, settings, true)); err != nil {
+		return err
+	}
+	bench := proof.Bench{Home: p.Home, Settings: settings, Modes: permittedModes(settings, flags)}
+	bench.UseImage = func(project, state, run string) error {
+		trial := p.Folders
+		trial.State = state
+		return p.lendImage(settings, &Run{Project: trial.project(project), manifest: manifest{Name: run}})
+	}
+	if bench.Program, err = os.Executable(); err != nil {
+		return err
+	}
+	if bench.Dir, err = os.MkdirTemp(p.State, "proof-"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.clearBench(bench.Dir)) }()
+	for _, trial := range trials {
+		console.Say("trying: " + string(trial))
+		result := bench.Try(ctx, trial)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if now, err := os.Executable(); err != nil || !isRunning(now) {
+			return errors.New("sbx was replaced during the trial, so its result is not kept: run `sbx prove` again")
+		}
+		result.Setup = setup
+		if err := p.withClerk(ctx, func(c clerk) error { return c.keepProof(result) }); err != nil {
+			return err
+		}
+		show(result)
+	}
+	return nil
+}
+
+// isRunning reports whether the file at path is this very program.
+func isRunning(path string) bool {
+	named, err := os.Stat(path)
+	running, unknown := os.Stat("/proc/self/exe")
+	return errors.Join(err, unknown) == nil && os.SameFile(named, running)
+}
+
+func (c clerk) keepProof(p record.Proof) error {
+	text := fmt.Sprintf("%s %s: %s", p.Trial, p.Result, p.Evidence)
+	if _, err := c.record.Append(record.Entry{Kind: record.KindProof, Text: text, Proof: &p}); err != nil {
+		return err
+	}
+	return c.record.Sync()
+}
+
+// permittedModes returns the mode in force, after those stricter ones in which some listed model may work.
+func permittedModes(c config.Config, f Flags) []config.Mode {
+	modes := []config.Mode{config.Offline, config.Mixed, config.Online}
+	return slices.DeleteFunc(modes[:slices.Index(modes, c.Mode)+1], func(mode config.Mode) bool {
+		usable := func(m config.Model) bool { return egress.Permitted(mode, f.permit(mode, m)) == nil }
+		return mode != c.Mode && len(c.Models) > 0 && !slices.ContainsFunc(c.Models, usable)
+	})
+}
+
+// lendImage gives a trial's run the image that one of the project's has made, since making it would need the network.
+func (p *Project) lendImage(c config.Config, to *Run) error {
+	if c.Image == "" {
+		return nil
+	}
+	runs, unread := p.Runs()
+	for _, r := range slices.Backward(runs) {
+		made, _ := r.pinned() // another run may have it
+		if made == nil || made.Setting != c.Image || !slices.Equal(made.Packages, c.Packages) || !p.Images().Has(made.Image.Layers...) {
+			continue
+		}
+		lent := pin{Format: pinFormat, Setting: made.Setting, FromFlag: true, Stamp: images.Stamp(), Built: made.Built, Env: made.Env}
+		return cmp.Or(os.MkdirAll(to.path(), 0o700), writeJSON(to.path(pinFile), lent))
+	}
+	return errors.Join(unread, fmt.Errorf("no run has made the image %s yet, and a trial fetches nothing: run `sbx up -- true` first", c.Image))
+}
+
+// clearBench removes the trials' projects and state, and the caches that those projects were given.
+func (p *Project) clearBench(dir string) error {
+	sites, err := subfolders(dir)
+	for _, site := range sites {
+		err = errors.Join(err, layer.Remove(filepath.Join(p.Cache, "projects", p.project(filepath.Join(site, "project")).key)))
+	}
+	return errors.Join(err, layer.Remove(dir))
+}
