@@ -55,7 +55,8 @@ type Review struct {
 // Add takes the next entry, as a record.Reader passes them on.
 func (p *Picture) Add(e record.Entry) {
 	if e.Time.After(p.last) { // a request comes with its response, after later lines
-		if e.Kind != record.KindStart && p.Ending == nil && !p.last.IsZero() {
+		afterCrash := e.End != nil && e.State == "crashed" // the next supervisor writes that
+		if e.Kind != record.KindStart && !afterCrash && p.Ending == nil && !p.last.IsZero() {
 			p.Worked += e.Time.Sub(p.last)
 		}
 		p.last = e.Time

@@ -41,7 +41,7 @@ func (p *Picture) judge(e record.Entry) {
 		p.rule("old-tests", true)
 	case e.Review != nil && !e.Review.Accepted:
 		p.rule("the review of "+e.Review.Of, false)
-	case e.Action != nil && e.Tool == "done":
+	case e.Action != nil && e.Tool == "done" && e.Role == "":
 		if failed := p.gates(false); e.Failed && len(failed) > 0 {
 			p.Rejected = failed[0]
 		}
