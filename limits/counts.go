@@ -49,13 +49,13 @@ func (c *Counts) load() {
 }
 
 func (c *Counts) learn(h *history, input int64) {
-	if c == nil || len(h.turns) == 0 || h.turns[len(h.turns)-1].bound < leastCounted {
+	if c == nil || !h.isWorthCounting() {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.load()
-	whole, flags := h.turns[len(h.turns)-1].fingerprint, os.O_WRONLY|os.O_CREATE|os.O_APPEND
+	whole, flags := h.fingerprints()[len(h.turns)-1], os.O_WRONLY|os.O_CREATE|os.O_APPEND
 	if input <= c.input[whole] {
 		return
 	}
@@ -79,9 +79,9 @@ func (c *Counts) saving(h *history) (most int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.load()
-	for _, t := range h.turns {
-		if input, known := c.input[t.fingerprint]; known {
-			most = max(most, t.bound-input)
+	for i, of := range h.fingerprints() {
+		if input, known := c.input[of]; known {
+			most = max(most, h.turns[i].bound-input)
 		}
 	}
 	return most

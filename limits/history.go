@@ -3,9 +3,9 @@ package limits
 import (
 	"bufio"
 	"crypto/sha256"
-	"hash"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/tidwall/gjson"
 )
@@ -16,23 +16,26 @@ const leastCounted = 16 << 10
 // A fingerprint is long enough that no sender can make two histories hash alike.
 type fingerprint [sha256.Size]byte
 
-// A history is a call's conversation, as a fingerprint of each of its beginnings.
+// maxPieces bounds a history. Of a longer one, only the beginning is recognised.
+const maxPieces = 1 << 17
+
+// A history is a call's conversation. Each of its beginnings has a fingerprint, which is worked out only when asked for.
 type history struct {
-	hash  hash.Hash
-	into  *bufio.Writer // spares each piece a copy of its own
-	turns []turn
+	pieces       []string
+	turns        []turn
+	cut          bool
+	fingerprints func() []fingerprint // one for each turn
 }
 
 // A turn stands for a conversation up to and including one message.
 type turn struct {
-	fingerprint fingerprint
-	bound       int64 // what a call's bound on input allows for those messages
+	pieces int
+	bound  int64 // what a call's bound on input allows for those messages
 }
 
 // begin takes in the settings that decide how much of a conversation a server leaves out.
 func (h *history) begin(model string, fields object) {
-	h.hash = sha256.New()
-	h.into = bufio.NewWriter(h.hash)
+	h.fingerprints = sync.OnceValue(h.hash)
 	h.add(model)
 	for _, key := range []string{"thinking", "reasoning", "context_management", "truncation"} {
 		h.add(fields[key].Raw)
@@ -41,9 +44,8 @@ func (h *history) begin(model string, fields object) {
 
 // add takes in pieces of JSON, which hold no NUL.
 func (h *history) add(pieces ...string) {
-	for _, piece := range pieces {
-		_, _ = h.into.WriteString(piece) // it never fails
-		_ = h.into.WriteByte(0)
+	if h.cut = h.cut || len(h.pieces) > maxPieces; !h.cut {
+		h.pieces = append(h.pieces, pieces...)
 	}
 }
 
@@ -63,7 +65,26 @@ func (h *history) endTurn(bound int64) {
 	if len(h.turns) > 0 {
 		bound += h.turns[len(h.turns)-1].bound
 	}
-	h.add("")
-	_ = h.into.Flush()
-	h.turns = append(h.turns, turn{fingerprint(h.hash.Sum(nil)), bound})
+	if h.add(""); !h.cut {
+		h.turns = append(h.turns, turn{len(h.pieces), bound})
+	}
+}
+
+// isWorthCounting is false for a history that is cut, since a count is of the whole.
+func (h *history) isWorthCounting() bool {
+	return !h.cut && len(h.turns) > 0 && h.turns[len(h.turns)-1].bound >= leastCounted
+}
+
+func (h *history) hash() (all []fingerprint) {
+	sum, done := sha256.New(), 0
+	into := bufio.NewWriter(sum) // none of its calls can fail
+	for _, t := range h.turns {
+		for _, piece := range h.pieces[done:t.pieces] {
+			_, _ = into.WriteString(piece)
+			_ = into.WriteByte(0)
+		}
+		_ = into.Flush()
+		all, done = append(all, fingerprint(sum.Sum(nil))), t.pieces
+	}
+	return all
 }

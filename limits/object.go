@@ -54,7 +54,7 @@ func (spell spelling) object(value gjson.Result, what string) (object, error) {
 		return nil, fmt.Errorf("%s must be a JSON object", what)
 	}
 	var err error
-	value.ForEach(func(written, field gjson.Result) bool {
+	members(value.Raw, func(written, field gjson.Result) bool {
 		key := spell(written.Str)
 		_, repeated := o[key]
 		switch {

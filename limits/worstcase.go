@@ -45,6 +45,9 @@ func (c *Call) Reserve(ctx context.Context, account *Account) (*Hold, error) {
 		p.limit = max(int64(affordable), least)
 		return p
 	}
+	if c.content.history.isWorthCounting() {
+		go c.content.history.fingerprints() // for Settle, while the call waits for the disk
+	}
 	hold, err := account.reserve(ctx, func(room amount) (amount, bool) {
 		p := fit(room)
 		want := c.worst(p)
