@@ -11,6 +11,7 @@ import (
 
 	"sbx/egress"
 	"sbx/internal/render"
+	"sbx/limits/publish"
 	"sbx/runner/step"
 	"sbx/runner/window"
 )
@@ -115,6 +116,9 @@ func (t *task) guide() string {
 	if t.hasLedger() {
 		add(true, "`sbx trace` must pass on PROJECT.md and decisions/.")
 		add(len(a.serves) == 0, "Say in your summary which of their ids the work serves, in a line such as `Serves: M1`.")
+	}
+	for _, limit := range t.settings.Network.Publish {
+		add(t.briefed, "Standing limit: %s", publish.Describe(limit))
 	}
 	for i, why := range t.progress.Pursuit.Abandoned {
 		add(true, "Route %d was given up and taken back, so do not repeat it: %s", i+1, why)

@@ -141,7 +141,7 @@ func (p *Page) Set(label, answer string) {
 		lines = slices.Replace(lines, e.from, e.to, e.lead+answer+e.trail)
 	} else {
 		lines = append(lines, p.opening()...)
-		lines = append(lines, "- **"+label+":** "+answer)
+		lines = append(lines, "- **"+strings.Replace(label+":**", "?:**", "?**", 1)+" "+answer)
 	}
 	*p = *Parse(strings.Join(lines, "\n") + "\n")
 }

@@ -1,0 +1,155 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"github.com/pelletier/go-toml/v2"
+)
+
+// A Table is settings as TOML decodes them.
+type Table = map[string]any
+
+// ErrUnapproved means that approving an edit would approve more than the edit.
+var ErrUnapproved = errors.New(projectFile + " is not approved as it stands, and adding to it would approve the rest too: read it, and run `sbx approve` first")
+
+// ParseAnswers checks text that has the keys of sbx.toml, further keys that hold words, and a table of questions with their answers.
+func ParseAnswers(sources Sources, path, text string, words []string, questions string) (Table, error) {
+	f, top := &file{sources: sources, path: path, text: text}, Table{}
+	if err := toml.Unmarshal([]byte(text), &top); err != nil {
+		f.failSyntax(err)
+		return nil, f.err
+	}
+	f.top, f.tables = value{file: f, raw: top}, f.schema()
+	for _, key := range words {
+		f.tables[""][key] = func(v value) { v.text() }
+	}
+	f.tables[""][questions] = func(v value) {
+		for _, answer := range v.entries(`{ "Which currency?" = "euros" }`) {
+			answer.text()
+		}
+	}
+	f.top.table()
+	return top, f.err
+}
+
+// An Amendment is the project's approved file with more in it. It has not been written.
+type Amendment struct {
+	Pending
+	Before  Table
+	Changed bool
+	data    []byte
+}
+
+// Amend puts more into the project's sbx.toml, which must be approved as it stands. A value replaces
+// the one that is there, lists add up, and the rest keeps its bytes. sources.Project must have no links.
+func Amend(sources Sources, more Table) (*Amendment, error) {
+	a := &Amendment{Pending: Pending{Path: filepath.Join(sources.Project, projectFile)}, Before: Table{}}
+	loaded, err := Load(sources)
+	if err != nil {
+		return nil, err
+	}
+	data, err := readForEdit(sources.Project)
+	if err != nil {
+		return nil, err
+	}
+	text, err := DecodeText(data)
+	approvals, unread := readApprovals(sources)
+	if err := errors.Join(err, unread, toml.Unmarshal([]byte(text), &a.Before)); err != nil {
+		return nil, err
+	}
+	if loaded.Pending != nil || text != "" && text != approvals.Files[a.Path] {
+		return nil, ErrUnapproved
+	}
+	want := Merged(a.Before, more)
+	if a.data, err = inSameEncoding(data, func(text string) string { return rewrite(text, nil, a.Before, want) }); err != nil {
+		return nil, err
+	}
+	if len(a.data) > maxFile {
+		return nil, fmt.Errorf("%s would be larger than the limit of %d bytes: shorten it", a.Path, maxFile)
+	}
+	got := Table{}
+	if a.Text, err = DecodeText(a.data); err != nil || toml.Unmarshal([]byte(a.Text), &got) != nil || !reflect.DeepEqual(got, want) {
+		return nil, fmt.Errorf("the answers do not fit into %s as that is laid out: put them there yourself, and run `sbx approve`", a.Path)
+	}
+	a.Changed = a.Text != text
+	return a, loaded.Config.grantText(sources, a.Path, a.Text)
+}
+
+// Write saves the file, which is then the caller's to Approve.
+func (a *Amendment) Write() error {
+	return renameio.WriteFile(a.Path, a.data, 0o644, renameio.WithTempDir(filepath.Dir(a.Path)))
+}
+
+// Merged returns a copy of under with over in it. An entry such as a [[secret]] takes the place of the one that it restates.
+func Merged(under, over Table) Table {
+	merged := Table{}
+	maps.Copy(merged, under)
+	for key, value := range over {
+		switch value := value.(type) {
+		case Table:
+			had, _ := under[key].(Table)
+			if table := Merged(had, value); len(table) > 0 {
+				merged[key] = table
+			}
+		case []any:
+			had, _ := under[key].([]any)
+			if len(value) > 0 {
+				merged[key] = mergedList(had, value)
+			}
+		default:
+			merged[key] = value
+		}
+	}
+	return merged
+}
+
+func mergedList(under, over []any) []any {
+	has := func(list []any, item any) bool {
+		return slices.ContainsFunc(list, func(other any) bool { return reflect.DeepEqual(item, other) })
+	}
+	merged := slices.Clone(under)
+	for _, item := range over {
+		if has(merged, item) {
+			continue
+		}
+		restated := func(old any) bool {
+			return subjectOf(item) != "" && subjectOf(old) == subjectOf(item) && !has(over, old)
+		}
+		if i := slices.IndexFunc(merged, restated); i >= 0 {
+			merged[i] = item
+		} else {
+			merged = append(merged, item)
+		}
+	}
+	return merged
+}
+
+// subjectKeys say what a [[model]], a [[secret]] or a [[publish]] is about.
+func subjectKeys() []string {
+	return strings.Fields("name endpoint git pull_requests npm pypi cargo oci request names after during")
+}
+
+func subjectOf(item any) (subject string) {
+	entry, _ := item.(Table)
+	for _, key := range subjectKeys() {
+		if value, has := entry[key]; has {
+			subject += fmt.Sprintf("%s=%q ", key, value)
+		}
+	}
+	return subject
+}
+
+// ReadBelow reads a text file of at most 256 KiB in dir, through no link.
+func ReadBelow(dir, name string) (string, error) { return readInProject(dir, name) }
+
+// InSameForm returns text in the encoding and with the line endings that like has.
+func InSameForm(like []byte, text string) ([]byte, error) {
+	return inSameEncoding(like, func(old string) string { return strings.ReplaceAll(text, "\n", lineEnding(old)) })
+}
