@@ -121,3 +121,46 @@ func TestInHarnessAnOverrideInTheWindowReachesTheRoot(t *testing.T) {
 	run.Wait().Exits(0)
 	w.Equal("overrides at the root", strings.Count(w.Read("CHOICES.md"), "\nOverride: use SQLite\n"), 1)
 }
+
+func TestActionSupervisionHoldsAnotherAgentsReplies(t *testing.T) {
+	t.Parallel()
+	w, provider := withProvider(t, "codex", rig.Move{Shell: "touch refused"}, rig.Move{Shell: "touch yes"}, rig.Move{Shell: "touch yes"},
+		rig.Move{Shell: "touch asked"}, rig.Move{Shell: "touch swapped"}, rig.Move{Text: "Finished."})
+	w.Run("up", "--agent", "codex", "--allow-remote", "--budget", "50", "--supervision", "action", "work").Exits(6).Says("touch refused")
+	w.Run("proceed", "--no", "not that file").Exits(6).Says("touch yes")
+	w.Holds(lastCall(provider).Body, "not that file")
+	w.Run("proceed").Exits(6).Says("touch asked")
+	w.Run("proceed").Exits(6).Says("touch swapped")
+	w.Run("proceed", "--edit", "touch edited; echo $((6*7))x").Exits(6).Says("| Finished.")
+	w.Holds(lastCall(provider).Body, "42x")
+	w.Run("proceed").Exits(0)
+	w.Equal("the work", w.Git("diff", "--name-only", "main", "sbx/work"), "edited\nyes")
+}
+
+func TestEachRealAgentIsSupervisedOnATerminal(t *testing.T) {
+	for _, agent := range realAgents {
+		t.Run(agent.name, func(t *testing.T) {
+			t.Parallel()
+			w, _ := withProvider(t, agent.name, rig.Move{Shell: "touch yes"}, rig.Move{Shell: "touch refused"}, rig.Move{Text: "Finished."})
+			screen := w.OnTerminal(w.Command("up", "--yes", "--agent", agent.name, "--budget", "50", "--supervision", "action", "work"))
+			for _, turn := range [][2]string{{`"touch yes"`, "y\n"}, {`"touch refused"`, "n too risky\n"}, {"| Finished.", "y\n"}} {
+				screen.AwaitOutput(turn[0])
+				screen.Type(turn[1])
+			}
+			screen.Wait().Exits(0)
+			w.Equal("the work", w.Git("diff", "--name-only", "main", "sbx/work"), "yes")
+		})
+	}
+}
+
+func TestByHandTheBuildRunsAfterEachCommandThatChangesFiles(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.Approve("supervision = 'by-hand'\nbuild = 'test ! -e broken'")
+	w.Run("up", "work").Exits(6)
+	w.Run("exec", "--", "touch", "broken").Exits(0).Says("the build `test ! -e broken` did not pass")
+	w.Run("exec", "--", "test", "-e", "broken").Exits(0).Omits("build")
+	w.Run("exec", "--", "mv", "broken", "mended").Exits(0).Omits("build")
+	w.Equal("builds", len(w.Log("gate")), 2)
+	w.Run("proceed").Exits(0)
+}

@@ -79,7 +79,10 @@ func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange)
 			proxy.FlushInterval = flushInterval
 		}
 		p.redirects.note(x, reply)
-		return x.inspect(reply)
+		if err := x.inspect(reply); err != nil {
+			return err
+		}
+		return x.showReply(reply, p.started.OnReply)
 	}
 	proxy.ServeHTTP(w, x.in.WithContext(ctx))
 }

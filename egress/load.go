@@ -32,6 +32,8 @@ type Config struct {
 
 	OnCall CallHook // alone of these, it may block
 
+	OnReply ReplyHook
+
 	Publishing Publishing
 
 	bound []record.Secret // set at the start, so that no later grant moves a secret

@@ -117,6 +117,9 @@ func (t *turn) run(ctx context.Context, in role, cmd command.Command, streams co
 // admit returns why the call must not go out, and the turn must end.
 func (t *turn) admit(call agents.Call) error {
 	again := t.begun && call.History == t.history
+	if call.Reply != nil {
+		return t.permitReply(call.Reply, call.IsAside)
+	}
 	if refusal := t.overBudget.Swap(nil); refusal == nil {
 		t.refused = 0
 	} else if t.refused++; !t.watched && (again || t.refused >= mostRefused) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"sbx/internal/config"
 	"sbx/internal/render"
 	"sbx/runner/gates"
 	"sbx/runner/step"
@@ -97,4 +98,34 @@ func (t *task) revertBuild(broken *brokenBuild) error {
 	b := &t.progress.Pursuit.Build
 	b.Red, t.buildKnown = 0, false
 	return t.revert("build", b.Green, broken.Error(), render.Cut(broken.output, 2000), "Make the change in steps that keep the build working.")
+}
+
+// buildByHand judges a command of the person's that changed something. It tells them, and takes nothing back.
+func (s *supervisor) buildByHand() error {
+	if s.settings.Gates.Build == "" || s.Task == "" {
+		return nil
+	}
+	if mode, err := s.supervisionUnder(s.settings); err != nil || mode != config.ByHand || !s.hasNewWork() {
+		return err
+	}
+	if s.window == nil {
+		if err := s.claimWindow(); err != nil {
+			return err
+		}
+	}
+	s.workMu.Lock()
+	defer s.workMu.Unlock()
+	edits, err := s.pendingEdits(false)
+	if err != nil {
+		return err
+	}
+	number := s.currentStep()
+	verdicts, err := s.runGate(fmt.Sprint("build-", number), s.boundsOf(assignment{}).Outside(edits), s.building())
+	if err != nil {
+		return err
+	}
+	if v := last(verdicts); !v.passed {
+		s.say("step %d  %s\n`sbx undo` takes the step back.", number, v.explain())
+	}
+	return s.recordGate("build", number, last(verdicts))
 }

@@ -14,18 +14,22 @@ import (
 
 // castModels is chooseModels by the models' scores. It also settles who plays the other roles, and leaves those models in c too.
 func (t *task) castModels(ctx context.Context, p *Project, c *config.Config, f Flags, harness bool) (err error) {
-	if w, isAgent := t.worker.(*agentWorker); isAgent { // its profile has a say, and it plays every role
+	w, isAgent := t.worker.(*agentWorker)
+	// A model that the person names plays every role, and so does an agent's.
+	if routed := !isAgent && f.ModelFlags == (ModelFlags{}); !harness && t.exam == nil && (routed || t.library != nil) {
+		if t.scores, err = presentScores(ctx, p.State, f.withEndpoint(c.Models), f); err != nil {
+			return err
+		}
+		if !routed {
+			t.scores.Scores = slices.DeleteFunc(t.scores.Scores, func(s gates.Score) bool { return s.Role != "" })
+		}
+	}
+	if isAgent { // its profile has a say
 		chosen, err := w.chooseModels(ctx, c, f, harness)
 		if err == nil {
 			t.model, t.spares = chosen[0], chosen[1:]
 		}
 		return err
-	}
-	// A model that the person names plays every role.
-	if !harness && f.ModelFlags == (ModelFlags{}) {
-		if t.scores, err = gates.LoadScores(p.State); err != nil {
-			return err
-		}
 	}
 	all, lead := *c, cmp.Or(f.Role, gates.Builder)
 	if c.Models = t.scores.Rank(lead, all.Models); len(c.Models) == 0 && len(all.Models) > 0 {
@@ -36,18 +40,41 @@ func (t *task) castModels(ctx context.Context, p *Project, c *config.Config, f F
 		return err
 	}
 	t.model, t.spares = chosen[0], chosen[1:]
-	if len(t.scores.Scores) == 0 {
+	if len(t.scores.Scores) == 0 || f.ModelFlags != (ModelFlags{}) {
 		return nil
 	}
 	all.Models = models.MarkRelayed(ctx, all.Models, egress.IsLocal)
 	// These may see all that the first model may, and so all that is inside.
 	for _, other := range otherModels(ctx, all, f, t.model.Model) {
 		outdoes := func(r gates.Role) bool { return t.scores.Best(r, t.model.Model, other.Model) == 1 }
-		if slices.ContainsFunc(gates.Roles(), outdoes) {
+		if slices.ContainsFunc(gates.Roles(), outdoes) || t.library != nil && t.scores.HasPassed(other.Model, "") {
 			t.enlist(c, all, other)
 		}
 	}
 	return nil
+}
+
+// presentScores leaves out those of a listed model whose local server now has other weights under its name.
+func presentScores(ctx context.Context, dir string, listed []config.Model, f Flags) (gates.Scores, error) {
+	scores, err := gates.LoadScores(dir)
+	editions := map[[2]string]string{}
+	for i, s := range scores.Scores {
+		isIts := func(m config.Model) bool { return m.Endpoint == s.Endpoint }
+		if key := [2]string{s.Endpoint, s.Model}; s.Edition != "" && (slices.ContainsFunc(listed, isIts) || f.Model != "" && f.selects(s.Whose())) {
+			if _, asked := editions[key]; !asked {
+				editions[key] = models.Edition(ctx, s.Whose())
+			}
+			scores.Scores[i].Lapsed = editions[key] != s.Edition
+		}
+	}
+	return scores, err
+}
+
+// askForScore tells a person who scores their models that this one has no score.
+func (t *task) askForScore() {
+	if role := cmp.Or(t.flags.Role, gates.Builder); t.scores.Lacks(t.model.Model, role) {
+		t.say("this model has no score as %s, or has changed since: `%s` gives it one", role, t.qualifyCommand())
+	}
 }
 
 // enlist adds one of all's models to the cast, and leaves it and its key in c.
@@ -77,8 +104,9 @@ func (t *task) allModels() []egress.Model {
 }
 
 // modelFor returns the model that has scored best in a role, which is the present one unless another has done better.
-func (t *task) modelFor(r gates.Role) (egress.Model, error) {
-	candidates := append([]egress.Model{t.model}, t.cast...)
+// It must have passed the fixtures.
+func (t *task) modelFor(r gates.Role, fixtures ...string) (egress.Model, error) {
+	candidates := t.passing(fixtures, append([]egress.Model{t.model}, t.cast...))
 	listed := make([]config.Model, len(candidates))
 	for i, m := range candidates {
 		listed[i] = m.Model
@@ -90,14 +118,21 @@ func (t *task) modelFor(r gates.Role) (egress.Model, error) {
 	return candidates[best], nil
 }
 
+func (t *task) passing(fixtures []string, all []egress.Model) []egress.Model {
+	return slices.DeleteFunc(slices.Clone(all), func(m egress.Model) bool { return len(t.scores.Unpassed(m.Model, fixtures)) > 0 })
+}
+
 // playAs gives the work to the role's model until the result is called.
-func (t *task) playAs(r gates.Role) (back func(), err error) {
-	model, err := t.modelFor(r)
-	if err != nil || model.Same(t.model.Model) {
+func (t *task) playAs(r gates.Role, fixtures ...string) (back func(), err error) {
+	model, err := t.modelFor(r, fixtures...)
+	same := model.Same(t.model.Model)
+	if err != nil || same && len(fixtures) == 0 {
 		return func() {}, err
 	}
 	former, spares := t.model, t.spares
-	t.model, t.spares = model, nil
+	if t.model, t.spares = model, nil; same {
+		t.spares = t.passing(fixtures, spares)
+	}
 	return func() { t.model, t.spares = former, spares }, nil
 }
 

@@ -141,6 +141,9 @@ func (s *supervisor) hostCommand(job CommandJob, done *CommandResult) error {
 	if done.Judged = judged && exit.Status == 0; done.Judged {
 		return s.judgeAfter("the command exited 0")
 	}
+	if err := s.buildByHand(); err != nil {
+		return err
+	}
 	if s.Task != "" && (s.previous.State != Done || !s.hasNewWork()) {
 		return &s.previous // it still says why the task ended
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"sbx/internal/record"
 	"sbx/runner/gates"
@@ -24,7 +25,16 @@ type consultation struct {
 
 // consult has a role answer with a fresh context, in a throwaway copy of the last
 // snapshot's work that also holds files. The caller holds workMu.
-func (t *task) consult(as gates.Role, text string, files map[string]string) (words string, err error) {
+func (t *task) consult(as gates.Role, text string, files map[string]string) (string, error) {
+	return t.ask(as, question{text: text}, files)
+}
+
+// ask is consult for a question that may come with a skill.
+func (t *task) ask(as gates.Role, q question, files map[string]string) (words string, err error) {
+	q.text, q.in = strings.TrimSpace(as.Prompt()+"\n\n"+q.text), gate
+	if _, own := t.worker.(ownLoop); !own && q.skill != "" {
+		q.text += "\n\n# Skill\n" + q.skill
+	}
 	back, err := t.playAs(as)
 	if err != nil {
 		return "", err
@@ -40,7 +50,7 @@ func (t *task) consult(as gates.Role, text string, files map[string]string) (wor
 		t.reviewing.Store(false)
 	}()
 	if err = window.Place(t.gateFolder, files); err == nil {
-		words, err = t.worker.answer(question{text: as.Prompt() + "\n\n" + text, in: gate})
+		words, err = t.worker.answer(q)
 	}
 	if errors.Is(err, errNoAnswer) {
 		words, err = err.Error(), nil
@@ -56,7 +66,7 @@ func (l ownLoop) answer(q question) (string, error) {
 			return "", err
 		}
 		number := l.nextStep()
-		proposal, err := l.propose(q.in, step.Context{Number: number, Task: q.text, State: memory.State, Recent: memory.Recent})
+		proposal, err := l.propose(q.in, step.Context{Number: number, Task: q.text, Skill: q.skill, ShortSkill: q.shortSkill, State: memory.State, Recent: memory.Recent})
 		if err != nil {
 			if l.cancelStep(number); errors.Is(err, errMovedOn) {
 				continue

@@ -36,6 +36,7 @@ type Flags struct {
 	Plan        bool               `json:"plan,omitempty"` // the work comes from the project's plan
 	Role        gates.Role         `json:"role,omitempty"`
 	Supervision config.Supervision `json:"-"` // the run keeps it apart, since it can change meanwhile
+	Stages      string             `json:"-"` // its progress keeps them
 	ModelFlags
 }
 

@@ -31,6 +31,7 @@ type progress struct {
 	PassedOn   map[string]pass `json:"passed_on,omitempty"`
 	Reviewed   string          `json:"reviewed,omitempty"` // the snapshot on which the last of them did
 	Passed     string          `json:"passed,omitempty"`   // the snapshot on which work last passed its gates
+	Stages     []string        `json:"stages,omitempty"`   // of the workflow; those that have passed are among the milestones
 	Pursuit    pursuit         `json:"pursuit,omitzero"`
 	Waiting    *awaited        `json:"waiting,omitempty"`
 	Shown      []step.Override `json:"shown,omitempty"` // in the worker's last prompt

@@ -23,6 +23,12 @@ func (t *task) pursueTask() error {
 	}
 	assignments := t.milestonesOf(whole)
 	if len(assignments) == 0 {
+		var err error
+		if assignments, err = t.stagesOf(whole); err != nil {
+			return err
+		}
+	}
+	if len(assignments) == 0 {
 		assignments = []assignment{whole}
 	}
 	for _, a := range assignments {
@@ -33,7 +39,7 @@ func (t *task) pursueTask() error {
 			return err
 		}
 		if !o.Passed {
-			return &Ending{State: GateFailed, Reason: "milestone " + a.milestone + " did not pass: " + o.reason}
+			return &Ending{State: GateFailed, Reason: t.kindOf(a) + " " + a.milestone + " did not pass: " + o.reason}
 		}
 	}
 	return t.done() // the last one has ended the run itself

@@ -65,7 +65,7 @@ func (s *supervisor) policyOf(c config.Config) egress.Config {
 	policy.Account, policy.Record, policy.OnRefusal, policy.OnFault = s.account, s.record, s.onRefusal, s.halt
 	policy.Publishing = s.publishing()
 	policy.Publishing.Reviewing = s.reviewing.Load
-	policy.OnCall = s.onCall
+	policy.OnCall, policy.OnReply = s.onCall, s.onReply
 	policy.Network.Image = s.image.settings
 	policy.TakeBack = func(deny string) string {
 		s.steering.saving.Lock()

@@ -27,6 +27,8 @@ type assignment struct {
 	serves            []string // ids of the ledger; with none, the worker names them
 	milestone         string   // if set, a reviewer must find that the run's work meets the criteria
 	criteria          string
+	fixtures          []string // that its model must have passed
+	pages             []handout
 	gates             func(*hearing) []gateFunc // if set, in place of the usual ones
 	branch            string                    // if it has one of its own
 	harness           plan.Harness
@@ -73,7 +75,12 @@ func (t *task) pursue(a assignment) (upshot, error) {
 	if err := t.pin(); err != nil {
 		return upshot{}, err
 	}
-	back, err := t.playAs(cmp.Or(a.role, gates.Builder))
+	for _, p := range a.pages {
+		if _, err := t.window.Page(p.name).Update(func(string) string { return p.text }); err != nil {
+			return upshot{}, err
+		}
+	}
+	back, err := t.playAs(cmp.Or(a.role, gates.Builder), a.fixtures...)
 	if err != nil {
 		return upshot{}, err
 	}
@@ -98,15 +105,16 @@ func (t *task) takeTurn() error {
 	if err != nil {
 		return err
 	}
-	if w, isAgent := t.worker.(*agentWorker); isAgent && w.terminal != nil { // the person is there, and steers
+	w, isAgent := t.worker.(*agentWorker)
+	if isAgent && w.terminal != nil { // the person is there, and steers
 		return w.advance()
 	}
 	if t.byHand = t.byHand || mode == config.ByHand; t.byHand {
 		err = t.workByHand()
-	} else if err = t.checkSupervisable(mode); err == nil {
-		if err = t.learnBuild(); err == nil {
-			err = t.worker.advance()
-		}
+	} else if isAgent && t.waitsFor(anAction) {
+		err = t.answerAgent()
+	} else if err = t.learnBuild(); err == nil {
+		err = t.worker.advance()
 	}
 	if broken, is := errors.AsType[*brokenBuild](err); is {
 		return t.revertBuild(broken)
@@ -131,12 +139,19 @@ func (t *task) routes() int {
 // leaveRoute takes the route's work back, and starts another if one is left.
 func (t *task) leaveRoute(end *deadEnd) error {
 	p := &t.progress.Pursuit
+	advice := []string{"The gates stay as they are. Find the cause, and take a different route."}
+	if len(p.Abandoned)+1 < t.routes() {
+		found, err := t.research(end)
+		if advice = append(advice, found...); err != nil {
+			return err
+		}
+	}
 	p.Abandoned, p.Rounds, t.watch = append(p.Abandoned, end.brief), 0, gates.Watch{}
 	tried := len(p.Abandoned)
 	exhausted := tried >= t.routes()
 	if !exhausted || !t.assignment.last {
 		why := fmt.Sprintf("route %d of %d is given up, because %s", tried, t.routes(), end.brief)
-		if err := t.revert("route", p.Base, why, "The gates stay as they are. Find the cause, and take a different route."); err != nil {
+		if err := t.revert("route", p.Base, why, advice...); err != nil {
 			return err
 		}
 		p.Build, t.buildKnown = building{}, false

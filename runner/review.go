@@ -77,6 +77,10 @@ func (t *task) review(j *hearing, r review) (ruling, error) {
 	if err != nil {
 		return ruling{}, err
 	}
+	findings, err := t.testersWords(r)
+	if err != nil {
+		return ruling{}, err
+	}
 	dossier, err := t.dossier()
 	if err != nil {
 		return ruling{}, err
@@ -89,7 +93,7 @@ func (t *task) review(j *hearing, r review) (ruling, error) {
 	share := min(cmp.Or(model.Context, 128<<10)/4, 32<<10)
 	const whole = window.Folder + "/review.txt"
 	material := func(limit int) string {
-		return fmt.Sprintf("%s\n\n# The run\n%s\n# The diff\n%s", render.Cut(r.question, limit), render.Cut(dossier, limit/2), render.Cut(patch, limit*3/2))
+		return fmt.Sprintf("%s\n\n# The run\n%s\n# The diff\n%s", render.Cut(r.question, limit)+render.Cut(findings, limit/2), render.Cut(dossier, limit/2), render.Cut(patch, limit*3/2))
 	}
 	t.say("a reviewer looks at %s", r.of)
 	words, err := t.consult(gates.Reviewer, material(share)+"\nWhat is cut here is whole in "+whole+".", map[string]string{whole: material(2 * maxPatch)})

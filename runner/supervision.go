@@ -30,6 +30,8 @@ const (
 type awaited struct {
 	For      string        `json:"for"`
 	Proposal step.Proposal `json:"proposal,omitzero"`
+	ByAgent  bool          `json:"by_agent,omitempty"`
+	Uses     string        `json:"uses,omitempty"` // of that agent's tools; with none, it has only spoken
 }
 
 // An Answer is what the person says to a run that waits. The zero Answer is a plain yes.
@@ -140,27 +142,22 @@ func (t *task) workByHand() error {
 	return t.claimDone(claim{action: step.Action{Summary: a.Summary}})
 }
 
-// checkSupervisable refuses to let a worker act unseen when the person wants to see each action.
-func (t *task) checkSupervisable(mode config.Supervision) error {
-	if _, own := t.worker.(ownLoop); mode == config.EachAction && !own {
-		return errors.New("another agent acts without telling sbx first, so `action` supervision cannot hold for it: " +
-			"choose another with `sbx up --supervision task`, or use sbx's own loop")
-	}
-	return nil
+func showsActions(mode config.Supervision) bool {
+	return mode == config.EachAction || mode == config.ByHand
 }
 
 // permit shows an action to the person if they want that, and returns what to do in its place, or why to do nothing.
 func (t *task) permit(number int, proposal step.Proposal) (_ step.Action, refusal string, err error) {
 	mode, err := t.supervision()
 	a, given := t.answered(anAction)
-	if t.progress.Waiting = nil; err != nil || proposal.Unreadable != "" || !given && mode != config.EachAction && mode != config.ByHand {
+	if t.progress.Waiting = nil; err != nil || proposal.Unreadable != "" || !given && !showsActions(mode) {
 		return proposal.Action, "", err
 	}
 	if !given {
 		t.say("step %d  the model wants to %s", number, spellOut(proposal.Action))
 		if a, err = t.askAbout(proposal.Action); err != nil {
 			proposal.Reply = step.Reply{}
-			ending := t.wait(awaited{anAction, proposal}, "the model wants to "+strings.TrimSpace(string(proposal.Action.Tool)+" "+subject(proposal.Action)))
+			ending := t.wait(awaited{For: anAction, Proposal: proposal}, "the model wants to "+strings.TrimSpace(string(proposal.Action.Tool)+" "+subject(proposal.Action)))
 			return proposal.Action, "", cmp.Or(t.interrupted(), ending)
 		}
 	}
@@ -221,17 +218,18 @@ func edited(action step.Action, text string) (step.Action, error) {
 
 // spellOut shows all of an action, since the person answers for all of it.
 func spellOut(a step.Action) string {
-	quote := func(text string) string {
-		return "\n| " + strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n| ")
-	}
 	switch a.Tool {
 	case step.Run:
-		return "run:" + quote(a.Cmd)
+		return "run:" + quoted(a.Cmd)
 	case step.Write:
-		return fmt.Sprintf("write %q:%s", a.Path, quote(a.Content))
+		return fmt.Sprintf("write %q:%s", a.Path, quoted(a.Content))
 	case step.Edit:
-		return fmt.Sprintf("edit %q, replacing:%s\nwith:%s", a.Path, quote(a.Old), quote(a.New))
+		return fmt.Sprintf("edit %q, replacing:%s\nwith:%s", a.Path, quoted(a.Old), quoted(a.New))
 	}
 	text, _ := json.Marshal(a) // plain data always encodes
-	return string(a.Tool) + ":" + quote(string(text))
+	return string(a.Tool) + ":" + quoted(string(text))
+}
+
+func quoted(text string) string {
+	return "\n| " + strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n| ")
 }

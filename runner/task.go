@@ -16,6 +16,7 @@ import (
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/gates"
+	"sbx/runner/library"
 	"sbx/runner/loop"
 	"sbx/runner/models"
 	"sbx/runner/step"
@@ -51,6 +52,10 @@ type task struct {
 	scores gates.Scores
 	cast   []egress.Model // those that are better than the first in some role
 
+	library *library.Library // nil unless the settings name one
+	stages  []string         // that the person has just named
+	exam    *exam
+
 	briefing string
 	briefed  bool       // the repository is the memory
 	choosing sync.Mutex // guards the pages, and the choices and state in progress
@@ -65,6 +70,7 @@ type task struct {
 	byHand     bool // no model works under this supervisor, or no longer
 	given      *Answer
 	accepting  bool
+	permitted  string // the uses of tools that another agent may make next
 }
 
 // prepare settles all that can be refused before a run exists. The run r is nil for a new one.
@@ -74,6 +80,14 @@ func (t *task) prepare(ctx context.Context, p *Project, c *config.Config, flags 
 		planned = r.manifest
 	}
 	if err := planned.assign(job); err != nil {
+		return err
+	}
+	if c.Gates.Skills != "" && flags.Skill == "" && !flags.Plan && !planned.Harness && job.Terminal == nil {
+		if t.library, err = library.Open(c.Gates.Skills); err != nil {
+			return err
+		}
+	}
+	if t.stages, err = t.namedStages(job.Flags.Stages); err != nil {
 		return err
 	}
 	mode, err := r.supervisionUnder(*c)
@@ -118,6 +132,9 @@ func (t *task) work(job Job) error {
 		return err
 	}
 	return t.withinTime(func() error {
+		if t.exam != nil {
+			return t.sitExam()
+		}
 		cause := t.pursueJob(job)
 		return cmp.Or(t.leavePages(), cause)
 	})
@@ -184,6 +201,10 @@ func (t *task) start(job Job) (err error) {
 	}
 	if !t.byHand {
 		t.note("model: %s", describeModel(t.model.Model, t.flags))
+		t.askForScore()
+	}
+	if t.stages != nil {
+		t.progress.enter(t.stages)
 	}
 	if resumed {
 		t.progress.remember(restartNotice)
@@ -208,7 +229,7 @@ func (t *task) tryCheckOnce() error {
 		return nil
 	}
 	check := t.settings.Check
-	if check == "" && !t.flags.Plan {
+	if check == "" && !t.flags.Plan && t.exam == nil && t.library == nil {
 		t.say("there is no check, so nothing will be verified")
 	}
 	if check == "" || check == t.progress.TriedCheck {

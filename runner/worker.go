@@ -27,8 +27,9 @@ type worker interface {
 
 // A question is all that a fresh context is told.
 type question struct {
-	text string
-	in   role // a container on a copy of the work, which is thrown away afterwards
+	text, skill, shortSkill string
+
+	in role // a container on a copy of the work, which is thrown away afterwards
 }
 
 // A claim is a worker's word that the work is done.
@@ -72,7 +73,7 @@ func (t *task) afterStep(number int, action record.Action, gist string) error {
 		return err
 	}
 	mode, err := t.supervision()
-	if err == nil && (mode == config.ByHand || t.checkSupervisable(mode) != nil) {
+	if err == nil && mode == config.ByHand {
 		return errTurnOver
 	}
 	return err

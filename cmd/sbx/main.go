@@ -83,7 +83,7 @@ func (a *app) commands() *cobra.Command {
 		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand(), a.auditCommand(), a.whyCommand(), a.reportCommand()}},
 		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.overrideCommand(), a.proceedCommand(), a.planCommand(), a.superviseCommand(), a.incidentCommand()}},
 		{"Take back, take in", a.workCommands()},
-		{"Prove", []*cobra.Command{a.proveCommand(), a.traceCommand(), a.harnessCommand()}},
+		{"Prove", []*cobra.Command{a.proveCommand(), a.traceCommand(), a.qualifyCommand(), a.harnessCommand()}},
 		{"Inside the container", []*cobra.Command{a.chooseCommand(), a.stateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -23,6 +23,7 @@ import (
 
 func addSupervisionFlags(set *pflag.FlagSet, f *runner.Flags) {
 	parsed(set, &f.Supervision, "supervision", config.ParseSupervision, "`WHEN` to wait for you: unattended, task, action or by-hand")
+	set.StringVar(&f.Stages, "stages", "", "go through this `LIST` of the skill library's stages, with commas between them")
 	parsed(set, &f.Role, "role", gates.ParseRole, "work as `ROLE`: builder, reviewer, researcher or tester")
 }
 

@@ -80,7 +80,7 @@ func (a *app) upWithCommand(cmd *cobra.Command, project *runner.Project, o upOpt
 	if cmd.ArgsLenAtDash() > 0 || len(args) == 0 {
 		return errors.New("give either a task, or -- and a command")
 	}
-	for _, name := range []string{"continue", "plan", "agent", "supervision", "role", "model", "endpoint", "replay", "skill", "skill-short", "max-steps", "max-time", "context-tokens", "reply-tokens"} {
+	for _, name := range []string{"continue", "plan", "agent", "supervision", "role", "stages", "model", "endpoint", "replay", "skill", "skill-short", "max-steps", "max-time", "context-tokens", "reply-tokens"} {
 		if cmd.Flags().Changed(name) {
 			return fmt.Errorf("--%s is for a task, and does nothing for a command: leave it out", name)
 		}

@@ -16,6 +16,7 @@ type Gates struct {
 	Routes      int      // how many routes a task may try
 	Tests       []string // gitignore patterns
 	Measure     Measure
+	Skills      string // the folder of a skill library, absolute
 }
 
 // A Measure is a command that prints a number.
@@ -64,6 +65,7 @@ func (f *file) withGates(schema map[string]fields) map[string]fields {
 	top["build_steps"] = func(v value) { g.BuildSteps = v.count() }
 	top["routes"] = func(v value) { g.Routes = v.count() }
 	top["tests"] = func(v value) { g.Tests = v.list(value.pattern) }
+	top["skills"] = func(v value) { g.Skills = v.resolve(v.text(), true) }
 	top["measure"] = func(v value) { v.table("command", "direction") }
 	schema["measure"] = fields{
 		"command":   func(v value) { g.Measure.Command = v.text() },
@@ -81,6 +83,9 @@ func (f *file) withGates(schema map[string]fields) map[string]fields {
 func (g *Gates) grant(f *file) {
 	if slices.Contains(f.keys, "build") {
 		g.Build = f.Gates.Build
+	}
+	if slices.Contains(f.keys, "skills") {
+		g.Skills = f.Gates.Skills
 	}
 	g.Supervision = cmp.Or(f.Gates.Supervision, g.Supervision)
 	g.BuildSteps, g.Routes = cmp.Or(f.Gates.BuildSteps, g.BuildSteps), cmp.Or(f.Gates.Routes, g.Routes)

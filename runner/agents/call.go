@@ -26,6 +26,7 @@ type Call struct {
 	IsAside bool              // it offers no tool, or wants its answer in a fixed form, as for a title
 	History [sha256.Size]byte // the same for a call that is tried again
 	Before  Deed
+	Reply   func() []byte // set when the call comes back with its reply, which this reads
 }
 
 // A Deed is what an agent did with one reply of its model.
