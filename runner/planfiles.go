@@ -83,7 +83,7 @@ func (r *planRun) writeFiles(files planFiles, broken []breakage, heading, entry 
 
 // leaveFiles keeps a worker's own marks out of unfinished work, which the person may take.
 func (r *planRun) leaveFiles() error {
-	if r.plan == nil || len(r.beside.Missing) > 0 || r.progress.Pursuit.ID == "" {
+	if r.plan == nil || len(r.beside.Missing) > 0 || r.progress.Pursuit.ID == "" || r.state.Delivery != nil {
 		return nil
 	}
 	if err := r.endContainer(agent); err != nil {
@@ -151,12 +151,8 @@ func (r *planRun) recheck(number int, tasks []plan.Task) (smoke verdict, holding
 func (r *planRun) lookBeforeTurn() (repair *attempt, flipped bool, err error) {
 	r.workMu.Lock()
 	defer r.workMu.Unlock()
-	pending, err := r.pendingEdits(r.keepsRootPages())
-	if err != nil {
-		return nil, false, err
-	}
 	var suspects []plan.Task
-	if !r.checked && len(pending) == 0 { // else the marks would hand back work that no gate has seen
+	if !r.checked {
 		suspects = r.plan.Tasks
 	}
 	smoke, _, broken, err := r.recheck(r.currentStep(), suspects)
@@ -170,12 +166,16 @@ func (r *planRun) lookBeforeTurn() (repair *attempt, flipped bool, err error) {
 	if len(broken) == 0 {
 		return nil, false, nil
 	}
-	files, _, err := r.admitFiles()
-	const subject = "Mark features that no longer pass"
-	if err == nil {
-		err = r.writeFiles(files, broken, subject, "")
+	files, _, errFiles := r.admitFiles()
+	pending, err := r.pendingEdits(r.keepsRootPages())
+	if err := cmp.Or(errFiles, err); err != nil {
+		return nil, false, err
 	}
-	if err != nil {
+	if len(pending) > 0 { // a commit of the marks would hand back work that no gate has seen
+		return r.repair(broken[0].id + " is broken: " + broken[0].describe()), false, nil
+	}
+	const subject = "Mark features that no longer pass"
+	if err := r.writeFiles(files, broken, subject, ""); err != nil {
 		return nil, false, err
 	}
 	r.baseline, r.state.Uncommitted = "", subject

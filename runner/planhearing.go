@@ -225,7 +225,7 @@ func (t *planHearing) harnessGates() (v verdict, err error) {
 // markGate comes last. It writes the marks into the work, so that one hand-back holds both or neither.
 func (t *planHearing) markGate() (v verdict, err error) {
 	r, a, files := t.run, t.attempt, t.files
-	d := delivery{ID: a.id, Title: a.subject, Mark: fmt.Sprintf("run %s, on snapshot %s", t.Name, t.judged), In: cmp.Or(r.beside.Progress, r.file())}
+	d := delivery{ID: a.id, Title: a.subject, Unmarked: t.judged, Mark: fmt.Sprintf("run %s, on snapshot %s", t.Name, t.judged), In: cmp.Or(r.beside.Progress, r.file())}
 	written := slices.Concat(r.missing(), []string{d.In})
 	if a.task != nil {
 		if files.plan, err = files.plan.Pass(a.id, t.commands, d.Mark); err != nil {
@@ -238,6 +238,13 @@ func (t *planHearing) markGate() (v verdict, err error) {
 		d.Body += "\nTaken back, or to note:\n\n" + plan.Quote(strings.Join(notes, "\n"))
 	}
 	d.Body += "\nThe worker's summary:\n\n" + plan.Quote(t.claim.Summary)
+	mode, err := r.supervision()
+	if d.Alone, r.state.Delivery = mode == config.EachTask, &d; d.Alone {
+		t.assignment.branch = t.Name + "-" + a.label
+	}
+	if err := cmp.Or(err, r.keep()); err != nil {
+		return v, err
+	}
 	if err := r.writeFiles(files, t.broken, fmt.Sprintf("%s (%s)", a.subject, d.Mark), d.Body); err != nil {
 		return v, err
 	}
@@ -247,13 +254,10 @@ func (t *planHearing) markGate() (v verdict, err error) {
 	}
 	for _, file := range written {
 		if !slices.ContainsFunc(edits, func(e checkpoint.Edit) bool { return e.Path == file && !e.Deleted && !e.Link }) {
-			return verdict{problem: file + " must stay a plain file that git does not ignore"}, nil
+			r.state.Delivery = nil
+			return verdict{problem: file + " must stay a plain file that git does not ignore"}, cmp.Or(r.place(t.files), r.keep())
 		}
 	}
-	mode, err := r.supervision()
-	if d.Alone = mode == config.EachTask; d.Alone {
-		t.assignment.branch = t.Name + "-" + a.label
-	}
-	t.judged, r.state.Delivery = t.workspace.Last().ID, &d
-	return held, cmp.Or(err, r.keep())
+	t.judged = t.workspace.Last().ID
+	return held, nil
 }

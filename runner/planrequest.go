@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
+	"sbx/checkpoint"
 	"sbx/checkpoint/hostgit"
 	"sbx/internal/config"
 	"sbx/runner/forge"
@@ -31,6 +33,8 @@ type delivery struct {
 	Alone bool   `json:"alone,omitempty"` // it has a branch and a pull request of its own
 	Title string `json:"title"`
 	Body  string `json:"body"`
+
+	Unmarked string `json:"unmarked"` // the snapshot of the work before its marks
 }
 
 // followDelivery does what follows a hand-back.
@@ -45,7 +49,7 @@ func (r *planRun) followDelivery() error {
 	}
 	if !strings.Contains(passed, d.Mark) {
 		r.state.Delivery = nil
-		return nil
+		return cmp.Or(r.unmark(*d), r.keep())
 	}
 	if r.progress.Pursuit.ID == d.ID { // the last supervisor died before it could take note
 		r.note("%s had passed its gates, and was handed back", d.ID)
@@ -63,6 +67,16 @@ func (r *planRun) followDelivery() error {
 	}
 	r.state.Delivery, r.state.Brief, r.state.Uncommitted = nil, "", d.Title
 	return r.read()
+}
+
+// unmark takes out the marks for a hand-back that was cut short, which would pass for the worker's.
+func (r *planRun) unmark(d delivery) error {
+	back := checkpoint.Back{To: d.Unmarked, Paths: slices.Compact([]string{r.file(), d.In})}
+	if r.workspace.CheckBack(back) != nil { // they were never written
+		return nil //nolint:nilerr // so there is nothing to take out
+	}
+	_, err := r.restore(back, "The supervisor", "Your work is still there, and was not handed back: say again when it is done.")
+	return err
 }
 
 // request leaves the description of a pull request, and opens that if a limit grants it.

@@ -22,6 +22,12 @@ var ErrPlanNotApproved = errors.New(plan.NotApproved)
 // OnPlan completes a job on the project's plan. With no task it goes on with a run that follows the plan, so that nothing is done twice.
 func (p *Project) OnPlan(job Job) (Job, error) {
 	r, err := p.Run(job.Name)
+	if job.Name == "" && r != nil && !r.Flags.Plan {
+		runs, _ := p.Runs() // one that cannot be read could not be resumed
+		if runs = slices.DeleteFunc(runs, func(r *Run) bool { return !r.Flags.Plan }); len(runs) > 0 {
+			r = last(runs)
+		}
+	}
 	switch {
 	case err != nil && !isMissing(err):
 		return job, err

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"time"
 
 	"sbx/runner/plan"
 )
@@ -99,7 +99,7 @@ func (o PlanOffer) Approve(ctx context.Context) error {
 }
 
 // PlanStatus returns the progress of the named run's plan. With no name it is the latest run's, unless
-// that follows none, or the person's own file is newer and has come as far.
+// that follows none, or the person's own file or approval is newer and has come as far.
 func (p *Project) PlanStatus(name string) (plan.Status, error) {
 	var ofRun *plan.Status
 	r, err := p.Run(name)
@@ -124,10 +124,19 @@ func (p *Project) PlanStatus(name string) (plan.Status, error) {
 	if ofRun == nil {
 		return status, nil
 	}
-	edited, errEdited := os.Stat(filepath.Join(p.Path, own.File))
-	saved, errSaved := os.Stat(r.path(planStateFile))
-	if err := cmp.Or(errEdited, errSaved); err != nil || !r.inPlace() && edited.ModTime().After(saved.ModTime()) && status.Done >= ofRun.Done {
-		return status, err
+	saved := modified(r.path(planStateFile))
+	newer := modified(filepath.Join(p.Path, own.File)).After(saved) || modified(p.stateDir(planApprovalFile)).After(saved)
+	if newer && !r.inPlace() && status.Done >= ofRun.Done {
+		return status, nil
 	}
 	return *ofRun, nil
+}
+
+// modified is zero for a file that is not there.
+func modified(path string) time.Time {
+	info, err := os.Stat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }

@@ -19,7 +19,7 @@ import (
 // The ids of the assignments that are no task of the plan.
 const (
 	firstTurn   = "the first turn"
-	smokeRepair = "the repair of the smoke test"
+	smokeRepair = "the repair"
 )
 
 // An attempt is an assignment from a plan.
@@ -76,7 +76,7 @@ func (r *planRun) firstTurn() (*attempt, error) {
 
 func (r *planRun) repair(failure string) *attempt {
 	r.state.Brief = failure
-	return r.newAttempt(smokeRepair, "Repair the smoke test", fmt.Sprint("repair-", r.currentStep()), plan.RepairOrders(failure))
+	return r.newAttempt(smokeRepair, "Repair the project", fmt.Sprint("repair-", r.currentStep()), plan.RepairOrders(failure))
 }
 
 func (r *planRun) attemptAt(t plan.Task) *attempt {

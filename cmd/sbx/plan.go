@@ -61,7 +61,11 @@ func (a *app) planCheckCommand() *cobra.Command {
 		Example: "  sbx plan check\n  sbx plan check --base origin/main",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			findings, err := plan.CheckFolder(cmd.Context(), a.dir, base)
+			project, err := runner.OpenProject(a.dir)
+			if err != nil {
+				return err
+			}
+			findings, err := plan.CheckFolder(cmd.Context(), project.Path, base)
 			if err != nil {
 				return err
 			}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -110,13 +109,9 @@ func (p *Plan) overreach(base Source, later *Plan, finished []Task, changed []st
 	return findings, err
 }
 
-// CheckFolder is Check for the project in dir, against the point where it left a git ref.
+// CheckFolder is Check for the project in dir, a real path, against the point where it left a git ref.
 // With no ref, that is HEAD if there is one.
 func CheckFolder(ctx context.Context, dir, ref string) ([]Finding, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
 	git, err := hostgit.Find(dir)
 	if err != nil {
 		return nil, err

@@ -231,7 +231,7 @@ func (s Status) String() string {
 		add("phase", s.Phase)
 	}
 	for i, id := range s.Ready {
-		add(map[bool]string{true: "next", false: "ready"}[i == 0], id+"  "+s.Of(id).Title)
+		add(map[bool]string{true: "next", false: "ready"}[i == 0], id+": "+s.Of(id).Title)
 	}
 	if s.Unapproved {
 		add("blocked", NotApproved)
@@ -244,7 +244,7 @@ func (s Status) String() string {
 	}
 	for _, at := range s.Tasks {
 		if at.Request != "" {
-			add("request", at.ID+"  "+at.Branch+"  "+at.Request)
+			add("request", at.ID+", on "+at.Branch+": "+at.Request)
 		}
 	}
 	return strings.Join(lines, "\n")

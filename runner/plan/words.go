@@ -16,7 +16,7 @@ func (p *Plan) Outline(f Facts) string {
 		lines = append(lines, indent+render.Line(fmt.Sprintf(format, args...), 4000))
 	}
 	for _, t := range p.Tasks {
-		add("", "%s (%s, %s)  %s", t.ID, t.Phase, t.Type, t.Name())
+		add("", "%s (%s, %s): %s", t.ID, t.Phase, t.Type, t.Name())
 		switch {
 		case t.settled():
 			add("    ", "counts as %s already: %s", map[bool]State{true: Done, false: Retired}[t.Done], t.Evidence+t.Note)
@@ -89,9 +89,9 @@ func FirstOrders(file string, beside Companions, missing []string) string {
 	return "This turn prepares a long build, and writes no product code.\n" + list("Write these files", files) + ifBlocked
 }
 
-// RepairOrders words the turn that mends the smoke test.
+// RepairOrders words the turn that mends the project.
 func RepairOrders(failure string) string {
-	return "The smoke test fails. Repair the project so that it passes, and begin no feature.\n\n" + failure + "\n" + ifBlocked
+	return "The project is broken. Repair it, and begin no feature.\n\n" + failure + "\n" + ifBlocked
 }
 
 // Quote sets untrusted text off in Markdown, where it can be no heading, mention or command.

@@ -1,0 +1,242 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/cgi"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"sbx/e2e/rig"
+)
+
+const catalogFile = "plan/catalog.json"
+
+func counts(what string) rig.Reply {
+	return rig.Sh(fmt.Sprintf("mkdir -p src; echo 'wc --%s' >src/%[1]s", what))
+}
+
+// editCatalog replaces pairs of texts, once each, and approves the result.
+func editCatalog(w *rig.World, pairs ...string) {
+	text := w.Read(catalogFile)
+	for i := 0; i < len(pairs); i += 2 {
+		w.Holds(text, pairs[i])
+		text = strings.Replace(text, pairs[i], pairs[i+1], 1)
+	}
+	w.Write(rig.Files{catalogFile: text})
+	w.Run("plan", "approve", "--yes").Exits(0)
+}
+
+func TestOneTaskOneBranchKeepsItsRulesWhateverTheModelTries(t *testing.T) {
+	t.Parallel()
+	w := exampleRepo(t, "tasks")
+	model := w.UseModel("",
+		rig.Sh(`mkdir -p src/vendor; touch src/vendor/x stray; echo Anything goes >docs/design.md; sed -i 's/echo a b | sh/true ||/; s/"type"/"done": true, "type"/' `+catalogFile),
+		rig.Done(), counts("words"), says("Counted.\n/merge"))
+	w.Run("up", "--plan").Exits(6).Says("is not approved")
+	w.Run("plan", "approve").Exits(6).Says("must pass `echo a b | sh src/words | grep -qx 2`", "authority: docs/design.md")
+	w.Run("plan", "approve", "--yes").Exits(0)
+	w.Run("plan").Prints("0/3 tasks are done, in " + catalogFile + "\nphase    P1\nnext     T1: Count words\n")
+
+	w.Run("up", "--plan", "--name", "t", "--supervision", "task").Exits(6).
+		Says("docs/design.md, plan/catalog.json, src/vendor/x, stray", "not done: the validation", "T1 is on the local branch sbx/t-t1").Omits("unverified")
+	w.Equal("the branch", w.Git("diff", "--name-only", "main", "sbx/t-t1"), catalogFile+"\nsrc/words")
+	w.Holds(w.Read(".agent/t/requests/t-t1.md"), "# T1: Count words", "src/words | grep -qx 2", "stray", "    | /merge")
+
+	w.Git("merge", "-q", "sbx/t-t1")
+	w.Run("plan", "check", "--base", "main~").Exits(0)
+	calls := len(model.Calls())
+	w.Run("up", "--plan").Exits(6)
+	w.Equal("calls after a merge", len(model.Calls()), calls)
+
+	model.Script(counts("lines"), rig.Done())
+	w.Run("proceed").Exits(6).Says("phase P1 is at its gate", "a text of your own")
+	w.Equal("the second branch", subjectsOn(w, "sbx/t-t2"), "T2: Count lines")
+	w.Run("up", "--supervision", "unattended").Exits(6).Says("phase P1 is at its gate")
+
+	// A copy has the files, and none of the authority.
+	copied := w.Root + "/copy"
+	w.Must(os.CopyFS(copied, os.DirFS(w.Project)))
+	var status struct {
+		Unapproved bool
+		Next       string
+	}
+	w.Run("-C", copied, "plan", "--json").Exits(0).Decode(&status)
+	w.Equal("the copy", fmt.Sprint(status), "{true }")
+	w.Run("-C", copied, "up", "--plan").Exits(6).Says("no task is active")
+
+	design := w.Read("docs/design.md")
+	w.Write(rig.Files{"docs/design.md": design + "Or characters.\n"})
+	w.Run("proceed").Exits(6).Says("T3: missing authority: docs/design.md is not as it was approved")
+	w.Run("plan", "approve", "--yes").Says("docs/design.md, which has changed")
+	model.Script(counts("bytes"), rig.Done())
+	w.Run("up").Exits(6).Says("3/3 tasks are done; phase P2 is at its gate")
+	w.Run("proceed").Exits(0).Says("3/3 tasks are done")
+
+	w.Write(rig.Files{catalogFile: strings.Replace(w.Read(catalogFile), `"id": "T2",`, `"id": "T2", "done": true,`, 1)})
+	w.Run("plan", "check").Exits(1).Says(`T2 is marked with no "evidence"`, "docs/design.md: it was changed, and is outside the allowed paths")
+	w.Run("audit").Exits(0)
+}
+
+func TestEachWayInWhichATaskStopsIsAnOutcomeOfItsOwn(t *testing.T) {
+	t.Parallel()
+	record := func(id, more string) string {
+		return `{"id": "` + id + `", "phase": "P", "dependencies": [], "allowed_paths": ["out"], "forbidden_paths": [], "deliverable": "Protect main", "acceptance": ["x"], ` + more + "}"
+	}
+	const code = `"type": "code", "authority": ["d.md"], "stop": "then"`
+	w := rig.NewRepo(t, rig.Files{"d.md": "Decided.\n", catalogFile: `{"phases": [{"id": "P"}], "tasks": [` + strings.Join([]string{
+		record("vague", code), record("mine", `"type": "owner", "authority": ["d.md"]`), record("unfounded", `"type": "code", "authority": ["no.md"], "stop": "then", "validation": "true"`),
+		record("tool", code+`, "validation": "no-such-tool"`), record("asks", code+`, "validation": "true"`), record("hard", code+`, "validation": "false"`),
+		record("fine", code+`, "validation": "test -e out"`),
+	}, ",\n") + "]}"})
+	w.Approve("routes = 1")
+	w.Run("plan", "approve", "--yes").Exits(0)
+	w.UseModel("", rig.Done(), rig.Done(), rig.Done(), says("Blocked: owner: I need an account"), rig.Done(), rig.Done(), rig.Done(), rig.Sh("touch out"), rig.Done())
+	w.Run("up", "--plan").Exits(5).Says("1/7 tasks are done", "vague: incomplete: its record, at "+catalogFile+":1, lacks validation")
+	var status struct{ Tasks []struct{ ID, State string } }
+	w.Run("plan", "--json").Decode(&status)
+	w.Equal("the outcomes", fmt.Sprint(status.Tasks),
+		"[{vague incomplete} {mine owner-action} {unfounded missing-authority} {tool tool-failure} {asks owner-action} {hard failed} {fine done}]")
+}
+
+func TestAHarnessRunsItsRolesAndGatesAndDifficultyPicksTheModel(t *testing.T) {
+	t.Parallel()
+	w := exampleRepo(t, "tasks")
+	editCatalog(w, `"horizon": 3,`, `"harness": {"roles": [{"name": "scoper", "tools": ["read"]}, {"name": "reviewer"}], "regression": true, "boundaries": true,
+		"gates": [{"name": "migrations", "paths": ["src/db/"], "command": "test -e src/db/down"}]},`)
+	small := rig.NewModel(t, counts("words"), rig.Done())
+	big := w.UseModel("[[model]]\nname = 'small'\nendpoint = '"+small.Endpoint()+"'\ndifficulty = ['easy']\n",
+		rig.Sh("ls"), says("Use the wc program."), says("ACCEPT"),
+		says("Much the same."), counts("lines"), rig.Sh("mv src/words src/old"), rig.Done(),
+		rig.Sh("mv src/old src/words; mkdir src/db; touch src/db/up"), rig.Done(),
+		rig.Sh("touch src/db/down"), rig.Done(), says("ACCEPT"), says("ACCEPT"))
+	w.Run("up", "--plan", "--name", "t").Exits(6).Says("refused: the scoper has only these tools: read", "T1 is easy, so it goes to small",
+		"the work breaks T1", "the migrations gate `test -e src/db/down` did not pass", "phase P1 is at its gate")
+	w.Equal("the small model's calls", len(small.Calls()), 2)
+	w.Holds(small.Prompts()[0], "Use the wc program.")
+	w.Holds(w.Read(".agent/t/verdicts/scope-t1.md"), "Use the wc program.")
+	w.Holds(last(big.Prompts()), "T1: The script src/words", "T2: The script src/lines")
+	w.Holds(w.Git("log", "-1", "--format=%B", "sbx/t"), "Verified: T2 accepted by a reviewer", "Verified: P1 accepted by a reviewer")
+}
+
+// A requestForge is git http-backend, and the routes for pull requests of one kind of forge.
+type requestForge struct {
+	*rig.World
+	remote, settings string
+
+	mu     sync.Mutex
+	opened []map[string]any
+	onOpen func() int // the status to answer with
+}
+
+func newRequestForge(t *testing.T, repository, requests string) *requestForge {
+	f := &requestForge{World: exampleRepo(t, "tasks")}
+	f.remote = f.Root + "/forge/team/app.git"
+	f.Git("clone", "-q", "--bare", ".", f.remote)
+	f.Git("remote", "add", "origin", "git@forge.test:team/app.git")
+	backend := &cgi.Handler{Path: rig.Need(t, "git"), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + f.Root + "/forge", "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=u"}}
+	certificate, trusted := f.SelfSigned("forge.test")
+	server := f.Witness("127.0.0.1:0", certificate, func(reply http.ResponseWriter, r *http.Request) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		body, _ := io.ReadAll(r.Body)
+		switch _, password, _ := r.BasicAuth(); {
+		case password != forgeToken && r.Header.Get("Authorization") != "Bearer "+forgeToken:
+			reply.WriteHeader(http.StatusUnauthorized)
+		case strings.Contains(r.URL.Path, ".git/"):
+			r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+			backend.ServeHTTP(reply, r)
+		case r.URL.EscapedPath() == repository:
+			fmt.Fprint(reply, `{"default_branch": "main"}`)
+		case r.URL.EscapedPath() != repository+requests:
+			http.NotFound(reply, r)
+		case r.Method == http.MethodGet:
+			rig.JSON(http.StatusOK, f.opened)(reply, r)
+		default:
+			f.open(reply, r, body)
+		}
+	})
+	f.Env = append(f.Env, "FORGE_TOKEN="+forgeToken)
+	f.settings = fmt.Sprintf("[[secret]]\nname = 'TOKEN'\nfrom = 'env:FORGE_TOKEN'\nhosts = ['forge.test']\n[network]\nhosts = { 'forge.test' = '127.0.0.1' }\nca = '%s'\n"+
+		"[[publish]]\npull_requests = 'forge.test:%s/team/app'\n[[publish]]\ngit = 'forge.test:%[2]s/team/app'\n", trusted, server.Port)
+	f.Run("plan", "approve", "--yes").Exits(0)
+	return f
+}
+
+func (f *requestForge) open(reply http.ResponseWriter, r *http.Request, body []byte) {
+	var request map[string]any
+	f.Must(json.Unmarshal(body, &request))
+	address := fmt.Sprint("https://forge.test/requests/", len(f.opened)+1)
+	if branch, isGitLab := request["source_branch"].(string); isGitLab {
+		request["web_url"], request["sha"] = address, f.Git("-C", f.remote, "rev-parse", branch)
+	} else {
+		request["html_url"], request["head"] = address, map[string]any{"sha": f.Git("-C", f.remote, "rev-parse", fmt.Sprint(request["head"]))}
+	}
+	status := f.onOpen()
+	if status == http.StatusCreated {
+		f.opened = append(f.opened, request)
+	}
+	rig.JSON(status, request)(reply, r)
+}
+
+func (f *requestForge) answer(status func() int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.onOpen = status
+}
+
+func TestTheSupervisorOpensOnePullRequestWithinTheLimitsEvenAfterACrash(t *testing.T) {
+	t.Parallel()
+	for name, api := range map[string][2]string{
+		"GitHub": {"/api/v3/repos/team/app", "/pulls"}, "Gitea": {"/api/v1/repos/team/app", "/pulls"}, "GitLab": {"/api/v4/projects/team%2Fapp", "/merge_requests"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newRequestForge(t, api[0], api[1])
+			f.UseModel(f.settings+"branches = ['other/*']\n", counts("words"), says("Counted.\n/merge"))
+			f.Run("up", "--plan", "--name", "t", "--supervision", "task").Exits(6).Says("T1: owner action: it is done, on sbx/t-t1", "is not granted")
+
+			model := f.UseModel(f.settings+"branches = ['sbx/*']\n", counts("lines"), rig.Done())
+			f.answer(func() int { return http.StatusUnprocessableEntity })
+			f.Run("up").Exits(1).Says("T1: tool failure", "422")
+
+			running := make(chan *rig.Process, 1)
+			f.answer(func() int {
+				_ = (<-running).Process.Kill()
+				return http.StatusCreated
+			})
+			up := f.Start("up")
+			running <- up
+			up.Wait()
+			f.answer(func() int { return http.StatusCreated })
+			f.Run("proceed").Exits(6).Says("T1 awaits your review at https://forge.test/requests/1")
+			f.Equal("model calls", len(model.Calls()), 0)
+
+			f.Run("proceed").Exits(6).Says("T2 awaits your review at https://forge.test/requests/2")
+			f.Run("plan").Says("T1, on sbx/t-t1: https://forge.test/requests/1")
+			f.Equal("requests", len(f.opened), 2)
+			f.Holds(fmt.Sprint(f.opened[0]), "title:T1: Count words", ":main")
+			f.Equal("the forge's branches", f.Git("-C", f.remote, "for-each-ref", "--format=%(refname:short) %(subject)"),
+				"main Change the project\nsbx/t-t1 T1: Count words\nsbx/t-t2 T2: Count lines")
+			f.Lacks(f.Run("log", "--json").Stdout, forgeToken)
+			f.Run("audit").Exits(0)
+		})
+	}
+}
+
+func TestNoPushCarriesAHiddenFileAndOfflineNoneIsTried(t *testing.T) {
+	t.Parallel()
+	f := newRequestForge(t, "/api/v1/repos/team/app", "/pulls")
+	f.Write(rig.Files{"keys": "private"})
+	commitEverything(f.World)
+	f.Approve("hide = ['keys']")
+	f.UseModel(f.settings+"branches = ['sbx/*']\n", counts("words"), rig.Done())
+	f.Run("up", "--plan", "--name", "t", "--supervision", "task").Exits(6).Says("owner action", "the hidden path keys")
+	f.Run("up", "--mode", "offline").Exits(6).Says("T1 is on the local branch sbx/t-t1")
+	f.Equal("the forge's branches", f.Git("-C", f.remote, "for-each-ref", "--format=%(refname:short)"), "main")
+}

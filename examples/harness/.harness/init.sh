@@ -1,0 +1,2 @@
+#!/bin/sh
+sh saludo | grep -q .
