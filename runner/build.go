@@ -209,10 +209,3 @@ func (o *stepOutput) lastLines(count int) []string {
 	lines := strings.Split(strings.TrimSpace(string(o.tail)), "\n")
 	return lines[max(0, len(lines)-count):]
 }
-
-// progress shows a line until the next one, where the person has a terminal. The empty line takes it away.
-func (s *supervisor) progress(line string) {
-	if s.console.Progress != nil {
-		s.console.Progress(line)
-	}
-}

@@ -57,6 +57,7 @@ func (v verdict) explain() string {
 
 // script runs an approved command in a container, and saves its output under name.
 func (s *supervisor) script(r role, what, text, name string) (verdict, error) {
+	defer s.awhile("running the " + what)()
 	output := s.window.Output(name)
 	ctx, cancel := context.WithCancelCause(s.ctx)
 	defer cancel(nil)
@@ -111,7 +112,9 @@ type gateCommand struct{ what, text string }
 // openGate fills the gates' folder with the last snapshot's work but for the pending changes to leftOut, and
 // runs the setup there. The caller holds workMu, and ends the gates' container.
 func (s *supervisor) openGate(name string, leftOut []string) (verdict, error) {
+	done := s.awhile("copying the work for the gates")
 	dir, err := s.workspace.Stage(s.ctx, leftOut)
+	done()
 	if err != nil {
 		return verdict{}, fmt.Errorf("prepare the gate's folder: %w", err)
 	}

@@ -157,7 +157,9 @@ func (s *supervisor) restore(back checkpoint.Back, who string, advice ...string)
 		}
 	}
 	last, number := s.workspace.Last(), s.nextStep()
+	waited := s.awhile("restoring the files")
 	went, err := s.workspace.GoBack(s.ctx, back, s.label(number, ""))
+	waited()
 	s.sayDisarmed(s.workspace)
 	if went.Before.ID != "" && went.Before.ID != last.ID {
 		s.unhanded, s.baseline = true, cmp.Or(s.baseline, last.ID)

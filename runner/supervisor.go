@@ -182,7 +182,12 @@ func (s *supervisor) boot(purpose string, models []egress.Model) error {
 	}
 	// Nothing runs in the container yet, so it can start while the person's edits come in.
 	synced := make(chan error, 1)
-	go func() { synced <- s.bringIn() }()
+	go func() {
+		done := s.awhile("bringing in your changes")
+		err := s.bringIn()
+		done()
+		synced <- err
+	}()
 	_, err := s.container(agent)
 	if err := errors.Join(err, <-synced); err != nil {
 		return err

@@ -24,6 +24,7 @@ func (s *supervisor) openWorkspace() error {
 	if err := s.checkPlace(); err != nil {
 		return err
 	}
+	defer s.awhile("saving the project's files")()
 	err := s.openOrImport()
 	if err == nil && s.inPlace() {
 		go s.watchRepositories(s.workspace)

@@ -80,7 +80,7 @@ func (a *app) commands() *cobra.Command {
 	}{
 		{"Begin", []*cobra.Command{a.initCommand(), a.doctorCommand(), a.approveCommand(), a.versionCommand()}},
 		{"Run", []*cobra.Command{a.upCommand(), a.execCommand(), a.stopCommand()}},
-		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.logCommand(), a.auditCommand(), a.whyCommand(), a.reportCommand()}},
+		{"Look", []*cobra.Command{a.lsCommand(), a.statusCommand(), a.watchCommand(), a.logCommand(), a.auditCommand(), a.whyCommand(), a.reportCommand()}},
 		{"Steer", []*cobra.Command{a.allowCommand(), a.denyCommand(), a.overrideCommand(), a.proceedCommand(), a.planCommand(), a.superviseCommand(), a.incidentCommand()}},
 		{"Take back, take in", a.workCommands()},
 		{"Prove", []*cobra.Command{a.proveCommand(), a.traceCommand(), a.qualifyCommand(), a.harnessCommand()}},

@@ -1,0 +1,134 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"sbx/e2e/rig"
+)
+
+// A pane is a command in a tmux of the test's own.
+type pane struct{ *rig.World }
+
+func inTmux(w *rig.World, columns, rows int, command string) pane {
+	p := pane{w}
+	w.Env = append(w.Env, "SHELL=/bin/sh") // the account may have none
+	p.tmux("-f", "/dev/null", "new-session", "-d", "-x", fmt.Sprint(columns), "-y", fmt.Sprint(rows), command+"; echo left with $?; sleep 600", ";", "set", "status", "off")
+	w.T.Cleanup(func() { p.tmux("kill-server") })
+	return p
+}
+
+func (p pane) tmux(args ...string) string {
+	p.T.Helper()
+	return p.Launch(p.Program(rig.Need(p.T, "tmux"), append([]string{"-u", "-S", "../tmux"}, args...)...)).Wait().Exits(0).Stdout
+}
+
+func (p pane) press(keys ...string) { p.tmux(append([]string{"send-keys"}, keys...)...) }
+
+// shows returns the screen, with its styles, once that has each of the texts.
+func (p pane) shows(texts ...string) string {
+	p.T.Helper()
+	var screen string
+	defer func() {
+		if p.T.Failed() {
+			p.T.Log(screen)
+		}
+	}()
+	for _, text := range texts {
+		rig.Await(p.T, "the screen shows "+text, func() bool {
+			screen = p.tmux("capture-pane", "-p")
+			return strings.Contains(screen, text)
+		})
+	}
+	return p.tmux("capture-pane", "-p", "-e")
+}
+
+// startBusyRun returns a run that has made a choice, failed its check and been refused a host, with a call in flight.
+func startBusyRun(t *testing.T) (*rig.World, *rig.Model, *rig.Held, *rig.Process) {
+	w, held := rig.NewRepo(t, rig.Files{"login.py": "def login(name):\n    return None\n"}), rig.Hold(t)
+	model := w.UseModel(centsACall,
+		rig.Do("choose", "question", "Where are sessions kept?", "choice", "in a signed cookie", "reason", "no store is needed"),
+		rig.Do("edit", "path", "login.py", "old", "None", "new", "sign(name)"),
+		rig.Sh("curl -fsS https://docs.example.test/cookies"), rig.Done(),
+		held.Then(rig.Sh("echo '\x1b]0;taken\x07\x1b[2J日本語'")), rig.Hang())
+	run := w.Start("up", "--name", "fix-login", "--budget", "1", "--check", "grep -q expires login.py", "Keep people logged in for a week")
+	held.Await()
+	return w, model, held, run
+}
+
+func TestWatchShowsARunAndSteersItByKeys(t *testing.T) {
+	t.Parallel()
+	w, model, held, run := startBusyRun(t)
+	p := inTmux(w, 100, 24, rig.Binary()+" watch")
+	screen := p.shows("fix-login  running  step 5", "Keep people logged in", "██▒▒·", "$0.40 spent, $0.10 reserved, of $1.00", "check failed",
+		"GET docs.example.test/cookies", "C1 Where are sessions kept? in a signed cookie", "edit login.py", "/v1/chat/completions")
+	w.Holds(screen, "\x1b[31m")
+	if path := os.Getenv("SBX_TEST_SCREEN"); path != "" {
+		w.Write(rig.Files{path: screen})
+	}
+
+	p.press("d")
+	p.shows("Step 2", "+    return sign(name)")
+	p.press("q", "a")
+	p.shows("Allow for this run: docs.example.test")
+	p.press("Enter")
+	p.shows("allowed docs.example.test")
+	w.Run("why", "docs.example.test").Exits(0).Says("allowed")
+	p.press("o", "in Redix", "BSpace", "s", "Enter")
+	p.shows("C1 is overridden")
+	held.Release()
+	p.shows("in Redis (your override, pending)", `\x1b]0;taken`)
+	w.Lacks(p.tmux("display", "-p", "#{pane_title}"), "taken")
+	rig.Await(t, "the next call comes", func() bool { return len(model.Calls()) == 6 })
+	w.Holds(model.Prompts()[5], "Override: in Redis")
+
+	p.press("s", "n", "s")
+	p.shows("Stop run fix-login?")
+	w.Equal("the state after a no", w.Status().State, "running")
+	p.press("y")
+	run.Wait().Exits(3)
+	p.shows("fix-login  stopped")
+	p.press("q")
+	w.Lacks(p.shows("left with 0"), "fix-login")
+}
+
+func TestWatchListsAllRunsWithoutColourInASmallWindow(t *testing.T) {
+	t.Parallel()
+	w, _, _, _ := startBusyRun(t)
+	w.Run("up", "--name", "other", "--", "true").Exits(0)
+	p := inTmux(w, 40, 6, "NO_COLOR=1 "+rig.Binary()+" watch --all")
+	w.Lacks(p.shows("> other      idle", "fix-login  running", "q quit"), "\x1b")
+	p.press("Down", "Enter")
+	p.shows("$0.40 spent", "> GET docs")
+	p.press("Down")
+	p.shows("> C1")
+	p.tmux("resize-window", "-x", "8", "-y", "2")
+	p.shows("fix-log…")
+	p.tmux("resize-window", "-x", "100", "-y", "30")
+	p.shows("Requests")
+	p.press("C-c")
+	p.shows("left with 0")
+}
+
+func TestWatchPrintsPlainLinesWithNoTerminal(t *testing.T) {
+	t.Parallel()
+	w, _, held, _ := startBusyRun(t)
+	watcher := w.Start("watch")
+	watcher.AwaitOutput("running, with $0.40 spent and $0.10 reserved")
+	held.Release()
+	watcher.AwaitOutput("step 5  step  run echo")
+	w.Run("stop").Exits(0)
+	watcher.Wait().Exits(0).Says("stopped").Omits("\x1b")
+	w.Run("watch", "--name", "none").Exits(1).Says("no run named")
+}
+
+func TestAWaitOfOverASecondShowsProgress(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	screen := w.OnTerminal(w.Command("up", "--check", "sleep 600", "--", "true"))
+	screen.AwaitOutput("sbx: running the check… 2s")
+	w.Run("stop").Exits(0)
+	screen.Wait()
+}

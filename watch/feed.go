@@ -1,0 +1,116 @@
+// Package watch shows runs as they go, and lets the person steer them with a key.
+package watch
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"sbx/internal/record"
+	"sbx/runner"
+	"sbx/runner/picture"
+)
+
+// mostRecent bounds the requests and the refused destinations that are kept for showing.
+const mostRecent = 50
+
+// A feed follows one run's record. It takes no lock, so a frozen supervisor does not hold it up.
+type feed struct {
+	run     *runner.Run
+	status  runner.Status
+	trouble error // why the run can no longer be followed
+
+	picture.Picture
+	gates    []gate // the last verdict of each
+	requests []record.Entry
+	refusals []refusal // oldest first
+
+	file   *os.File
+	reader *record.Reader
+}
+
+type gate struct {
+	name   string
+	passed bool
+	step   int
+}
+
+type refusal struct {
+	record.Request
+	rule  string // that would allow it, or ""
+	count int
+}
+
+// update reads what is new, and passes each entry to also.
+func (f *feed) update(also func(*feed, record.Entry)) {
+	var unknown, unread error
+	f.status, unknown = f.run.Status()
+	if f.file == nil {
+		if f.file, unread = os.Open(f.run.RecordPath()); unread == nil {
+			f.reader = record.NewReader(f.file)
+		}
+	}
+	if unread == nil {
+		unread = f.reader.Read(func(e record.Entry) error {
+			f.add(e)
+			also(f, e)
+			return nil
+		})
+	}
+	f.trouble = errors.Join(unknown, unread)
+}
+
+func (f *feed) close() {
+	if f.file != nil {
+		_ = f.file.Close() // it was only read
+	}
+}
+
+func (f *feed) running() bool { return f.status.State == runner.Running }
+
+func (f *feed) add(e record.Entry) {
+	switch f.Add(e); {
+	case e.Gate != nil && e.Name != "trial":
+		f.judged(gate{e.Name, e.Passed, e.Step})
+	case e.Review != nil:
+		f.judged(gate{"review", e.Review.Accepted, e.Step})
+	case e.Request != nil && e.Left():
+		f.requests = appendRecent(f.requests, e)
+		f.refusals = slices.DeleteFunc(f.refusals, func(r refusal) bool { return r.Host == e.Host && (r.Method == "DNS" || r.Method == e.Method && r.Path == e.Path) })
+	case e.Request != nil:
+		next := refusal{*e.Request, ruleFor(*e.Request), 1}
+		if i := slices.IndexFunc(f.refusals, func(r refusal) bool { return r.Host == next.Host && r.rule == next.rule }); i >= 0 {
+			next.count += f.refusals[i].count
+			f.refusals = slices.Delete(f.refusals, i, i+1)
+		}
+		f.refusals = appendRecent(f.refusals, next)
+	}
+}
+
+func (f *feed) judged(g gate) {
+	if i := slices.IndexFunc(f.gates, func(had gate) bool { return had.name == g.name }); i >= 0 {
+		f.gates[i] = g
+	} else {
+		f.gates = appendRecent(f.gates, g)
+	}
+}
+
+func appendRecent[T any](list []T, item T) []T {
+	return append(slices.Delete(list, 0, max(0, len(list)+1-mostRecent)), item)
+}
+
+// ruleFor returns the rule that the refusal itself suggests. The agent chose the host and
+// the path, so one with a star, which would grant more than was asked for, is not offered.
+func ruleFor(r record.Request) string {
+	_, rule, _ := strings.Cut(r.Reason, "run on the host: sbx allow ")
+	rule, _, _ = strings.Cut(rule, " && ")
+	words := strings.Fields(strings.ReplaceAll(rule, "'", ""))
+	if i := slices.Index(words, "--name"); i >= 0 {
+		words = slices.Delete(words, i, min(i+2, len(words)))
+	}
+	if rule = strings.Join(words, " "); r.Host == "" || !strings.Contains(rule, r.Host) || strings.Contains(r.Host+r.Path, "*") {
+		return ""
+	}
+	return rule
+}

@@ -1,0 +1,187 @@
+package watch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sbx/internal/money"
+	"sbx/internal/record"
+	"sbx/runner"
+	"sbx/runner/picture"
+)
+
+// A row is a line that the cursor can be on. One of its subjects is set.
+type row struct {
+	line
+	id      string // stays the same while rows come and go
+	run     *feed
+	choice  *picture.Choice
+	refusal *refusal
+	step    *picture.Step
+}
+
+// A section shows its first rows, or those round the cursor.
+type section struct {
+	title string
+	rows  []row
+}
+
+func stateStyle(state runner.State) style {
+	switch state {
+	case runner.Running:
+		return cyan
+	case runner.Done:
+		return green
+	case runner.Failed, runner.Crashed, runner.GateFailed:
+		return red
+	}
+	return yellow
+}
+
+// bar shows spent and reserved apart, by shape as well as by colour.
+func bar(spent, reserved, limit int64, columns int) line {
+	part := func(amount int64) int {
+		if amount == 0 {
+			return 0
+		}
+		return max(1, int(float64(columns)*min(1, float64(amount)/float64(max(limit, 1)))))
+	}
+	used, tone := part(spent), green
+	held := min(part(reserved), columns-used)
+	if spent*5 >= limit*4 {
+		tone = red
+	}
+	return line{{tone, strings.Repeat("█", used)}, {yellow, strings.Repeat("▒", held)}, {faint, strings.Repeat("·", columns-used-held)}}
+}
+
+func (f *feed) budget(columns int) line {
+	totals, terms := f.status.Totals, *cmp.Or(f.Terms, &record.Terms{})
+	switch limit := cmp.Or(terms.USD, terms.DailyUSD); {
+	case terms.Tokens > 0 && totals.Spent+totals.Reserved == 0:
+		return append(bar(totals.SpentTokens, totals.ReservedTokens, terms.Tokens, columns),
+			styled(plain, " %d spent, %d reserved, of %d tokens", totals.SpentTokens, totals.ReservedTokens, terms.Tokens))
+	case limit != nil:
+		period := map[bool]string{true: " a day"}[terms.USD == nil]
+		return append(bar(int64(totals.Spent), int64(totals.Reserved), int64(*limit), columns),
+			styled(plain, " %s spent, %s reserved, of %s%s", cents(totals.Spent), cents(totals.Reserved), limit, period))
+	}
+	return line{styled(plain, "%s spent; no cap is set", cents(totals.Spent))}
+}
+
+// cents rounds up, so that nothing looks free.
+func cents(amount money.Micros) money.Micros {
+	const cent = money.Dollar / 100
+	return (amount + cent - 1) / cent * cent
+}
+
+func (f *feed) heading(columns int) []line {
+	s := f.status
+	title := line{{bold, f.run.Name}, styled(stateStyle(s.State), "  %s", s.State), styled(plain, "  step %d", s.Step)}
+	if f.Terms != nil && s.Task != "" {
+		title = append(title, styled(faint, " of at most %d", f.Terms.Steps))
+	}
+	lines := []line{append(title, styled(plain, "  %s", s.Task)), f.budget(min(30, columns/4))}
+	if len(f.gates) > 0 {
+		verdicts := line{{bold, "Gates"}}
+		for _, g := range f.gates {
+			verdict := styled(green, "  %s passed", g.name)
+			if !g.passed {
+				verdict = styled(red, "  %s failed", g.name)
+			}
+			verdicts = append(verdicts, verdict, styled(faint, " (step %d)", g.step))
+		}
+		lines = append(lines, verdicts)
+	}
+	if f.trouble != nil {
+		lines = append(lines, line{{red, f.trouble.Error()}})
+	} else if s.Reason != "" {
+		lines = append(lines, line{{stateStyle(s.State), s.Reason}})
+	}
+	return lines
+}
+
+// sections lists the newest of each kind first.
+func (f *feed) sections(describe func(record.Entry) string) []section {
+	var refused, choices, steps, requests []row
+	for i, r := range slices.Backward(f.refusals) {
+		what := line{styled(red, "%s %s%s", r.Method, r.Host, r.Path), styled(faint, "  ×%d  (rule: %s)", r.count, r.Rule)}
+		refused = append(refused, row{line: what, id: "refusal " + r.Host + " " + r.rule, refusal: &f.refusals[i]})
+	}
+	for _, c := range slices.Backward(f.Choices) {
+		what := line{{bold, c.ID}, styled(plain, " %s ", c.Question), {cyan, c.Choice}}
+		if c.Override != "" {
+			what[2] = styled(yellow, "%s (your override, %s)", c.Override, map[bool]string{true: "applied", false: "pending"}[c.Applied])
+		}
+		choices = append(choices, row{line: what, id: c.ID, choice: c})
+	}
+	for _, s := range slices.Backward(f.Steps) {
+		if s.Tool != "" {
+			what := line{styled(faint, "%-4d", s.Number), {map[bool]style{true: red}[s.Failed], runner.DescribeAction(s.Action, 60)}}
+			steps = append(steps, row{line: what, id: fmt.Sprint("step ", s.Number), step: s})
+		}
+		if len(steps) == mostSteps {
+			break
+		}
+	}
+	for _, e := range slices.Backward(f.requests) {
+		what := line{styled(faint, "%-4d", e.Step), {plain, strings.TrimPrefix(describe(e), record.Allowed+" ")}}
+		requests = append(requests, row{line: what, id: fmt.Sprint("request ", e.Seq)})
+	}
+	return slices.DeleteFunc([]section{{"Refused", refused}, {"Choices", choices}, {"Steps", steps}, {"Requests", requests}},
+		func(s section) bool { return len(s.rows) == 0 })
+}
+
+// mostSteps is how far back the cursor can go.
+const mostSteps = 500
+
+func (b *Board) overview() []section {
+	var rows []row
+	widest := 0
+	for _, f := range b.feeds {
+		widest = max(widest, len(f.run.Name))
+	}
+	for _, f := range slices.Backward(b.feeds) {
+		what := line{styled(bold, "%-*s", widest, f.run.Name), styled(stateStyle(f.status.State), "  %-11s", f.status.State), styled(plain, " step %-4d ", f.status.Step)}
+		rows = append(rows, row{line: slices.Concat(what, f.budget(10), line{styled(faint, "  %s", f.run.Project.Path)}), id: f.run.ID, run: f})
+	}
+	return []section{{"Runs", rows}}
+}
+
+// arrange shares so many lines among the sections, a row to each in turn. The one with the cursor comes first when not all fit.
+func arrange(sections []section, cursor string, room int) (lines []line) {
+	at := func(s section) int { return slices.IndexFunc(s.rows, func(r row) bool { return r.id == cursor }) }
+	shares, first := make([]int, len(sections)), max(0, slices.IndexFunc(sections, func(s section) bool { return at(s) >= 0 }))
+	var gap []line
+	if room >= 16 {
+		gap = []line{nil}
+	}
+	for grew := true; grew; {
+		grew = false
+		for turn := range sections {
+			i, cost := (first+turn)%len(sections), 1
+			if shares[i] == 0 {
+				cost += len(gap) + 1 // for its title
+			}
+			if cost <= room && shares[i] < len(sections[i].rows) {
+				shares[i], room, grew = shares[i]+1, room-cost, true
+			}
+		}
+	}
+	for i, s := range sections {
+		if shares[i] == 0 {
+			continue
+		}
+		lines = append(append(lines, gap...), line{{bold, s.title}})
+		top := max(0, at(s)-shares[i]+1)
+		for _, r := range s.rows[top : top+shares[i]] {
+			mark := span{plain, "  "}
+			if r.id == cursor {
+				mark = span{bold, "> "}
+			}
+			lines = append(lines, append(line{mark}, r.line...))
+		}
+	}
+	return lines
+}
