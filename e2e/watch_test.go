@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -65,9 +64,6 @@ func TestWatchShowsARunAndSteersItByKeys(t *testing.T) {
 	screen := p.shows("fix-login  running  step 5", "Keep people logged in", "██▒▒·", "$0.40 spent, $0.10 reserved, of $1.00", "check failed",
 		"GET docs.example.test/cookies", "C1 Where are sessions kept? in a signed cookie", "edit login.py", "/v1/chat/completions")
 	w.Holds(screen, "\x1b[31m")
-	if path := os.Getenv("SBX_TEST_SCREEN"); path != "" {
-		w.Write(rig.Files{path: screen})
-	}
 
 	p.press("d")
 	p.shows("Step 2", "+    return sign(name)")
