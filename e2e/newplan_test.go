@@ -53,6 +53,7 @@ func TestTheExampleGoesFromAnIdeaToAPlanInAnEmptyFolder(t *testing.T) {
 		screen.Type(turn[1])
 	}
 	screen.Wait().Exits(0).Says("the plan has passed its audit")
+	w.Run("plan", "new").Exits(0).Says("nothing to resume")
 	w.Run("apply").Exits(0)
 	for name, text := range chores(t) {
 		w.Equal(name, w.Read(name), text)
@@ -61,7 +62,9 @@ func TestTheExampleGoesFromAnIdeaToAPlanInAnEmptyFolder(t *testing.T) {
 	w.Run("plan", "audit").Exits(0).Prints("OK\n")
 	w.Run("plan", "new", "again").Exits(1).Says("has a plan already")
 	w.Run("plan", "approve", "--yes").Exits(0)
-	w.Run("plan").Exits(0).Says("0/3 tasks are done", "T1")
+	w.UseModel("", rig.Sh(`sed -i '1a did) echo "$2" >>"$CHORES" ;;' src/chores.sh; echo 'CHORES=/tmp/log sh src/chores.sh did Ana dishes' >tests/did.sh`), rig.Done())
+	w.Run("up", "--plan", "--supervision", "task").Exits(6)
+	w.Run("plan").Exits(0).Says("1/3 tasks are done", "T2")
 	w.Run("audit").Exits(0)
 }
 

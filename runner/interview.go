@@ -21,6 +21,12 @@ const (
 	answersPage = "answers.md"
 )
 
+// questionsFirst ends a turn, so that the person can be asked.
+type questionsFirst struct{}
+
+func (questionsFirst) Error() string { return "the model has questions for the person" }
+func (questionsFirst) Unwrap() error { return errTurnOver }
+
 // checkReply refuses what is no answer to a question.
 func checkReply(a Answer) error {
 	switch {

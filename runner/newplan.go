@@ -69,8 +69,17 @@ func (p *Project) AuditPlan() (findings []plan.Finding, err error) {
 
 // NewPlanJob makes job start the chain, or with neither an idea nor documents resume one. It names the documents that are left out.
 func (p *Project) NewPlanJob(job Job, idea string, from []string) (_ Job, leftOut []string, err error) {
-	if r, err := p.Run(job.Name); err == nil && r.Flags.NewPlan != nil && idea == "" && len(from) == 0 {
-		return job, nil, nil
+	if idea == "" && len(from) == 0 {
+		runs, err := p.Runs()
+		for _, r := range slices.Backward(runs) {
+			if cmp.Or(job.Name, r.Name) == r.Name && (r.Flags.NewPlan != nil || r.has(chainFile)) {
+				job.Name = r.Name
+				return job, nil, nil
+			}
+		}
+		if err != nil {
+			return job, nil, err
+		}
 	}
 	request := &NewPlan{}
 	for _, path := range from {
@@ -120,6 +129,9 @@ func (t *task) followChain() error {
 		case next == nil:
 			err = p.finishChain()
 		default:
+			if t.assignment.id != next.id {
+				t.say("stage: %s", next.id)
+			}
 			_, err = t.pursue(*next)
 		}
 		if err != nil && !errors.Is(err, errRestoring) {
@@ -226,9 +238,6 @@ func (p *planner) assignStage(at chain.Position, files chain.Project) (*assignme
 		text += "\n\nWhat is wrong so far:\n" + render.Cut(chain.Refusal(at.Findings).Error(), 2<<10)
 	}
 	before := files.Baseline()
-	if p.progress.Pursuit.ID != string(at.Stage) {
-		p.say("stage: %s", at.Stage)
-	}
 	return &assignment{
 		id: string(at.Stage), text: text, subject: at.Stage.Subject(), skill: p.skill, shortSkill: p.shortSkill,
 		bounds: at.Stage.Bounds(), serves: files.Goal(), last: true,
@@ -247,7 +256,15 @@ func (p *planner) finishChain() error {
 	if check := p.state.Proven.Check; check != "" && p.settings.Check == "" {
 		reason += fmt.Sprintf(". For other work, put check = %q in sbx.toml", render.Line(check, 500))
 	}
+	pending, err := p.pendingEdits(p.keepsRootPages())
+	if err != nil {
+		return err
+	}
+	ending := &Ending{State: Done, Reason: reason}
+	if len(pending) == 0 {
+		ending.Verified = "sbx plan audit"
+	}
 	p.Finished, p.Flags.NewPlan, p.summary = true, nil, ""
 	p.progress.Waiting, p.progress.Recent = nil, nil
-	return cmp.Or(p.saveProgress(), p.save(), error(&Ending{State: Done, Reason: reason}))
+	return cmp.Or(p.saveProgress(), p.save(), error(ending))
 }

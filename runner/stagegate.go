@@ -22,7 +22,7 @@ func (p *planner) judgeStage(j *hearing, stage chain.Stage, before *chain.Baseli
 		return v, err
 	} else if asks {
 		p.outcome = &upshot{}
-		return v, fmt.Errorf("the person is asked, so %w", errTurnOver)
+		return v, questionsFirst{}
 	}
 	var findings []plan.Finding
 	var scaffold chain.Scaffold

@@ -26,13 +26,14 @@ type heading struct {
 }
 
 var (
-	hashed    = pattern(`^ {0,3}(#{1,6})\s+(.*?)[\s#]*$`)
-	underline = pattern(`^ {0,3}(={3,}|-{3,})\s*$`)
-	numbered  = pattern(`^[*_§]*(\d+(?:\.\d+)*)[.):]?\s+(.*)`)
-	fence     = pattern("^\\s*(`{3,}|~{3,})[^`]*$")
-	ruler     = pattern(`^[\s|:]*-[\s|:-]*$`)
-	codeSpan  = pattern("`+([^`]+)`+")
-	listItem  = pattern(`^\s*(?:[-*+]|\d+[.)])\s+(\S.*)`)
+	hashed      = pattern(`^ {0,3}(#{1,6})\s+(.*?)[\s#]*$`)
+	underline   = pattern(`^ {0,3}(={3,}|-{3,})\s*$`)
+	numbered    = pattern(`^[*_§]*(\d+(?:\.\d+)*)[.):]?\s+(.*)`)
+	fence       = pattern("^\\s*(`{3,}|~{3,})[^`]*$")
+	ruler       = pattern(`^[\s|:]*-[\s|:-]*$`)
+	codeSpan    = pattern("`+([^`]+)`+")
+	opensWithID = pattern(`^[|\s*_]*[A-Z]+\d+\b`)
+	listItem    = pattern(`^\s*(?:[-*+]|\d+[.)])\s+(\S.*)`)
 )
 
 // page reads a file once. It is nil after a finding.
@@ -51,7 +52,7 @@ func (a *audit) page(file string) *page {
 
 func parsePage(file, text string) *page {
 	p := &page{file: file, raw: strings.Split(norm.NFC.String(text), "\n"), names: map[string]bool{}}
-	p.lines = slices.Clone(p.raw)
+	p.lines = strings.Split(strings.ReplaceAll(strings.Join(p.raw, "\n"), "\u00a0", " "), "\n")
 	clear(p.lines[:p.frontMatter()])
 	var open []int // the headings whose sections go on
 	fenced := ""
@@ -100,12 +101,15 @@ func (p *page) opensParagraph(i int) bool {
 
 func (p *page) at(line int) place { return place{p.file, line} }
 
-// section returns the first heading with that title.
-func (p *page) section(title string) (heading, bool) {
-	if i := slices.IndexFunc(p.headings, func(h heading) bool { return anchor(h.title) == anchor(title) }); i >= 0 {
-		return p.headings[i], true
+// section returns the heading with that title. One of a section map comes before any namesake.
+func (p *page) section(title string) (found heading, has bool) {
+	isMapped := func(h heading) bool { return h.number != "" && !strings.Contains(h.number, ".") }
+	for _, h := range p.headings {
+		if anchor(h.title) == anchor(title) && (!has || isMapped(h) && !isMapped(found)) {
+			found, has = h, true
+		}
 	}
-	return heading{}, false
+	return found, has
 }
 
 // has reports whether name is the number, the title or the link anchor of a section.
@@ -133,10 +137,10 @@ func (r row) cell(i int) string {
 	if i >= len(r.cells) {
 		return ""
 	}
-	return strings.Trim(r.cells[i], "*_` \t\u00a0")
+	return strings.Trim(r.cells[i], "*_` \t")
 }
 
-// rows returns those of the tables between two lines, without their headers.
+// rows returns those of the tables between two lines, without their headers. A header that opens with an id is a row.
 func (p *page) rows(after, end int) (rows []row) {
 	inTable := false
 	for i := after; i < end; i++ {
@@ -145,7 +149,7 @@ func (p *page) rows(after, end int) (rows []row) {
 			return i < end && strings.Contains(p.lines[i], "|") && ruler().MatchString(p.lines[i])
 		}
 		inTable = isRuler(i) || inTable && strings.Contains(line, "|")
-		if isRuler(i) || isRuler(i+1) || !inTable && !strings.HasPrefix(line, "|") || strings.Trim(line, "| \t") == "" {
+		if isRuler(i) || isRuler(i+1) && !opensWithID().MatchString(line) || !inTable && !strings.HasPrefix(line, "|") || strings.Trim(line, "| \t") == "" {
 			continue
 		}
 		line = strings.TrimSuffix(strings.TrimPrefix(strings.ReplaceAll(line, `\|`, "/"), "|"), "|")

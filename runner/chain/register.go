@@ -26,8 +26,11 @@ var entryID = pattern(`\bU\d+\b`)
 func (p *page) register() (entries []entry) {
 	h, _ := p.section(registerTitle)
 	for _, r := range p.rows(h.line, h.end) {
-		status := append(words(r.cell(2)), "")
-		entries = append(entries, entry{r, r.cell(0), r.cell(1), status[0]})
+		status := append(words(r.cell(2)), "")[0]
+		if slices.ContainsFunc(r.cells, func(cell string) bool { return anchor(cell) == blocking }) { // a source may have other columns
+			status = blocking
+		}
+		entries = append(entries, entry{r, r.cell(0), r.cell(1), status})
 	}
 	return entries
 }
