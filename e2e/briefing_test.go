@@ -70,11 +70,11 @@ func TestInitAsksTheEightTopicsOnATerminalAndLosesNothingOnCtrlC(t *testing.T) {
 
 	screen = w.OnTerminal(w.Command("init"))
 	answer("[a till]", strings.Repeat("\n", 17)+"data/** machine\n\noffline\n\n2h\nenv:HOOK\nWhich currency? euros\n\n\n")
-	screen.Wait().Exits(0).Says("8 of 8", "nothing could run offline")
+	screen.Wait().Exits(0).Says("8 of 8", "what BRIEFING.md says of budget", "nothing could run offline")
 	settings, page := w.Read("sbx.toml"), w.Read("BRIEFING.md")
 	w.Holds(settings, "check = 'go test ./...'", "supervision = 'task'", "image = 'Dockerfile'", "'preset:go'", "usd = 2.5", "'data/**' = 'machine'",
 		"secret = 'ANTHROPIC_API_KEY'", "from = 'env:FORGE_TOKEN'", "branches = ['sbx/*']\nmax = 3", "every = '2h'", "webhook = 'env:HOOK'")
-	w.Lacks(settings+page, "made-up", "sk_pasted")
+	w.Lacks(settings+page, "made-up", "sk_pasted", "'mixed'")
 	w.Holds(page, "My notes.\r\n\r\n- **Budget:** one night\r\n- **Goal:** a till\r\n")
 	w.Equal("topics left open", len(briefing.Missing(strings.ReplaceAll(page, "\r", ""))), 0)
 	w.Run("approve").Exits(0).Says("nothing awaits approval")

@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"sbx/e2e/rig"
@@ -58,6 +61,45 @@ func TestQualifyIsUnderTheModeAndOneCap(t *testing.T) {
 	w.Run("qualify", "--mode", "offline", "--endpoint", "https://models.test/v1", "--allow-remote").Exits(1).Says("offline")
 	w.Equal("calls", len(model.Calls()), 0)
 	w.Run("up", "--budget", "50", "work").Exits(0).Omits("no score")
+
+	model.Script(rig.JSON(http.StatusOK, map[string]any{
+		"choices": []map[string]any{{"message": map[string]any{"content": rig.Action("done", "summary", builtInAnswers)}}}, "usage": map[string]any{"prompt_tokens": 9000, "completion_tokens": 10},
+	}))
+	w.Run("qualify", "--budget", "10").Exits(4).Says("passed parcel-rates", "has no score").Omits("passed green-suite")
+}
+
+func TestAScoreLapsesWhenOllamaHasOtherWeightsUnderTheName(t *testing.T) {
+	t.Parallel()
+	w, model := rig.NewRepo(t, nil), rig.NewModel(t, says("spoiler, north"), rig.Done(), says("ACCEPT"))
+	var digest atomic.Int64
+	ollama := w.Witness("127.0.0.1:0", nil, func(reply http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/api/tags" {
+			rig.JSON(http.StatusOK, map[string]any{"models": []map[string]any{{"name": "tiny:latest", "digest": fmt.Sprint(digest.Load())}}})(reply, r)
+		} else if r.URL.Path == "/v1/chat/completions" {
+			model.ServeHTTP(reply, r)
+		}
+	})
+	w.Configure("[[model]]\nname = 'tiny'\napi = 'chat'\nendpoint = 'http://127.0.0.1:" + ollama.Port + "/v1'")
+	withLibrary(w)
+	w.Run("qualify", "wall").Exits(0)
+	digest.Store(1)
+	w.Run("up", "--stages", "build-it", "work").Exits(6).Says("sbx qualify wall")
+	digest.Store(0)
+	w.Run("up").Exits(0)
+}
+
+func TestAConfidentialFixtureOrSkillDoesNotReachARemoteModel(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{
+		"lib/workflow.json": `{"steps": [{"prompt_slug": "task_mix"}]}`, "lib/skills/mix/SKILL.md": "the recipe",
+		"lib/fixtures/pot/defects.json": `{"defects": [{"id": "salt"}]}`, "lib/fixtures/pot/soup": "the recipe",
+	})
+	provider := rig.NewProvider(t, rig.Move{Text: rig.Action("done", "summary", "salt")})
+	w.Env = append(w.Env, provider.Variables(providerKey)...)
+	w.Approve("skills = 'lib'\n[confidential]\n'lib/**' = 'machine'")
+	w.Run("qualify", "--allow-remote", "--budget", "5", "pot").Exits(1).Says("fixture pot is confidential")
+	w.Run("up", "--allow-remote", "--budget", "5", "work").Exits(1).Says("it is confidential")
+	w.Equal("calls", len(provider.Calls()), 0)
 }
 
 func TestStagesAreEnteredAtTheProjectsStateAndPassedOneAtATimeByAQualifiedModel(t *testing.T) {

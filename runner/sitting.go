@@ -36,7 +36,7 @@ type Sitting struct {
 type Briefed struct {
 	Changed    []string         `json:"changed"`
 	Settings   string           `json:"settings"`             // the text of sbx.toml, as approved
-	Unenforced []briefing.Topic `json:"unenforced,omitempty"` // on which only BRIEFING.md has anything
+	Unenforced []briefing.Topic `json:"unenforced,omitempty"` // on which BRIEFING.md has words of its own
 }
 
 // OpenSitting finds what there is to offer. It fails with config.ErrUnapproved if sbx.toml awaits approval.
@@ -147,7 +147,7 @@ func (s *Sitting) Save(ctx context.Context, answers briefing.Answers) (done Brie
 		if err != nil {
 			return err
 		}
-		done.Settings, done.Unenforced = amended.Text, briefing.Unenforced(page, config.Merged(amended.Before, answers.Settings()))
+		done.Settings, done.Unenforced = amended.Text, page.Unenforced()
 		if amended.Changed {
 			if err := amended.Write(); err != nil {
 				return err

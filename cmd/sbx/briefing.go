@@ -107,7 +107,7 @@ func (a *app) reportBriefed(done runner.Briefed) error {
 			strings.ReplaceAll(strings.TrimRight(done.Settings, "\n"), "\n", "\n| "))
 	}
 	for _, topic := range done.Unenforced {
-		a.sayf("what BRIEFING.md says of %s is words for the model, with no setting behind it", topic)
+		a.sayf("only sbx.toml is enforced: see that it has what BRIEFING.md says of %s", topic)
 	}
 	a.suggest("", `up "TASK"`, "start a run", "qualify", "score the model first")
 	return nil

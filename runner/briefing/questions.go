@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +40,7 @@ type Question struct {
 	Many   bool
 	Needed bool // there is no usual answer, and there must be one
 
-	stands   bool // the usual answer is in the files already
+	stands   bool // the usual answer is in force, and is not written
 	needsYes bool // the usual answer is for a person to accept, and not for a script
 	read     func(line string) (Answers, error)
 }
@@ -138,25 +137,18 @@ func (f Facts) Questions() []Question {
 	return all
 }
 
-// noteOwnWords shows what a page written by hand says of the topics that only sbx.toml can enforce.
 func (f Facts) noteOwnWords(all []Question) {
-	for _, topic := range []Topic{Limits, Budget, Confidentiality, Reporting} {
-		if words := f.Page.About(topic); words != "" && !strings.Contains(words, "sbx.toml") {
-			q := &all[slices.IndexFunc(all, func(q Question) bool { return q.Topic == topic })]
-			q.Notes = append([]string{"BRIEFING.md has this, which is enforced only as far as you answer here: " + oneLine(words)}, q.Notes...)
-		}
+	for _, topic := range f.Page.Unenforced() {
+		q := &all[slices.IndexFunc(all, func(q Question) bool { return q.Topic == topic })]
+		q.Notes = append([]string{"BRIEFING.md has this, which is enforced only as far as you answer here: " + oneLine(f.Page.About(topic))}, q.Notes...)
 	}
 }
 
-// Unenforced returns the topics on which the page has words of its own, and sbx.toml has nothing.
-func Unenforced(page *Page, file config.Table) (topics []Topic) {
-	keys := map[Topic]string{Limits: "publish", Confidentiality: "confidential", Reporting: "notify"}
-	for _, topic := range slices.Sorted(maps.Keys(keys)) {
-		if words := page.About(topic); words != "" && !strings.Contains(words, "sbx.toml") && file[keys[topic]] == nil {
-			topics = append(topics, topic)
-		}
-	}
-	return topics
+// Unenforced returns the topics that only sbx.toml can enforce, on which the page has words of its own.
+func (p *Page) Unenforced() []Topic {
+	return slices.DeleteFunc([]Topic{Limits, Budget, Confidentiality, Reporting}, func(t Topic) bool {
+		return p.About(t) == "" || strings.Contains(p.About(t), "sbx.toml")
+	})
 }
 
 func (f Facts) words(topic Topic, key, text, usual string) Question {
@@ -171,7 +163,8 @@ func (f Facts) words(topic Topic, key, text, usual string) Question {
 }
 
 func (f Facts) setting(topic Topic, key, text, usual string, value func(string) any) Question {
-	q := Question{Topic: topic, Key: key, Text: text, Usual: usual}
+	// Written into the project's file, these two would beat a stricter choice that the person later makes in their own.
+	q := Question{Topic: topic, Key: key, Text: text, Usual: usual, stands: key == "mode" || key == "supervision"}
 	if has := Answers(f.File).at(key); has != nil {
 		q.Usual, q.stands = fmt.Sprint(has), true
 	}

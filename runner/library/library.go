@@ -137,7 +137,7 @@ func (w workflow) entries() (all []Entry) {
 		all = append(all, entry)
 	}
 	for i := 0; len(w.Entries) == 0 && i < len(w.Steps); i++ {
-		entry := Entry{State: "The first thing that does not hold yet: " + w.Steps[i].DoneWhen}
+		entry := Entry{State: "The first thing that is not done yet: " + cmp.Or(w.Steps[i].DoneWhen, w.Steps[i].Title)}
 		for j, s := range w.Steps[i:] {
 			if j == 0 || s.Required == nil || *s.Required {
 				entry.Stages = append(entry.Stages, NameOf(s.Slug))
