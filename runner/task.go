@@ -205,6 +205,10 @@ func (t *task) start(job Job) (err error) {
 	}
 	if t.stages != nil {
 		t.progress.enter(t.stages)
+		t.since = time.Now()
+		if err := t.saveProgress(); err != nil {
+			return err
+		}
 	}
 	if resumed {
 		t.progress.remember(restartNotice)
