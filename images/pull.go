@@ -18,6 +18,7 @@ import (
 
 const (
 	parallelDownloads = 3
+	downloadAttempts  = 3
 	maxArchive        = 128 << 30 // uncompressed
 )
 
@@ -77,13 +78,24 @@ func (count counter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// download starts again when a connection breaks.
 func download(ctx context.Context, dir string, l oci.Layer, count counter) (*os.File, error) {
-	blob, err := l.Open(ctx)
-	if err != nil {
-		return nil, err
+	for attempt := 1; ; attempt++ {
+		blob, err := l.Open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		arrived := 0
+		file, err := spool(ctx, dir, io.TeeReader(blob, counter(func(n int) {
+			arrived += n
+			count(n)
+		})))
+		_ = blob.Close() // nothing was written
+		if attempt == downloadAttempts || !errors.Is(err, io.ErrUnexpectedEOF) {
+			return file, err
+		}
+		count(-arrived)
 	}
-	defer blob.Close()
-	return spool(ctx, dir, io.TeeReader(blob, count))
 }
 
 // spool returns a file with no name that holds what r did.

@@ -58,7 +58,9 @@ func (m *making) fetch(ctx context.Context, ref oci.Reference, approved bool) (s
 	store := m.Project.Images()
 	// What the store remembers may have been pulled with a login, for another project.
 	known, wasPulled := store.Recall(ref.String())
-	if wasPulled = wasPulled && approved; wasPulled && ref.Digest != "" {
+	if wasPulled = wasPulled && approved; !wasPulled {
+		known = images.Stack{}
+	} else if ref.Digest != "" {
 		return known, nil
 	}
 	defer func() { // the registry is sbx's to reach, and no build's or agent's
@@ -71,12 +73,14 @@ func (m *making) fetch(ctx context.Context, ref oci.Reference, approved bool) (s
 		asking, cancel = context.WithTimeout(ctx, askPatience)
 		defer cancel()
 	}
-	image, err := m.ask(asking, ref, approved)
+	image, err := m.ask(asking, ref, known.Digest, approved)
 	if err != nil && wasPulled && ctx.Err() == nil && !errors.Is(err, oci.ErrMismatch) {
 		m.note("%s is used as it was last pulled, since its registry cannot be asked: %s", ref, render.Line(err.Error(), 200))
 		return known, nil
 	} else if err != nil {
 		return stack, err
+	} else if image.Digest == known.Digest {
+		return known, nil
 	}
 	if stack, err = store.Pull(ctx, image, m.bar(ref.String())); err != nil || !approved {
 		return stack, err
@@ -87,9 +91,9 @@ func (m *making) fetch(ctx context.Context, ref oci.Reference, approved bool) (s
 }
 
 // ask reads the manifest from the mirror that the mode picks, if there is one, and else from the registry.
-func (m *making) ask(ctx context.Context, ref oci.Reference, approved bool) (image oci.Image, err error) {
+func (m *making) ask(ctx context.Context, ref oci.Reference, known string, approved bool) (image oci.Image, err error) {
 	from := func(server url.URL, repository, loginHost string) (oci.Image, error) {
-		registry := &oci.Registry{URL: server, Repository: repository, Transport: m.proxy.Transport()}
+		registry := &oci.Registry{URL: server, Repository: repository, Transport: m.proxy.Transport(), Known: known}
 		if approved {
 			registry.Transport = &puller{making: m, registry: server.Hostname(), next: registry.Transport, services: map[string]config.Service{}}
 			registry.Login = func() (oci.Login, error) { return oci.FindLogin(loginHost, m.Project.Home, m.Project.Path) }

@@ -3,7 +3,6 @@ package rig
 import (
 	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -13,12 +12,16 @@ import (
 	"runtime"
 	"strings"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
 )
 
 // An Image is one to push to a registry.
 type Image struct {
 	Layers [][]byte // archives, gzipped or plain
 	Env    []string
+	Zstd   bool   // the plain layers are sent compressed with it
 	Arch   string // this machine's when empty
 }
 
@@ -89,6 +92,9 @@ func (image Image) Push(registry, repository, tag string) (digest string, err er
 		if inflated, notGzip := gzip.NewReader(bytes.NewReader(layer)); notGzip == nil {
 			kind += "+gzip"
 			plain, _ = io.ReadAll(inflated) // a pull would refuse a short one
+		} else if image.Zstd {
+			packer, _ := zstd.NewWriter(nil) // it fails only on a bad option
+			kind, layer = kind+"+zstd", packer.EncodeAll(plain, nil)
 		}
 		layers, contents, history = append(layers, blob(kind, layer)), append(contents, Digest(plain)), append(history, object{"created": time.Unix(0, 0)})
 	}

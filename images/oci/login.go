@@ -14,8 +14,8 @@ import (
 	"sbx/internal/config"
 )
 
-// A Login is the person's, for one registry.
-type Login struct{ User, Password, Refresh string }
+// A Login is the person's, for one registry. With no User, its Secret is a refresh token.
+type Login struct{ User, Secret string }
 
 // FindLogin returns what `docker login` or `podman login` saved for host, or the zero Login.
 // It passes over a file in the project, which could name a program to run.
@@ -48,8 +48,10 @@ func FindLogin(host, home, project string) (Login, error) {
 			if err != nil {
 				return Login{}, fmt.Errorf("ask the credential helper that %s names: %w", path, err)
 			}
-			if found.Password+found.IdentityToken != "" {
-				return Login{found.Username, found.Password, found.IdentityToken}, nil
+			if found.IdentityToken != "" {
+				return Login{Secret: found.IdentityToken}, nil
+			} else if found.Password != "" {
+				return Login{found.Username, found.Password}, nil
 			}
 		}
 	}

@@ -2,11 +2,10 @@
 package oci
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/distribution/reference"
 )
 
 // Hub is the registry of a reference that names none.
@@ -19,33 +18,20 @@ type Reference struct {
 	Plain            bool   // it was written with http://
 }
 
-var referenceForm = sync.OnceValue(func() *regexp.Regexp {
-	const part = `[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*`
-	return regexp.MustCompile(`^(` + part + `(?:/` + part + `)*)(?::(\w[\w.-]*))?(?:@(.+))?$`)
-})
-
 // ParseReference reads a name as Docker does.
 func ParseReference(text string) (Reference, error) {
 	rest, plain := strings.CutPrefix(text, "http://")
-	rest = strings.TrimPrefix(strings.TrimPrefix(rest, "https://"), "docker://")
-	ref := Reference{Host: Hub, Plain: plain}
-	if host, path, found := strings.Cut(rest, "/"); found && (strings.ContainsAny(host, ".:") || host == "localhost") {
-		ref.Host, rest = strings.ToLower(host), path
-	}
-	parts := referenceForm().FindStringSubmatch(rest)
-	if parts == nil || len(rest) > 512 || parts[3] != "" && !isDigest(parts[3]) || strings.Trim(ref.Host, "abcdefghijklmnopqrstuvwxyz0123456789.-:[]") != "" {
-		return ref, fmt.Errorf("%q is not the name of an image: write one such as debian:12 or registry.example.test/team/app@sha256:…, "+
+	named, err := reference.ParseDockerRef(strings.TrimPrefix(strings.TrimPrefix(rest, "https://"), "docker://"))
+	if err != nil {
+		return Reference{}, fmt.Errorf("%q is not the name of an image: write one such as debian:12 or registry.example.test/team/app@sha256:…, "+
 			"in small letters; a path begins with ./", text)
 	}
-	ref.Repository, ref.Tag, ref.Digest = parts[1], parts[2], parts[3]
-	if ref.Host == "index."+Hub {
-		ref.Host = Hub
-	}
-	if ref.Host == Hub && !strings.Contains(ref.Repository, "/") {
-		ref.Repository = "library/" + ref.Repository
-	}
-	if ref.Digest == "" {
-		ref.Tag = cmp.Or(ref.Tag, "latest")
+	ref := Reference{Host: strings.ToLower(reference.Domain(named)), Repository: reference.Path(named), Plain: plain}
+	switch named := named.(type) {
+	case reference.Digested:
+		ref.Digest = named.Digest().String()
+	case reference.Tagged:
+		ref.Tag = named.Tag()
 	}
 	return ref, nil
 }

@@ -11,20 +11,17 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"regexp"
-	"strings"
+	"slices"
 	"sync"
-	"time"
+
+	"github.com/containerd/containerd/v2/core/remotes/docker/auth"
+	remote "github.com/containerd/containerd/v2/core/remotes/errors"
 
 	"sbx/internal/render"
 )
 
-const (
-	acceptedManifests = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, " +
-		"application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json"
-	maxSilence   = time.Minute
-	maxRedirects = 5
-)
+const acceptedManifests = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, " +
+	"application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json"
 
 // A Registry is one repository at one server.
 type Registry struct {
@@ -32,6 +29,7 @@ type Registry struct {
 	Repository string
 	Transport  http.RoundTripper
 	Login      func() (Login, error) // nil to stay anonymous
+	Known      string                // the digest of an image that the caller has, of which Image gives no more than that
 
 	mu            sync.Mutex
 	authorization string
@@ -69,6 +67,9 @@ func (r *Registry) Image(ctx context.Context, ref Reference) (Image, error) {
 	if ref.Digest != "" && DigestOf(document) != ref.Digest {
 		return Image{}, fmt.Errorf("the manifest %w", ErrMismatch)
 	}
+	if DigestOf(document) == r.Known {
+		return Image{Digest: r.Known}, nil
+	}
 	return load(ctx, r, document)
 }
 
@@ -95,11 +96,15 @@ func content(reply *http.Response) (io.ReadCloser, error) {
 	}
 	defer reply.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(reply.Body, 4096)) // the status says enough
+	return nil, refusal(reply.Request.URL.Host, reply.StatusCode, text)
+}
+
+func refusal(host string, status int, text []byte) error {
 	var listed struct{ Errors []struct{ Message string } }
 	if json.Unmarshal(text, &listed) == nil && len(listed.Errors) > 0 {
 		text = []byte(listed.Errors[0].Message)
 	}
-	return nil, &statusError{reply.Request.URL.Host, render.Line(string(text), 500), reply.StatusCode}
+	return &statusError{host, render.Line(string(text), 500), status}
 }
 
 func (r *Registry) open(ctx context.Context, kind, name string) (io.ReadCloser, error) {
@@ -124,77 +129,29 @@ func (r *Registry) open(ctx context.Context, kind, name string) (io.ReadCloser, 
 		if reply.StatusCode != http.StatusUnauthorized || tried || reply.Request.URL.Host != r.URL.Host {
 			return content(reply)
 		}
-		if err := errors.Join(reply.Body.Close(), r.authorize(ctx, reply.Header.Get("WWW-Authenticate"))); err != nil {
+		if err := errors.Join(reply.Body.Close(), r.authorize(ctx, auth.ParseAuthHeader(reply.Header))); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// Send follows redirects with no credentials for another server, and gives up on a minute of silence.
-func Send(transport http.RoundTripper, request *http.Request) (*http.Response, error) {
-	client := http.Client{Transport: transport, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-		if next.URL.Host != request.URL.Host || next.URL.Scheme != request.URL.Scheme {
-			next.Header.Del("Authorization")
-			next.Header.Del("Referer")
-		}
-		if len(earlier) > maxRedirects || request.Method != http.MethodGet {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
-	ctx, cancel := context.WithCancelCause(request.Context())
-	silence := time.AfterFunc(maxSilence, func() { cancel(fmt.Errorf("%s has sent nothing for %s", request.URL.Host, maxSilence)) })
-	reply, err := client.Do(request.WithContext(ctx))
-	if failure, failed := errors.AsType[*url.Error](err); failed { // its URL may be a signed one
-		silence.Stop()
-		return nil, failure.Err
-	}
-	reply.Body = &watchedBody{reply.Body, silence, cancel}
-	return reply, nil
-}
-
-type watchedBody struct {
-	io.ReadCloser
-	silence *time.Timer
-	cancel  context.CancelCauseFunc
-}
-
-func (b *watchedBody) Read(p []byte) (int, error) {
-	b.silence.Reset(maxSilence)
-	return b.ReadCloser.Read(p)
-}
-
-func (b *watchedBody) Close() error {
-	b.silence.Stop()
-	defer b.cancel(nil)
-	return b.ReadCloser.Close()
-}
-
-var challengeField = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(\w+)=(?:"([^"]*)"|([^\s,]*))`) })
-
 // authorize answers a challenge, with the person's login where that travels safely.
-func (r *Registry) authorize(ctx context.Context, challenge string) (err error) {
-	scheme, rest, _ := strings.Cut(challenge, " ")
-	fields := map[string]string{}
-	for _, field := range challengeField().FindAllStringSubmatch(rest, -1) {
-		fields[strings.ToLower(field[1])] = field[2] + field[3]
-	}
-	isSafe := func(to *url.URL) bool { return to.Scheme == "https" || IsLoopback(to.Hostname()) }
+func (r *Registry) authorize(ctx context.Context, challenges []auth.Challenge) (err error) {
 	var login Login
 	if r.Login != nil && isSafe(&r.URL) {
 		if login, err = r.Login(); err != nil {
 			return err
 		}
 	}
-	authorization := login.basic()
-	if strings.EqualFold(scheme, "bearer") {
-		realm, err := url.Parse(fields["realm"])
-		if err != nil || realm.Host == "" || login != (Login{}) && !isSafe(realm) {
-			return fmt.Errorf("%s wants a login at %.100q, which is not an https URL", r.URL.Host, fields["realm"])
-		}
-		if authorization, err = r.token(ctx, realm, fields["service"], login); err != nil {
+	authorization := ""
+	if i := slices.IndexFunc(challenges, func(c auth.Challenge) bool { return c.Scheme == auth.BearerAuth }); i >= 0 {
+		token, err := r.token(ctx, challenges[i].Parameters, login)
+		if err != nil {
 			return err
 		}
+		authorization = "Bearer " + token
+	} else if login.User != "" {
+		authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(login.User+":"+login.Secret))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -202,48 +159,30 @@ func (r *Registry) authorize(ctx context.Context, challenge string) (err error) 
 	return nil
 }
 
-func (l Login) basic() string {
-	if l.Password == "" {
-		return ""
-	}
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(l.User+":"+l.Password))
-}
+func isSafe(to *url.URL) bool { return to.Scheme == "https" || IsLoopback(to.Hostname()) }
 
-func (r *Registry) token(ctx context.Context, realm *url.URL, service string, login Login) (string, error) {
-	form, method, body := realm.Query(), http.MethodGet, ""
-	form.Set("service", service)
-	form.Set("scope", "repository:"+r.Repository+":pull")
-	if login.Refresh == "" {
-		realm.RawQuery = form.Encode()
+func (r *Registry) token(ctx context.Context, challenge map[string]string, login Login) (token string, err error) {
+	realm, err := url.Parse(challenge["realm"])
+	if err != nil || realm.Host == "" || login != (Login{}) && !isSafe(realm) {
+		return "", fmt.Errorf("%s wants a login at %.100q, which is not an https URL", r.URL.Host, challenge["realm"])
+	}
+	client := newClient(r.Transport, maxDocument)
+	asked := auth.TokenOptions{
+		Realm: realm.String(), Service: challenge["service"], Scopes: []string{"repository:" + r.Repository + ":pull"}, Username: login.User, Secret: login.Secret,
+	}
+	if login.User == "" && login.Secret != "" {
+		var granted *auth.OAuthTokenResponse
+		if granted, err = auth.FetchTokenWithOAuth(ctx, client, nil, "sbx", asked); err == nil {
+			return granted.AccessToken, nil
+		}
 	} else {
-		form.Set("grant_type", "refresh_token")
-		form.Set("refresh_token", login.Refresh)
-		form.Set("client_id", "sbx")
-		method, body = http.MethodPost, form.Encode()
+		var granted *auth.FetchTokenResponse
+		if granted, err = auth.FetchToken(ctx, client, nil, asked); err == nil {
+			return granted.Token, nil
+		}
 	}
-	request, err := http.NewRequestWithContext(ctx, method, realm.String(), strings.NewReader(body))
-	if err != nil {
-		return "", err
+	if no, refused := errors.AsType[remote.ErrUnexpectedStatus](err); refused {
+		return "", refusal(realm.Host, no.StatusCode, no.Body)
 	}
-	if body != "" {
-		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	} else if login.Password != "" {
-		request.Header.Set("Authorization", login.basic())
-	}
-	reply, err := Send(r.Transport, request)
-	if err != nil {
-		return "", err
-	}
-	document, err := readDocument(content(reply))
-	if err != nil {
-		return "", err
-	}
-	var granted struct {
-		Token       string
-		AccessToken string `json:"access_token"`
-	}
-	if json.Unmarshal(document, &granted) != nil || granted.Token+granted.AccessToken == "" {
-		return "", fmt.Errorf("%s gave no token", realm.Host)
-	}
-	return "Bearer " + cmp.Or(granted.Token, granted.AccessToken), nil
+	return "", fmt.Errorf("log in at %s: %w", realm.Host, err)
 }
