@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"sbx/checkpoint/hostgit"
 	"sbx/internal/render"
 )
 
@@ -41,6 +42,10 @@ type Options struct {
 	HomeFrom string
 	// SameImage says that the run at HomeFrom had this run's image, so that its upper layer carries over too.
 	SameImage bool
+	// FitUpper, if set, may change the upper layer before the first snapshot.
+	FitUpper func(dir string) error
+	// Inspected, if set, is what git has lately said of Project. Only Create reads it.
+	Inspected *hostgit.Repo
 }
 
 // A Label says what a snapshot was taken for.

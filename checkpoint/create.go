@@ -34,6 +34,9 @@ func Create(ctx context.Context, o Options, l Label) (*Workspace, Imported, erro
 	}
 	r := newRun(o, state{Setup: setup{InPlace: o.InPlace, Hide: o.Hide}}, content)
 	r.origin.Repos = map[string]*hostgit.Repo{}
+	if o.Inspected != nil {
+		r.origin.Repos[""], r.origin.unsaved = o.Inspected, true
+	}
 	w := newWorkspace(r)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -81,6 +84,11 @@ func (w *Workspace) create(ctx context.Context, l Label) (imported Imported, err
 	}
 	if err := w.carryHome(ctx); err != nil {
 		return imported, err
+	}
+	if fit := w.opts.FitUpper; fit != nil {
+		if err := fit(w.Upper()); err != nil {
+			return imported, err
+		}
 	}
 	next := w.state
 	bring := w.importCopy

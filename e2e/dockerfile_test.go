@@ -1,12 +1,17 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
 	"sbx/e2e/rig"
+	"sbx/images"
+	"sbx/images/layer"
 )
 
 // withBase returns a world whose files say BASE for an image with a shell.
@@ -74,16 +79,54 @@ func TestFiveDockerfilesGiveTheFilesThatPodmanBuilds(t *testing.T) {
 		"logs/a.log": "", "logs/keep.log": "", "cache/x": "", "src/deep/x.tmp": "", ".dockerignore": ".git\n.agent\n# logs\nlogs\n!logs/keep.log\n**/*.tmp\n/cache/\n",
 	})
 	onHost(w, "ln -s a.txt src/link; mkdir src/empty; export TAR_OPTIONS='--owner=0 --group=0'; tar -czf src.tar.gz src; tar -cJf src.tar.xz -C src deep")
-	const list = `find srv usr/bin | sort | xargs -I @ stat -c '%N %F %a' @; find srv usr/bin -type f | sort | xargs -I @ sha256sum @`
-	w.Write(rig.Files{"../list": list})
 	peer := podman(w)
 	for name, text := range dockerfiles {
 		w.Write(rig.Files{name: strings.ReplaceAll(text, "BASE", base)})
-		want := onHost(w, fmt.Sprintf(`p() { %s"$@"; }; p build -q --layers=false --isolation rootless --network none --tls-verify=false -t built -f %s . >&2
-			p unshare sh -ec 'cd "$(%[1]simage mount built)"; PATH=$PWD/usr/bin busybox sh ~/list'`, peer, name))
-		w.Holds(want, "srv/old")
-		inImage(w, name, name, "cd /; "+list).Exits(0).Prints(want)
+		podmans := strings.TrimSpace(onHost(w, fmt.Sprintf(`p() { %s"$@"; }; p build -q --layers=false --isolation rootless --network none --tls-verify=false -t built -f %s . >&2
+			p unshare %[1]simage mount built`, peer, name)))
+		inImage(w, name, name, "cd /; find srv usr/bin | sort").Exits(0).Prints(onHost(w, "cd "+podmans+"; find srv usr/bin | LC_ALL=C sort"))
+		var pin struct{ Image images.Stack }
+		w.Must(json.Unmarshal([]byte(onHost(w, "cat ~/.local/state/sbx/projects/*/runs/"+name+"/image.json")), &pin))
+		layers := images.StoreIn(w.Home + "/.cache/sbx").View(pin.Image).Layers
+		want, got := filesOf(w, podmans), filesOf(w, layers...)
+		// Podman leaves its mount points behind.
+		maps.DeleteFunc(want, func(path, _ string) bool {
+			return got[path] == "" && slices.Contains(strings.Fields("tmp/cache tmp/src dev proc sys run run/.containerenv etc/hostname etc/hosts etc/resolv.conf"), path)
+		})
+		w.Holds(want["usr/bin/busybox"], "-rwxr-xr-x")
+		either := maps.Clone(want)
+		maps.Copy(either, got)
+		for path := range either {
+			if got[path] != want[path] {
+				t.Errorf("%s: /%s is %q, and Podman's is %q", name, path, got[path], want[path])
+			}
+		}
 	}
+}
+
+// filesOf describes every file in the root that layers make.
+func filesOf(w *rig.World, layers ...string) map[string]string {
+	view, files := layer.View{Layers: layers}, map[string]string{}
+	var walk func(layer.Entry)
+	walk = func(dir layer.Entry) {
+		entries, err := view.List(dir)
+		w.Must(err)
+		for _, e := range entries {
+			var content string
+			if e.IsLink() {
+				content, err = e.Target()
+			} else if e.Info.Mode().IsRegular() {
+				content, err = e.Text()
+			}
+			w.Must(err)
+			files[e.Path] = fmt.Sprint(e.Info.Mode(), " ", rig.Digest([]byte(content)))
+			walk(e)
+		}
+	}
+	root, err := view.Find("/")
+	w.Must(err)
+	walk(root)
+	return files
 }
 
 func TestABuildHasHeredocsUsersDownloadsAndACacheForEachStep(t *testing.T) {
@@ -94,8 +137,9 @@ func TestABuildHasHeredocsUsersDownloadsAndACacheForEachStep(t *testing.T) {
 	dockerfile := fmt.Sprintf(`# syntax=docker/dockerfile:1
 FROM %s AS unused
 RUN false
-FROM %[1]s
+FROM %[1]s AS first
 ARG WHO=world
+FROM first
 COPY <<A <<'B' /out/
 hello "$WHO"
 A
@@ -122,7 +166,7 @@ RUN echo $(id -u) $HOME >/out/I
 	w.Env = append(w.Env, "HOST_ONLY=1")
 	w.Write(rig.Files{"Dockerfile": "\ufeff" + strings.ReplaceAll(dockerfile, "\n", "\r\n")})
 	w.Approve("image = 'Dockerfile'")
-	w.Shell("true").Exits(125).Says("Dockerfile:22", "sbx allow")
+	w.Shell("true").Exits(125).Says("Dockerfile:23", "sbx allow")
 	w.Configure(fmt.Sprintf("[network]\nallow = ['localhost:%s']", served.Port))
 	const want = "hello \"world\"\nhello $WHO\nscript\nawk\nworld\nserved\nserved\n%s\n1234 /home/builder\n"
 	w.Shell("cat /out/*").Exits(0).Prints(fmt.Sprintf(want, "one")).Says("refused").Omits("building: RUN <<")

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/crypto/bcrypt"
@@ -159,14 +160,14 @@ func TestAPullRefusesWhatIsNotAsNamed(t *testing.T) {
 	inImage(w, "a", other, "true").Exits(125).Says("403")
 }
 
-func TestAnIndexGivesTheImageForThisMachine(t *testing.T) {
+func TestAnIndexGivesTheImageForThisMachineInZstd(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, nil)
 	r := startRegistry(w, "")
 	var listed []string
 	for _, arch := range []string{"s390x", runtime.GOARCH} {
 		image := busybox(w, []string{"arch=" + arch})
-		image.Arch = arch
+		image.Arch, image.Zstd = arch, true
 		_, digest := r.push("many", image)
 		listed = append(listed, fmt.Sprintf(`{"mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": %q, "size": %d, "platform": {"os": "linux", "architecture": %q}}`,
 			digest, len(w.Read(r.stored(digest))), arch))
@@ -176,6 +177,11 @@ func TestAnIndexGivesTheImageForThisMachine(t *testing.T) {
 	w.Launch(w.Program("curl", "-fsS", "-XPUT", "-HContent-Type: "+kind, "-d", index, r.url+"/v2/many/manifests/all")).Wait().Exits(0)
 	inImage(w, "a", r.host+"/many:all", "cat /arch").Prints(runtime.GOARCH)
 	w.Run("log").Says(rig.Digest([]byte(index)))
+	inImage(w, "b", r.host+"/many:all", "true").Exits(0)
+	w.Equal("requests for a tag that has not moved", requestsFor(w, "/v2/"), 1)
+	w.Run("undo").Exits(1).Says("no change left")
+	w.Shell("touch /installed").Exits(0)
+	w.Run("undo").Says("restored: /installed\n")
 }
 
 func TestLayersAreAppliedRightlyOrRefused(t *testing.T) {
@@ -228,15 +234,23 @@ func TestG4AnImageIsPulledThroughACompanyProxy(t *testing.T) {
 	const password = "made-up-company-password"
 	w := rig.New(t, nil)
 	r := startRegistry(w, "")
-	r.push("team/app", busybox(w, []string{"version=one"}))
+	image := busybox(w, []string{"version=one"})
+	r.push("team/app", image)
+	r.push("team/other", image)
 	certificate, ca := w.SelfSigned("registry.test", "login.test", "storage.test")
 	behind := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.host})
 	bystander := w.Witness("127.0.0.1:0", nil, nil)
+	var broken atomic.Bool
 	hosted := w.Witness("127.0.0.1:0", certificate, func(reply http.ResponseWriter, request *http.Request) {
 		user, given, _ := request.BasicAuth()
 		switch authorization := request.Header.Get("Authorization"); {
 		case request.Host == "login.test" && user+given == "personsecret" && request.FormValue("scope") != "":
 			fmt.Fprint(reply, `{"token": "granted"}`)
+		case request.Host == "login.test" && request.PostFormValue("refresh_token") == "renewing":
+			fmt.Fprint(reply, `{"access_token": "granted"}`)
+		case request.Host == "storage.test" && strings.HasSuffix(request.URL.Path, rig.Digest(image.Layers[0])) && !broken.Swap(true):
+			reply.Header().Set("Content-Length", fmt.Sprint(len(image.Layers[0])))
+			_, _ = reply.Write(image.Layers[0][:len(image.Layers[0])/2]) // and the connection ends
 		case request.Host == "storage.test" && authorization == "":
 			behind.ServeHTTP(reply, request)
 		case request.Host != "registry.test" || authorization != "Bearer granted":
@@ -268,6 +282,10 @@ func TestG4AnImageIsPulledThroughACompanyProxy(t *testing.T) {
 	w.Run("audit").Exits(0)
 	inImage(w, "b", "registry.test/inward/app", "true").Exits(125).Says("403")
 	w.Equal("what a registry's redirect reached on this machine", len(bystander.Seen()), 0)
+	w.Write(rig.Files{"../.docker/config.json": `{"auths": {"registry.test": {"identitytoken": "expired"}}}`})
+	inImage(w, "c", "registry.test/team/other", "true").Exits(125).Says("login.test answered 401", "docker login")
+	w.Write(rig.Files{"../.docker/config.json": `{"auths": {"registry.test": {"identitytoken": "renewing"}}}`})
+	inImage(w, "c", "registry.test/team/other", "true").Exits(0)
 }
 
 func TestOfflineAnImageComesFromTheLocalMirror(t *testing.T) {

@@ -32,6 +32,7 @@ func (s *supervisor) buildContext(r *recipe) (layer.View, error) {
 	if err != nil {
 		return layer.View{}, err
 	}
+	s.image.inspected = repo
 	hidden, included := keptOut(s.settings), rules.NewPatterns(s.settings.Include...)
 	ignores := ignoreRules{layer.View{Layers: []string{p.Path}}, map[string]rules.Patterns{}, rules.Patterns{}.With(repo.Ignores...)}
 	return build.Context(r.context, r.files[len(r.files)-1], func(whole string, isDir bool) bool {

@@ -64,7 +64,7 @@ func (s *supervisor) script(r role, what, text, name string) (verdict, error) {
 	cmd := command.Script(text, s.settings.CommandTimeout)
 	exit, err := s.runIn(ctx, r, cmd, command.Streams{Out: endOnError{output, cancel}})
 	v := verdict{what: what, command: text, exit: exit, result: exit.String()}
-	if errors.Is(err, window.ErrTooMuchOutput) || errors.Is(err, sandbox.ErrEnded) {
+	if errors.Is(err, window.ErrTooMuchOutput) || errors.Is(err, sandbox.ErrEnded) || errors.Is(err, errNoPackages) {
 		v.result, err = err.Error(), nil
 	}
 	v.passed = exit.Status == 0 && exit.Timeout == 0

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/checkpoint/hostgit"
 	"sbx/egress"
 	"sbx/images"
 	"sbx/images/build"
@@ -20,8 +21,9 @@ import (
 
 // imageState is what a supervisor knows of its run's image. It is zero in the host image.
 type imageState struct {
-	pin      *pin
-	settings config.ImageSettings // for the presets
+	pin       *pin
+	settings  config.ImageSettings // for the presets
+	inspected *hostgit.Repo        // for a build's context, so that the import need not ask git again
 }
 
 // openImage opens the proxy, and through it makes the run's image unless it has one that still holds.
@@ -42,7 +44,7 @@ func (s *supervisor) openImage(models []egress.Model) error {
 		return err
 	}
 	if r == nil {
-		s.image = imageState{old, s.Project.settingsOf(old.Base)}
+		s.image = imageState{pin: old, settings: s.Project.settingsOf(old.Base)}
 		err = s.openProxy(models)
 	} else {
 		s.image.settings = s.Project.settingsOf(images.Stack{})
@@ -129,11 +131,11 @@ func (s *supervisor) useImage() error {
 }
 
 // fitUpper makes the agent's writable layer one that belongs over the run's image. No container may be using it.
-func (s *supervisor) fitUpper() error {
+func (s *supervisor) fitUpper(dir string) error {
 	if s.image.pin == nil {
 		return nil
 	}
-	emptied, err := images.Fit(s.workspace.Upper(), s.image.pin.Image)
+	emptied, err := images.Fit(dir, s.image.pin.Image)
 	if emptied {
 		s.note("what was installed over another image does not carry over to this one")
 	}
@@ -147,7 +149,7 @@ func (s *supervisor) addLayers(plan *sandbox.Plan, r role, image images.Stack) (
 	cover.AddAgent()
 	if r == agent {
 		plan.Upper, plan.Work, plan.Masked = s.workspace.Upper(), s.workspace.UpperWork(), append(plan.Masked, images.MarkPath)
-		err = errors.Join(s.fitUpper(), cover.Uncover(plan.Upper))
+		err = errors.Join(s.fitUpper(plan.Upper), cover.Uncover(plan.Upper))
 	} else {
 		plan.Upper, plan.Work = s.path("layers", string(r), "upper"), s.path("layers", string(r), "work")
 		err = layer.Remove(plan.Upper) // so that nothing an earlier check left there bears on this one
@@ -165,6 +167,9 @@ func stack(plan *sandbox.Plan, image layer.View, cover *images.Cover, dir string
 	plan.Layers = slices.Concat(image.Layers, []string{top})
 	return err
 }
+
+// errNoPackages fails a gate. Run without them, a check could pass by skipping the tests that need them.
+var errNoPackages = errors.New("the system packages that were added cannot be installed afresh")
 
 // imageFor returns the image of the role's container. A gate's has the system packages that the agent
 // installed, fetched afresh by name, so that nothing else that the agent did to its own can fake a pass.
@@ -190,8 +195,7 @@ func (s *supervisor) imageFor(r role) (images.Stack, error) {
 		built, err = s.builder().Install(s.ctx, p.Built, names)
 	}
 	if err != nil {
-		s.note("the check runs without the system packages that the agent installed: %v", err)
-		return p.Image, s.interrupted()
+		return p.Image, cmp.Or(s.interrupted(), fmt.Errorf("%w: remove those that the image's own sources lack\n%s", errNoPackages, render.Cut(err.Error(), 1500)))
 	}
 	p.Gate = built.Image.Layers
 	return built.Image, writeJSON(s.path(pinFile), p)

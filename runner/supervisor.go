@@ -177,7 +177,7 @@ func (s *supervisor) boot(purpose string, models []egress.Model) error {
 	if err := s.openWorkspace(); err != nil {
 		return err
 	}
-	if err := s.fitUpper(); err != nil {
+	if err := s.fitUpper(s.workspace.Upper()); err != nil {
 		return err
 	}
 	// Nothing runs in the container yet, so it can start while the person's edits come in.

@@ -45,6 +45,7 @@ func (s *supervisor) openOrImport() (err error) {
 		return err
 	}
 	options := s.checkpointsUnder(s.settings)
+	options.FitUpper, options.Inspected = s.fitUpper, s.image.inspected
 	if earlier := s.Project.newestSaved(); earlier != nil && s.mayInherit(earlier) {
 		options.HomeFrom, options.SameImage = earlier.checkpoints().Dir, s.image.settings != nil // fitUpper looks closer
 	} else if earlier != nil {

@@ -48,14 +48,23 @@ func (m *machine) benchImages() error {
 	warm := func(name, image string) func() (float64, error) {
 		return timed(m.do("small", "sbx", "up", "--name", name, "--image", image, "--", "true"))
 	}
+	build := peer("build", "--network", "none", "--tls-verify=false", "--ignorefile", m.path("ignored"), "--tag", "built", ".")
+	andRun := func(first func() error, image string) func() error {
+		return func() error { return errors.Join(first(), peer("run", "--rm", "--network", "none", image, "true")()) }
+	}
+	pull, removeAll := peer("pull", "--tls-verify=false", debianImage), settled(peer("rmi", "--all", "--force"))
+	// sbx pulls and builds only as part of starting a new run, so Podman is also timed up to its first command.
 	if err := printTables(
-		table{"Pull and unpack a Debian root, ms", 5, []trial{
-			{"`sbx up --image NAME -- true`", settled(func() error { return os.RemoveAll(m.path("home/.cache/sbx/images")) }), timed(inNewRun(debianImage))},
-			{"`podman pull`", settled(peer("rmi", "--all", "--force")), timed(peer("pull", "--tls-verify=false", debianImage))},
+		table{"Pull and unpack a Debian root, ms", 3, []trial{
+			{"sbx: that, a new run and `true`", settled(func() error { return os.RemoveAll(m.path("home/.cache/sbx/images")) }), timed(inNewRun(debianImage))},
+			{"`podman pull`", removeAll, timed(pull)},
+			{"`podman pull` and `podman run`", removeAll, timed(andRun(pull, debianImage))},
 		}},
 		table{"Build again with nothing changed, ms", 9, []trial{
-			{name: "`sbx up --image Dockerfile -- true`, in a new run", measure: timed(inNewRun("Dockerfile"))},
-			{name: "`podman build`", measure: timed(peer("build", "--network", "none", "--tls-verify=false", "--ignorefile", m.path("ignored"), "."))},
+			{name: "sbx: that, a new run and `true`", measure: timed(inNewRun("Dockerfile"))},
+			{name: "sbx: a new run and `true` in `host`, with no build", measure: timed(inNewRun("host"))},
+			{name: "`podman build`", measure: timed(build)},
+			{name: "`podman build` and `podman run`", measure: timed(andRun(build, "built"))},
 		}},
 		table{"Warm start by image, running `true`, ms", rounds, []trial{
 			{name: "`host`", measure: warm("on-host", "host")},

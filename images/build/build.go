@@ -37,7 +37,7 @@ type build struct {
 	*Builder
 	*Dockerfile
 	context layer.View
-	built   map[int]*Built // nil while the stage is being built
+	built   map[int]*progress // nil while the stage is being built
 }
 
 // A progress is a stage, as far as it has been built.
@@ -49,7 +49,7 @@ type progress struct {
 
 // Build makes the file's target, and those other stages that it needs. COPY reads from files.
 func (b *Builder) Build(ctx context.Context, file *Dockerfile, files layer.View) (Built, error) {
-	return (&build{b, file, files, map[int]*Built{}}).stage(ctx, file.target)
+	return (&build{b, file, files, map[int]*progress{}}).stage(ctx, file.target)
 }
 
 // named returns the image that name stands for: one of the stages before limit, or a registry's.
@@ -76,7 +76,7 @@ func (b *build) source(ctx context.Context, from string) (layer.View, error) {
 
 func (b *build) stage(ctx context.Context, i int) (_ Built, err error) {
 	if built, begun := b.built[i]; built != nil {
-		return *built, nil
+		return built.Built, nil
 	} else if begun {
 		return Built{}, errors.New("the stage needs itself")
 	}
@@ -88,6 +88,9 @@ func (b *build) stage(ctx context.Context, i int) (_ Built, err error) {
 	if err != nil {
 		return Built{}, b.blame(s.instruction, err)
 	}
+	if parent := b.stageNamed(s.base, i); parent >= 0 {
+		p.args = b.built[parent].args
+	}
 	p.Image.Env = p.Image.Variables()
 	for _, in := range s.steps {
 		if err := p.do(ctx, in); err != nil {
@@ -95,7 +98,7 @@ func (b *build) stage(ctx context.Context, i int) (_ Built, err error) {
 		}
 	}
 	p.Image.Digest = digestOf(p.Image)
-	b.built[i] = &p.Built
+	b.built[i] = p
 	return p.Built, nil
 }
 

@@ -81,7 +81,10 @@ func installed(files layer.View) (all, pulledIn []string, err error) {
 		}
 		return names
 	}
-	all = append(packagesWith("/var/lib/dpkg/status", " ok installed\n"), strings.Fields(read("/etc/apk/world"))...)
+	all = packagesWith("/var/lib/dpkg/status", " ok installed\n")
+	for wish := range strings.FieldsSeq(read("/etc/apk/world")) {
+		all = append(all, wish[:strings.IndexAny(wish+"@", "@<>")]) // less a repository's tag, or a range of versions
+	}
 	pulledIn = packagesWith("/var/lib/apt/extended_states", "\nAuto-Installed: 1")
 	return all, pulledIn, err
 }
