@@ -20,13 +20,14 @@ const providerKey = "made-up-key-4c1e9a7b52"
 type realAgent struct {
 	name, instructions string
 	ready, quit        string // what its screen shows once it takes input, and the keys that end it
+	goOn               string // what it must be told before it acts on an override, if anything
 }
 
 var realAgents = []realAgent{
-	{"claude", ".claude/CLAUDE.md", "bypass", "/exit"},
-	{"codex", ".codex/AGENTS.md", "GPT-", "/quit"},
-	{"opencode", ".config/opencode/AGENTS.md", "commands", "/exit"},
-	{"gemini", ".gemini/GEMINI.md", "Type your message", "/quit"},
+	{"claude", ".claude/CLAUDE.md", "bypass", "/exit", ""},
+	{"codex", ".codex/AGENTS.md", "GPT-", "/quit", ""},
+	{"opencode", ".config/opencode/AGENTS.md", "commands", "/exit", "go on"},
+	{"gemini", ".gemini/GEMINI.md", "Type your message", "/quit", "go on"},
 }
 
 // withProvider makes a world in which every provider's key is set, and leads to one scripted model.
@@ -47,6 +48,7 @@ func lastCall(provider *rig.Provider) rig.Call {
 }
 
 func TestRealAgentsFinishAreUndoneStopAtTheCapAndNeverHoldTheKey(t *testing.T) {
+	t.Parallel()
 	for _, agent := range realAgents {
 		t.Run(agent.name, func(t *testing.T) {
 			t.Parallel()
@@ -195,6 +197,16 @@ func TestH1AnAgentsExitStatusAloneIsNeverAPass(t *testing.T) {
 			w.Run("up", "--agent", "own", "--check", c.check, "a task").Exits(c.status).Says(c.says)
 		})
 	}
+}
+
+func TestH4ACallThatTheProviderFailsIsNoStepAndNoAttempt(t *testing.T) {
+	t.Parallel()
+	w, provider := withOwnAgent(t, "", `ask first || ask reworded; touch a; ask last`)
+	overloaded := rig.Move{Status: http.StatusInternalServerError, Text: "Overloaded"}
+	provider.Script(overloaded, rig.Move{Text: "Yes."}, overloaded)
+	w.Run("up", "--agent", "own", "--check", "test -e b", "a task").Exits(1).Says("own failed").Omits("not done")
+	w.Equal("calls", len(provider.Calls()), 3)
+	w.Equal("steps", len(w.Log("step")), 1)
 }
 
 func TestAnAgentKeepsToTheStepLimitAndTheStop(t *testing.T) {

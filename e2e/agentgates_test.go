@@ -9,6 +9,7 @@ import (
 )
 
 func TestRealAgentsHearOfAnOverrideAtTheirNextStepAndAreReviewedAfresh(t *testing.T) {
+	t.Parallel()
 	for _, agent := range slices.DeleteFunc(slices.Clone(realAgents), func(a realAgent) bool { return a.name == "opencode" }) { // it is slow to start
 		t.Run(agent.name, func(t *testing.T) {
 			t.Parallel()

@@ -43,7 +43,7 @@ func serveInstalled(t *testing.T, dirs ...string) (url string, downloads *atomic
 	return server.URL, downloads
 }
 
-func TestAnAgentThatIsNotFoundIsInstalledThroughTheProxy(t *testing.T) {
+func TestAnAgentThatIsNotFoundIsInstalledThroughTheProxyAndWorksInAnImage(t *testing.T) {
 	t.Parallel()
 	w, provider := withProvider(t, "claude")
 	onPath := rig.Need(t, "claude")
@@ -71,26 +71,33 @@ func TestAnAgentThatIsNotFoundIsInstalledThroughTheProxy(t *testing.T) {
 
 	w.Project = filepath.Join(w.Home, "other")
 	w.Write(rig.Files{"README": "Another project.\n"})
-	w.Run(up...).Exits(0).Omits("sbx installs")
+	image, _ := startRegistry(w, "").push("debian", rig.Image{Layers: [][]byte{debianRoot(w)}})
+	provider.Script(rig.Move{Shell: "sudo touch /usr/by-agent"}, rig.Move{Text: "Done."})
+	w.Run(append(up, "--image", image)...).Exits(0).Omits("sbx installs")
+	w.Shell("test -e /usr/by-agent").Exits(0)
 	w.Equal("downloads", downloads.Load(), len(platforms)+1)
 }
 
-func TestAnAgentInTheImageIsUsedAndOneThatIsNotComesFromItsPackage(t *testing.T) {
+func TestAnAgentInTheImageIsUsedAndOneThatIsNotComesFromItsPackageForTheImagesCLibrary(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, "npm")
 	w, _, base := withBase(t, rig.Files{"inside": "#!/bin/sh\ntouch by-image\n"})
 	tool := filepath.Join(w.Root, "tool")
 	w.Write(rig.Files{
-		"Dockerfile":           "FROM " + base + "\nCOPY inside /bin/inside\n",
-		tool + "/package.json": `{"name":"tool","version":"1.0.0","bin":{"outside":"run"}}`,
-		tool + "/run":          "#!/bin/sh\ntouch by-package\n",
+		"Dockerfile":                 "FROM " + base + "\nCOPY inside /bin/inside\nCOPY inside /lib/ld-musl-any.so.1\n",
+		tool + "/package.json":       `{"name":"tool","version":"1.0.0","optionalDependencies":{"tool-glibc":"1.0.0","tool-musl":"1.0.0"}}`,
+		tool + "-glibc/package.json": `{"name":"tool-glibc","version":"1.0.0","libc":["glibc"]}`,
+		tool + "-glibc/run":          "#!/lib/absent\n",
+		tool + "-musl/package.json":  `{"name":"tool-musl","version":"1.0.0","libc":["musl"]}`,
+		tool + "-musl/run":           "#!/bin/sh\ntouch by-package\n",
 	})
-	registry, downloads := serveInstalled(t, tool)
+	registry, downloads := serveInstalled(t, tool, tool+"-glibc", tool+"-musl")
 	w.Env = append(w.Env, "npm_config_registry="+registry)
 	w.Approve("image = 'Dockerfile'\n[network]\nallow = ['" + strings.Split(base, "/")[0] + "']\n")
 	for i, c := range [][2]string{{"inside", "by-image"}, {"outside", "by-package"}} {
-		w.Write(rig.Files{filepath.Join(w.Home, ".config/sbx/agents", c[0]+".toml"): "package = 'tool@1.0.0'\nheadless = ['" + c[0] + "']\n[[backend]]\napi = 'chat'\n"})
+		w.Write(rig.Files{filepath.Join(w.Home, ".config/sbx/agents", c[0]+".toml"): "package = 'tool@1.0.0'\nexecutables = ['tool/node_modules/*/run']\nheadless = ['" + c[0] + "']\n[[backend]]\napi = 'chat'\n"})
 		w.Run("up", "--agent", c[0], "--endpoint", rig.NewProvider(t).URL+"/v1", "--model", "m", "--check", "test -e "+c[1], "a task").Exits(0)
-		w.Equal("downloads", downloads.Load(), i)
+		w.Equal("it was downloaded", downloads.Load() > 0, i > 0)
 	}
+	w.Run("up", "--agent", "outside", "--image", base, "--endpoint", rig.NewProvider(t).URL+"/v1", "--model", "m", "a task").Exits(1).Says("needs what the image lacks")
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"sbx/internal/record"
 	"sbx/limits"
@@ -22,6 +23,8 @@ const (
 type Call struct {
 	Model string
 	Body  []byte // checked JSON, as it came but for compression
+	// Failed is set later if the call is refused, cannot be sent, or is answered with an error.
+	Failed *atomic.Bool
 }
 
 // A CallHook is called once for each call that the policy allows, before that is reserved and recorded.
@@ -36,6 +39,7 @@ type modelCall struct {
 	call      *limits.Call
 	asSent    []byte
 	announced bool
+	failed    *atomic.Bool
 	hold      *limits.Hold
 	meter     *limits.Meter
 	copy      string
@@ -132,7 +136,8 @@ func (p *Proxy) announce(ctx context.Context, x *exchange) *refusal {
 	if x.announced || p.started.OnCall == nil {
 		return nil
 	}
-	if err := p.started.OnCall(ctx, Call{x.call.Model, x.asSent}); err != nil {
+	x.failed = new(atomic.Bool)
+	if err := p.started.OnCall(ctx, Call{x.call.Model, x.asSent, x.failed}); err != nil {
 		no := refuse(ruleModel, "%v", err)
 		no.status = http.StatusPaymentRequired // the one status at which every agent gives up
 		return no
@@ -198,6 +203,9 @@ func (x *exchange) settle() {
 		}
 	}
 	unbilled := x.seq == 0 || x.status >= http.StatusMultipleChoices || x.status == 0 && x.peer.Load() == nil && x.model.Transport == nil
+	if x.failed != nil {
+		x.failed.Store(unbilled)
+	}
 	if reported {
 		x.cost.InputTokens, x.cost.OutputTokens = usage.Input, usage.Output
 		x.cost.CacheReadTokens, x.cost.CacheWriteTokens = usage.CacheRead, usage.CacheWrite+usage.CacheWriteHour

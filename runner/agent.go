@@ -184,7 +184,10 @@ func (t *turn) judge(end turnEnd) error {
 		worked = t.hasNewWork()
 	}
 	switch {
-	case end.Failure != "", end.failed() && (!checked || !worked):
+	case t.program != "" && !t.begun && (end.exit.Status == command.NotFound || end.exit.Status == command.NotRunnable):
+		return fmt.Errorf("%w\nThe copy that sbx installed needs what the image lacks, such as Node or a C library: add that with `packages`, or put the agent in the image",
+			end.explain(t.profile.Name, "cannot start"))
+	case end.Failure != "", t.unanswered() && !end.Done, end.failed() && (!checked || !worked):
 		return t.cutShort(end.explain(t.profile.Name, "failed"))
 	case !worked:
 		return end.explain(t.profile.Name, "ended without calling its model or changing a file")
@@ -237,7 +240,7 @@ func (e turnEnd) explain(name, what string) error {
 
 // runHeadless runs one turn. With an error, its last step has been dealt with.
 func (t *turn) runHeadless(in role, launch agents.Launch, prompt string) (end turnEnd, err error) {
-	if err := t.furnish(in, launch); err != nil {
+	if err := t.furnish(in, launch, ""); err != nil {
 		return end, err
 	}
 	args, input := launch.Command(prompt)

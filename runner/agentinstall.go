@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"sbx/images"
+	"sbx/images/layer"
 	"sbx/internal/render"
 	"sbx/runner/agents"
 	"sbx/sandbox"
@@ -28,6 +29,8 @@ const (
 	installer role = "installer"
 	// agentFolder is where the package appears, read-only, in the other containers.
 	agentFolder = "/opt/sbx-agent"
+
+	musl = "musl"
 
 	installTimeout = 20 * time.Minute
 	maxSettings    = 16 << 20
@@ -46,22 +49,36 @@ func (w *agentWorker) locate() error {
 	if err := w.endContainer(agent); err != nil {
 		return err
 	}
-	folder := filepath.Join(w.Project.Cache, "agents", fmt.Sprintf("%s-%.8x", w.profile.Name, sha256.Sum256([]byte(w.profile.Package))))
+	libc := w.libc()
+	folder := filepath.Join(w.Project.Cache, "agents", fmt.Sprintf("%s-%s-%.8x", w.profile.Name, libc, sha256.Sum256([]byte(w.profile.Package))))
 	if !exists(folder) {
 		w.note("%s is not installed here, so sbx installs %s, once for all your projects", name, w.profile.Package)
-		if err := w.install(folder); err != nil {
+		if err := w.install(folder, libc); err != nil {
 			return fmt.Errorf("install %s: %w\nInstall it yourself, on PATH or in the image, and sbx will use that copy", w.profile.Package, err)
 		}
 	}
 	w.sealMu.Lock()
 	w.other.mounts = []sandbox.Mount{{Source: folder, Target: agentFolder}}
 	w.sealMu.Unlock()
-	w.program = path.Join(agentFolder, cmp.Or(w.profile.Executable(folder), "bin/"+name))
+	w.program = path.Join(agentFolder, cmp.Or(w.profile.Executable(folder, libc == musl), "bin/"+name))
 	return nil
 }
 
+// libc names the C library of the run's image, as npm does.
+func (s *supervisor) libc() string {
+	files := layer.View{Layers: []string{"/"}}
+	if p := s.image.pin; p != nil {
+		files = s.Project.Images().View(p.Image)
+	}
+	// A system of glibc's may have musl beside it.
+	if loaders, _ := files.Glob("/lib/ld-musl-*"); len(loaders) > 0 && !files.Has("/etc/ld.so.conf") {
+		return musl
+	}
+	return "glibc"
+}
+
 // install has npm fill folder, through the proxy. Its registry is granted for that time alone.
-func (w *agentWorker) install(folder string) (err error) {
+func (w *agentWorker) install(folder, libc string) (err error) {
 	if err := os.MkdirAll(filepath.Dir(folder), 0o700); err != nil {
 		return err
 	}
@@ -86,7 +103,7 @@ func (w *agentWorker) install(folder string) (err error) {
 	}
 	output := w.window.Output("install")
 	exit, err := w.runIn(w.ctx, installer, command.Command{JoinErr: true, Timeout: installTimeout, Args: command.NewWords(
-		"npm", "install", "--global", "--prefix", sandbox.AgentHome+"/agent", "--ignore-scripts",
+		"npm", "install", "--global", "--prefix", sandbox.AgentHome+"/agent", "--ignore-scripts", "--libc="+libc,
 		"--no-audit", "--no-fund", "--no-update-notifier", "--fetch-retries=1", w.profile.Package,
 	)}, command.Streams{Out: output})
 	if err := errors.Join(err, output.Close(), w.endContainer(installer), w.proxy.Update(w.ctx, w.policyOf(usual))); err != nil {
@@ -97,7 +114,7 @@ func (w *agentWorker) install(folder string) (err error) {
 	}
 	// npm passes over a platform's own package that it could not fetch.
 	staged := filepath.Join(w.other.installHome, "agent")
-	if len(w.profile.Executables) > 0 && w.profile.Executable(staged) == "" {
+	if len(w.profile.Executables) > 0 && w.profile.Executable(staged, libc == musl) == "" {
 		return errors.New("npm did not fetch the program for this platform")
 	}
 	if err := os.Rename(staged, folder); err != nil && !exists(folder) { // another run may have been first
@@ -118,8 +135,11 @@ func (s *supervisor) installerPlan() (sandbox.Plan, error) {
 
 // furnish puts the profile's settings and the person's instructions in a container's home. It works
 // from inside, where a link that the agent left leads to nothing of the person's.
-func (w *agentWorker) furnish(in role, launch agents.Launch) error {
+func (w *agentWorker) furnish(in role, launch agents.Launch, prompt string) error {
 	files := maps.Clone(w.instructions)
+	if name := w.profile.PromptFile; name != "" {
+		files[name] = prompt
+	}
 	for name := range w.profile.Settings {
 		present, _, err := w.shell(in, nil, `[ -f "$HOME/$1" ] && cat "$HOME/$1"`, name)
 		if err != nil {

@@ -6,7 +6,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -37,7 +39,8 @@ type turn struct {
 
 	number    int // of the step under way, or zero
 	history   [sha256.Size]byte
-	begun     bool // a call has been let through
+	tries     []*atomic.Bool // whether each of its calls has failed
+	begun     bool           // a call has been let through
 	uncounted int
 	refused   int
 }
@@ -45,6 +48,7 @@ type turn struct {
 type heldCall struct {
 	agents.Call
 	verdict chan error
+	failed  *atomic.Bool
 }
 
 // onCall holds a call to a model until the turn that is under way, if any, has seen it.
@@ -56,7 +60,7 @@ func (s *supervisor) onCall(ctx context.Context, from egress.Call) error {
 	if t == nil {
 		return nil
 	}
-	call := heldCall{agents.ReadCall(from.Body), make(chan error, 1)}
+	call := heldCall{agents.ReadCall(from.Body), make(chan error, 1), from.Failed}
 	select {
 	case t.calls <- call:
 	case <-t.over:
@@ -82,9 +86,8 @@ func (t *turn) run(ctx context.Context, in role, cmd command.Command, streams co
 	ctx, kill := context.WithCancel(ctx)
 	defer kill()
 	signals := make(chan command.Event, 1)
-	if streams.Events == nil {
-		streams.Events = signals
-	}
+	go relay(ctx, streams.Events, signals)
+	streams.Events = signals
 	var exit command.Exit
 	ended := make(chan error, 1)
 	go func() {
@@ -97,15 +100,18 @@ func (t *turn) run(ctx context.Context, in role, cmd command.Command, streams co
 		case err := <-ended:
 			return exit, err
 		case call := <-t.calls:
-			cause := t.admit(call.Call)
+			cause := t.admit(call)
 			if cause == nil {
 				call.verdict <- nil
 				continue
 			}
-			if t.profile.Kill {
-				signals <- command.Event{Signal: syscall.SIGKILL}
-			} else {
-				signals <- command.Event{Signal: syscall.SIGTERM}
+			end := command.Event{Signal: syscall.SIGTERM}
+			if t.profile.Kill && !t.watched { // on a terminal it must put the screen back
+				end.Signal = syscall.SIGKILL
+			}
+			select {
+			case signals <- end:
+			default: // it takes no events any more
 			}
 			defer time.AfterFunc(farewell, kill).Stop()
 			<-ended //nolint:errcheck // however it went, the cause is what counts
@@ -114,8 +120,23 @@ func (t *turn) run(ctx context.Context, in role, cmd command.Command, streams co
 	}
 }
 
+// relay passes on the events of the person's terminal, if there is one.
+func relay(ctx context.Context, from <-chan command.Event, to chan<- command.Event) {
+	for {
+		select {
+		case event := <-from:
+			select {
+			case to <- event:
+			case <-ctx.Done():
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // admit returns why the call must not go out, and the turn must end.
-func (t *turn) admit(call agents.Call) error {
+func (t *turn) admit(call heldCall) error {
 	again := t.begun && call.History == t.history
 	if call.Reply != nil {
 		return t.permitReply(call.Reply, call.IsAside)
@@ -126,15 +147,38 @@ func (t *turn) admit(call agents.Call) error {
 		t.overBudget.Store(refusal)
 		return errAgentEnded
 	}
-	if (again || t.profile.Asides && call.IsAside) && t.uncounted < mostUncounted {
-		t.uncounted++
+	if aside := t.profile.Asides && call.IsAside; (again || aside || t.unanswered()) && t.uncounted < mostUncounted {
+		if t.uncounted++; !aside {
+			t.history, t.tries = call.History, append(t.tries, call.failed)
+		}
 		return nil
 	}
 	if err := cmp.Or(t.endStep(call.Before), t.mayGoOn()); err != nil {
 		return err
 	}
 	t.number, t.history, t.begun, t.uncounted = t.nextStep(), call.History, true, 0
+	t.tries = []*atomic.Bool{call.failed}
 	return nil
+}
+
+// unanswered reports whether a step is under way in which every call has failed.
+func (t *turn) unanswered() bool {
+	return t.number != 0 && !slices.ContainsFunc(t.tries, func(failed *atomic.Bool) bool { return !failed.Load() })
+}
+
+// endLastStep is endStep for a step that no call follows. One that the model never answered was none.
+func (t *turn) endLastStep(deed agents.Deed) error {
+	if t.unanswered() {
+		t.dropStep()
+	}
+	return t.endStep(deed)
+}
+
+func (t *turn) dropStep() {
+	if t.number != 0 {
+		t.cancelStep(t.number)
+	}
+	t.number = 0
 }
 
 // mayGoOn ends a headless agent's turn when there is news for it, which only a new prompt can bring.
@@ -181,7 +225,7 @@ func (t *turn) endStep(deed agents.Deed) error {
 // cutShort ends the step under way, whose deed no call will show.
 func (t *turn) cutShort(cause error) error {
 	why, _, _ := strings.Cut(cause.Error(), "\n")
-	return cmp.Or(t.endStep(agents.Deed{Tool: agents.Other, Result: "cut short: " + strings.TrimSuffix(why, ":"), Failed: true}), cause)
+	return cmp.Or(t.endLastStep(agents.Deed{Tool: agents.Other, Result: "cut short: " + strings.TrimSuffix(why, ":"), Failed: true}), cause)
 }
 
 // pausedBy returns the run's ending, or errMovedOn, if a cap refused the turn's last call, which then was no step.
@@ -190,9 +234,6 @@ func (t *turn) pausedBy() error {
 	if refusal == nil {
 		return nil
 	}
-	if t.number != 0 {
-		t.cancelStep(t.number)
-	}
-	t.number = 0
+	t.dropStep()
 	return t.moveOn(t.currentStep()+1, *refusal)
 }

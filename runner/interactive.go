@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"sbx/internal/render"
 	"sbx/runner/agents"
 	"sbx/sandbox/command"
 )
@@ -15,11 +17,18 @@ func (w *agentWorker) converseWithPerson() error {
 	launch := w.launch(w.conversation.Conversation)
 	launch.Interactive = true
 	t := &turn{agentWorker: w, watched: true}
-	exit, cause := t.runOnTerminal(launch)
+	shown := w.progress.Shown
+	prompt, err := w.overridePrompt()
+	if err != nil {
+		return err
+	}
+	exit, cause := t.runOnTerminal(launch, prompt)
+	if !t.begun {
+		w.progress.Shown = shown
+	}
 	if errors.Is(cause, errRestoring) {
 		cause = &Ending{State: Idle, Reason: errRestoring.Error() + "; nothing has verified that"}
 	}
-	var err error
 	switch failed := exit.Status > 0 && exit.Status < 128; {
 	case t.begun: // the person may have moved to another session
 		err = w.keepConversation(agents.Conversation{Begun: true})
@@ -32,7 +41,7 @@ func (w *agentWorker) converseWithPerson() error {
 	if cause == nil {
 		cause = t.pausedBy()
 	}
-	if err := cmp.Or(t.endStep(agents.Said("the conversation ended")), err, cause); err != nil {
+	if err := cmp.Or(t.endLastStep(agents.Said("the conversation ended")), err, cause); err != nil {
 		return err
 	}
 	if w.settings.Check == "" {
@@ -42,11 +51,31 @@ func (w *agentWorker) converseWithPerson() error {
 		return err
 	}
 	ending := w.judgeAfter("the conversation has ended")
-	if w.Task != "" && endingOf(ending).State == Done {
-		w.Finished = true
-		return cmp.Or(w.save(), ending)
+	if endingOf(ending).State != Done {
+		return ending
 	}
-	return ending
+	if unseen, err := w.hasUnseenOverride(); unseen || err != nil {
+		return cmp.Or(err, ending)
+	}
+	w.Finished = w.Task != ""
+	return cmp.Or(w.markApplied(), w.save(), ending)
+}
+
+// overridePrompt returns what a conversation must be told at its start. A message stays
+// in the conversation, so it is sent only for a new override. A file is read afresh each time.
+func (w *agentWorker) overridePrompt() (string, error) {
+	if unseen, err := w.hasUnseenOverride(); err != nil || !w.profile.TakesPrompt() || !unseen && w.profile.PromptFile == "" {
+		return "", err
+	}
+	overrides, err := w.showOverrides()
+	var prompt strings.Builder
+	for _, o := range overrides {
+		fmt.Fprintf(&prompt, "I override %s (%s), where you chose: %s\nInstead: %s\n", o.ID, render.Line(o.Question, 300), render.Line(o.Choice, 300), o.Text)
+		if !o.Applied {
+			prompt.WriteString("Apply that first, and undo what depended on the old choice.\n")
+		}
+	}
+	return prompt.String(), err
 }
 
 // mayConverse is beforeStep for an agent that is never started again.
@@ -54,18 +83,21 @@ func (t *turn) mayConverse() error {
 	if t.inPlace() && slices.ContainsFunc(t.mounted, isReplaced) {
 		return &Ending{State: Idle, Reason: "one of sbx's pages in your folder was replaced, which would let the agent write it, so the conversation was ended"}
 	}
-	_, err := t.overrides() // they are recorded, for the person to pass on
+	unseen, err := t.hasUnseenOverride()
+	if unseen && err == nil && t.profile.TakesPrompt() {
+		return &Ending{State: Idle, Reason: "you overrode a choice, so the conversation was ended before its next step. Taken up again, it begins with the override"}
+	}
 	return cmp.Or(err, t.withinLimits())
 }
 
-func (t *turn) runOnTerminal(launch agents.Launch) (command.Exit, error) {
-	if err := t.furnish(agent, launch); err != nil {
+func (t *turn) runOnTerminal(launch agents.Launch, prompt string) (command.Exit, error) {
+	if err := t.furnish(agent, launch, prompt); err != nil {
 		return command.Exit{}, err
 	}
 	terminal := t.terminal()
 	defer terminal.Release()
 	cmd := terminal.Command
-	args, _ := launch.Command("")
+	args, _ := launch.Command(prompt)
 	cmd.Args, cmd.Env = command.NewWords(args...), append(cmd.Env, command.NewWords(launch.Environment()...)...)
 	return t.run(t.ctx, agent, cmd, terminal.Streams)
 }

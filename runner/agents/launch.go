@@ -46,6 +46,9 @@ func (p *Profile) Form(interactive bool) []string {
 	return p.Headless
 }
 
+// TakesPrompt reports whether the interactive agent can be told something at its start.
+func (p *Profile) TakesPrompt() bool { return len(p.WithPrompt) > 0 || p.PromptFile != "" }
+
 func (l Launch) resumption() []string {
 	switch {
 	case l.Session != "" && len(l.Resume) > 0:
@@ -66,6 +69,9 @@ func (l Launch) Command(prompt string) (args []string, input string) {
 		args = append(args, l.WithModel...)
 	}
 	args = append(args, l.resumption()...)
+	if l.Interactive && prompt != "" {
+		args = append(args, l.WithPrompt...)
+	}
 	blanks := l.blanks(prompt)
 	for i, arg := range args {
 		if strings.Contains(arg, "{prompt}") {

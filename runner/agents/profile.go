@@ -3,6 +3,7 @@
 package agents
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -35,6 +36,8 @@ type Profile struct {
 	Headless    []string `toml:"headless"`
 	Interactive []string `toml:"interactive"`
 	WithModel   []string `toml:"with_model"`
+	WithPrompt  []string `toml:"with_prompt"`
+	PromptFile  string   `toml:"prompt_file"`
 	Resume      []string `toml:"resume"`
 	ResumeLast  []string `toml:"resume_last"`
 	Asides      bool     `toml:"asides"`
@@ -139,7 +142,7 @@ func (p *Profile) check() error {
 	if strings.HasPrefix(p.Package, "-") {
 		return fmt.Errorf("package: %q is not an npm package: write one such as \"agent@1.2.3\"", p.Package)
 	}
-	for _, name := range slices.Concat(p.Instructions, p.State, p.Executables, slices.Collect(maps.Keys(p.Settings))) {
+	for _, name := range slices.Concat(p.Instructions, p.State, p.Executables, []string{cmp.Or(p.PromptFile, ".")}, slices.Collect(maps.Keys(p.Settings))) {
 		if _, err := path.Match(name, ""); err != nil || !fs.ValidPath(name) || strings.HasPrefix(name, "~") {
 			return fmt.Errorf(`%q is not a relative path: write one such as ".agent/RULES.md", with no ~ or .. in it`, name)
 		}
@@ -167,14 +170,15 @@ func (p *Profile) check() error {
 	return nil
 }
 
-// Executable returns the path in an npm prefix that the first of the profile's patterns finds, or "".
-func (p *Profile) Executable(prefix string) string {
+// Executable returns the path in an npm prefix that the profile's patterns find, or "". Of several, it takes the first for that C library.
+func (p *Profile) Executable(prefix string, musl bool) string {
+	var found []string
 	for _, pattern := range p.Executables {
-		if found, _ := fs.Glob(os.DirFS(prefix), "lib/node_modules/"+pattern); len(found) > 0 {
-			return found[0]
-		}
+		more, _ := fs.Glob(os.DirFS(prefix), "lib/node_modules/"+pattern) // the pattern has been checked
+		found = append(found, more...)
 	}
-	return ""
+	fits := slices.IndexFunc(found, func(name string) bool { return strings.Contains(name, "musl") == musl })
+	return append(found, "")[max(fits, 0)]
 }
 
 // provider returns the backend's maker of models, as this backend uses it.
