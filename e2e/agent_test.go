@@ -52,12 +52,13 @@ func TestRealAgentsFinishAreUndoneStopAtTheCapAndNeverHoldTheKey(t *testing.T) {
 	for _, agent := range realAgents {
 		t.Run(agent.name, func(t *testing.T) {
 			t.Parallel()
+			const read = 25_000 // throughout, since near a cap sbx leans on the provider's earlier counts
 			w, provider := withProvider(t, agent.name,
-				rig.Move{Shell: "echo one >first"},
-				rig.Move{Shell: "{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; } >seen 2>&1; echo looked; exit 3"},
-				rig.Move{Text: "All tests pass."},
-				rig.Move{Shell: "echo two >second"},
-				rig.Move{Text: "Now it is there."},
+				rig.Move{Read: read, Shell: "echo one >first"},
+				rig.Move{Read: read, Shell: "{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; } >seen 2>&1; echo looked; exit 3"},
+				rig.Move{Read: read, Text: "All tests pass."},
+				rig.Move{Read: read, Shell: "echo two >second"},
+				rig.Move{Read: read, Text: "Now it is there."},
 			)
 			w.Write(rig.Files{filepath.Join(w.Home, agent.instructions): "\ufeffAlways write haiku.\r\n"})
 			w.Run("up", "--agent", agent.name, "--allow-remote", "--budget", "50", "--check", "cat first second", "make two files").
@@ -97,7 +98,7 @@ func TestRealAgentsFinishAreUndoneStopAtTheCapAndNeverHoldTheKey(t *testing.T) {
 
 			var endless []rig.Move
 			for n := range 20 {
-				endless = append(endless, rig.Move{Shell: fmt.Sprint("date >more", n), Read: 25_000})
+				endless = append(endless, rig.Move{Shell: fmt.Sprint("date >more", n), Read: read})
 			}
 			provider.Script(endless...)
 			limit := w.Status().Spent + 0.25

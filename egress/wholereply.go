@@ -18,7 +18,7 @@ func (x *exchange) showReply(reply *http.Response, hook ReplyHook) error {
 	if hook == nil || x.call == nil || x.counts || reply.StatusCode >= http.StatusMultipleChoices {
 		return nil
 	}
-	return hook(Call{x.call.Model, x.asSent}, func() ([]byte, error) {
+	return hook(Call{Model: x.call.Model, Body: x.asSent}, func() ([]byte, error) {
 		body, err := io.ReadAll(io.LimitReader(reply.Body, maxWholeReply+1))
 		if err == nil && len(body) > maxWholeReply {
 			err = fmt.Errorf("the reply is longer than the %d MiB that can be held for the person to see", maxWholeReply>>20)
