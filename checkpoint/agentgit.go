@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,14 +39,40 @@ func (r *run) readGitFile(gitDir store.ID, path string) ([]byte, error) {
 	return r.forest.Read(e)
 }
 
-// agentIndex returns the sorted paths that the agent's git tracks.
-func (r *run) agentIndex(t trees) ([]string, error) {
+// maxStagedMemo bounds the list of paths that is kept for one index.
+const maxStagedMemo = 64 << 10
+
+// stagedPaths returns the sorted paths that the agent's git tracks, less those that count as tracked
+// anyway. A large index is slow to read, so there is a memo, which is written only if remember is set.
+func (r *run) stagedPaths(t trees, remember bool) ([]string, error) {
 	gitDir, err := r.agentGit(t)
 	if err != nil {
 		return nil, err
 	}
+	e, err := r.forest.Lookup(gitDir, "index")
+	if !e.IsFile() {
+		return nil, err
+	}
+	top := r.origin.top()
+	tracked := top.Tracked
+	for dir := range r.origin.Repos {
+		if dir != "" && len(below(tracked, dir)) > 0 { // there, only the inner repository's count
+			tracked = nil
+		}
+	}
+	key := fmt.Sprint("staged ", e.ID, e.Chunked, top.Sources, len(tracked))
+	if memo, err := r.forest.Recall(key); memo != "" || err != nil {
+		return strings.Split(memo, "\x00")[1:], err
+	}
 	index, err := r.readGitFile(gitDir, "index")
-	return r.state.Setup.GitFormat.IndexPaths(index), err
+	paths := slices.Clone(slices.DeleteFunc(r.state.Setup.GitFormat.IndexPaths(index), func(path string) bool {
+		_, found := slices.BinarySearch(tracked, path)
+		return found
+	}))
+	if memo := strings.Join(append([]string{"paths"}, paths...), "\x00"); remember && err == nil && len(memo) <= maxStagedMemo {
+		err = r.forest.Remember(key, memo)
+	}
+	return paths, err
 }
 
 // headOf returns the commit that a git folder has checked out, or "".

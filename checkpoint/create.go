@@ -27,7 +27,7 @@ func Create(ctx context.Context, o Options, l Label) (*Workspace, Imported, erro
 		return nil, Imported{}, err
 	}
 	// An import's heap is mostly what it knows of each file, so the default would let it double.
-	defer debug.SetGCPercent(debug.SetGCPercent(40))
+	defer debug.SetGCPercent(debug.SetGCPercent(25))
 	content, err := store.Create(o.Store)
 	if err != nil {
 		return nil, Imported{}, err

@@ -24,6 +24,13 @@ import (
 // may have made others. It outlasts a crash, so the next start can still tell them apart.
 const trustedFile = "trusted-repositories"
 
+const disarmedSuffix = ".disarmed"
+
+// isDisarmed reports whether a git folder is one that the person has not made their own.
+func isDisarmed(gitDir string) bool {
+	return !isPresent(gitDir+"/HEAD") && isFile(gitDir+"/HEAD"+disarmedSuffix)
+}
+
 // repositoryMarks are the names by which git knows a repository.
 var repositoryMarks = []string{".git", "HEAD", "commondir", "objects", "refs"}
 
@@ -79,7 +86,7 @@ func (w *Workspace) disarmIf(ctx context.Context, wanted func(mark string) bool)
 		if slices.Contains(w.trusted, path) || !wanted(path) {
 			continue
 		}
-		name := filepath.Base(path) + ".disarmed"
+		name := filepath.Base(path) + disarmedSuffix
 		failed := w.marks.Rename(path, name)
 		if errors.Is(failed, fs.ErrExist) {
 			name += "-" + rand.Text()[:8]

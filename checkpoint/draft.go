@@ -28,12 +28,22 @@ type draft struct {
 	arrivals map[store.ID]bool // the contents that the work wrote, which tell a move from a deletion
 }
 
-func (p *publisher) newDraft(w work, parent string, objects *hostgit.Objects) (_ *draft, err error) {
+// newDraft looks only at the work's own paths of parent, unless the draft replays the agent's commits, which may have others.
+func (p *publisher) newDraft(w work, parent string, objects *hostgit.Objects, replays bool) (_ *draft, err error) {
 	d := &draft{publisher: p, work: w, objects: objects, parent: map[string]hostgit.File{}, beneath: map[string]hostgit.File{}, final: map[string]hostgit.File{}}
 	if d.base, err = p.view(p.state.Lineage.Base, nil); err != nil {
 		return nil, err
 	}
-	files, err := p.own.Files(p.ctx, parent)
+	var paths []string
+	for _, c := range w.changes {
+		paths = append(paths, p.repo.Prefix+c.Path)
+	}
+	if replays {
+		paths = nil
+	} else if len(paths) == 0 {
+		return d, nil
+	}
+	files, err := p.own.Files(p.ctx, parent, paths...)
 	if err != nil {
 		return nil, err
 	}

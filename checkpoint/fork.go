@@ -79,7 +79,7 @@ func (w *Workspace) fork(ctx context.Context, source *run, id string, l Label) e
 // asCopy returns a state of a run in place as a private copy would have it. The folder holds that run's
 // work up to its last state, which is therefore the common ground, and must not pass for the person's news.
 func (w *Workspace) asCopy(ctx context.Context, at, last state) (state, error) {
-	_, leftOut, err := w.scanProject(ctx, nil)
+	project, leftOut, err := w.scanProject(ctx, nil)
 	if err != nil {
 		return at, err
 	}
@@ -92,7 +92,16 @@ func (w *Workspace) asCopy(ctx context.Context, at, last state) (state, error) {
 	if err != nil {
 		return at, err
 	}
-	// A copy does not follow ignored files, and must not take them for deleted.
+	// A copy follows neither ignored files nor nested git folders, and must not take them for deleted.
+	absent, err := w.forest.Diff(base, project, nil)
+	if err != nil {
+		return at, err
+	}
+	for _, c := range absent {
+		if dir, _, inGit := strings.Cut(c.Path+"/", "/.git/"); inGit {
+			leftOut = append(leftOut, dir+"/.git")
+		}
+	}
 	ignored := map[string]tree.Entry{}
 	for _, path := range leftOut {
 		ignored[strings.TrimSuffix(path, "/")] = tree.Entry{}

@@ -72,7 +72,7 @@ func TestForkOfARunInPlaceIsACopyWithoutItsLaterSteps(t *testing.T) {
 	f := repo(t, "put a 1; put mine 1; put .gitignore db; put db 1")
 	f.InPlace = true
 	f.create()
-	one := f.do("put a 2; put db 2")
+	one := f.do("put a 2; put db 2; put sub/.git/x 1")
 	f.do("put a 3; put later 1")
 	f.person("put mine 2")
 	f.sync()
@@ -85,7 +85,7 @@ func TestForkOfARunInPlaceIsACopyWithoutItsLaterSteps(t *testing.T) {
 	f.must(err)
 	g.reopen()
 	f.equal(g.sync(), checkpoint.Synced{Changed: []string{"mine", "newer"}})
-	f.says(g.agent("grep . *; git status --short"), "a:2 db:2 mine:2 newer:1 M a M mine ?? newer")
+	f.says(g.agent("grep -r . *; git status --short"), "a:2 db:2 mine:2 newer:1 sub/.git/x:1 M a M mine ?? newer")
 	g.do("put c 1")
 	g.handBack(true)
 	f.says(f.person("git diff --name-only main sbx/second; git show sbx/second:a; cat a"), "a c 23")

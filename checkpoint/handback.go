@@ -175,7 +175,7 @@ func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string
 	if err != nil {
 		return "", task, err
 	}
-	d, err := h.p.newDraft(earlier, s.Lineage.Head, h.objects)
+	d, err := h.p.newDraft(earlier, s.Lineage.Head, h.objects, false)
 	if err != nil {
 		return "", task, err
 	}
@@ -229,7 +229,7 @@ func (h *handing) commit(parent string, task work) (result outcome, err error) {
 	if len(large) > 0 {
 		result.note("Unfinished work on files over 4 MiB is on no branch, to keep your repository small: %s. The snapshots have it.", listed(large))
 	}
-	d, err := h.p.newDraft(task, parent, h.objects)
+	d, err := h.p.newDraft(task, parent, h.objects, h.agentHead != h.w.state.Handed.AgentHead)
 	if err != nil {
 		return result, err
 	}

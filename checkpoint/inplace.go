@@ -120,7 +120,7 @@ func (w *Workspace) findMasked(ctx context.Context) (hidden []string, err error)
 	var search func(dir string) tree.Filter
 	search = func(dir string) tree.Filter {
 		return inPlaceFilter(dir, search, func(e tree.Entry) bool {
-			if !w.hide.Match(dir, e.Name, e.IsDir()) && e.Name != ".git" {
+			if !w.hide.Match(dir, e.Name, e.IsDir()) && (e.Name != ".git" || isDisarmed(filepath.Join(w.opts.Project, dir, e.Name))) {
 				return false
 			}
 			return p.leaveOut(dir, e).Skip

@@ -61,3 +61,15 @@ func TestInPlaceRefuses(t *testing.T) {
 		})
 	}
 }
+
+func TestInPlaceUndoRemovesANewRepositoryUnlessThePersonTookIt(t *testing.T) {
+	f := plain(t, "put a 1")
+	f.InPlace = true
+	f.create()
+	f.do("git init -q left; git init -q taken")
+	f.close()
+	f.person("mv taken/.git/HEAD.disarmed taken/.git/HEAD")
+	f.reopen()
+	f.restore("0")
+	f.says(f.person("ls; git -C taken rev-parse --git-dir"), "a taken .git")
+}

@@ -138,7 +138,7 @@ func (c *committer) refresh(t trees) error {
 			c.state.Setup, top.Prefix, top.Settings, top.Filters, top.Ignores, top.Attributes, top.InfoAttributes, top.Gitlinks, top.CRLF, nested,
 		})),
 	}
-	cache.staged, err = c.agentIndex(t)
+	cache.staged, err = c.stagedPaths(t, true)
 	return err
 }
 

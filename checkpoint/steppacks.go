@@ -116,9 +116,7 @@ func (p *stepPacks) rewrite(ctx context.Context, packs []string, keep func(id st
 	}
 	base := filepath.Join(packFolder(p.dir), "pack")
 	if list.Len() > 0 {
-		// The settings bound how much of the packs git maps at once.
-		err := p.git.Run(ctx, strings.NewReader(list.String()), &name, "-c", "core.packedGitLimit=32m", "-c", "core.packedGitWindowSize=4m",
-			"pack-objects", "-q", "--window=0", base)
+		err := p.git.Run(ctx, strings.NewReader(list.String()), &name, "pack-objects", "-q", "--window=0", base)
 		if err != nil {
 			return err
 		}

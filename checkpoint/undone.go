@@ -49,7 +49,7 @@ func (r *run) wouldDiscard(ctx context.Context, w work, changed []string) (paths
 		return nil, err
 	}
 	defer objects.Close()
-	d, err := p.newDraft(w, head, objects)
+	d, err := p.newDraft(w, head, objects, false)
 	if err != nil {
 		return nil, err
 	}

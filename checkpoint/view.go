@@ -153,7 +153,7 @@ type work struct {
 
 // workSince compares the tree from with the workspace of a snapshot.
 func (r *run) workSince(from store.ID, to trees) (w work, err error) {
-	staged, err := r.agentIndex(to)
+	staged, err := r.stagedPaths(to, false)
 	if err != nil {
 		return w, err
 	}

@@ -75,7 +75,7 @@ func encode(out io.Writer, kind Kind, content Content) error {
 }
 
 // maxHeld is how much of an encoded object waits in memory. A larger one has the pack to itself from there on.
-const maxHeld = 4 << 20
+const maxHeld = 1 << 20
 
 // An objectWriter puts one encoded object at the end of a pack.
 type objectWriter struct {

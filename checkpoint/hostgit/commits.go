@@ -41,13 +41,17 @@ func parseFile(mode, id string) File {
 	return File{Mode: uint32(number), ID: id}
 }
 
-// Files lists the files of a commit, which may be empty for none.
-func (g Git) Files(ctx context.Context, commit string) (map[string]File, error) {
+// Files lists the files of a commit, which may be empty for none. Given paths, it may list only what is at those.
+func (g Git) Files(ctx context.Context, commit string, paths ...string) (map[string]File, error) {
+	const mostArguments = 100
+	if len(paths) > mostArguments {
+		paths = nil
+	}
 	files := map[string]File{}
 	if commit == "" {
 		return files, nil
 	}
-	out, err := g.Output(ctx, "ls-tree", "-r", "-z", "--full-tree", commit)
+	out, err := g.with("GIT_LITERAL_PATHSPECS=1").Output(ctx, append([]string{"ls-tree", "-r", "-z", "--full-tree", commit, "--"}, paths...)...)
 	for _, line := range fields(out) {
 		status, path, _ := strings.Cut(line, "\t")
 		words := strings.Fields(status)

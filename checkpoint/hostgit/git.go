@@ -99,6 +99,7 @@ func (g Git) Borrowing(r *Repo) Git {
 func (g Git) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, g.program, slices.Concat([]string{
 		"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=", "-c", "core.fsync=objects,derived-metadata,reference",
+		"-c", "core.packedGitLimit=48m", "-c", "core.packedGitWindowSize=4m", "-c", "core.deltaBaseCacheLimit=32m", // they bound its memory
 	}, args)...)
 	cmd.Dir, cmd.Env = g.dir, g.env
 	// Ctrl-C is for sbx to act on, and git removes its lock files on SIGTERM.

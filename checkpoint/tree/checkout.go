@@ -45,7 +45,7 @@ func (f *Folder) Checkout(ctx context.Context, want store.ID) error {
 	if err != nil {
 		return failure("write", f.path, err)
 	}
-	f.root, f.stale = &root, true
+	f.root = &root
 	return awaitTick()
 }
 
@@ -107,6 +107,7 @@ func (c *checkout) entry(dir int, name string, have *node, want Entry, path stri
 	if err := c.ctx.Err(); err != nil {
 		return node{}, err
 	}
+	c.learned(want.Size)
 	if have.Exists() && (!want.Exists() || have.IsDir() != want.IsDir()) {
 		err := c.remove(dir, have, path)
 		if errors.Is(err, unix.ENOTEMPTY) && !want.Exists() {

@@ -89,8 +89,8 @@ func (f *Forest) Read(e Entry) ([]byte, error) {
 	if e.Size > MaxText {
 		return nil, fmt.Errorf("read %q: %w", e.Name, errTooLarge)
 	}
-	var content bytes.Buffer
-	err := f.Copy(&content, e)
+	content := bytes.NewBuffer(make([]byte, 0, e.Size))
+	err := f.Copy(content, e)
 	return content.Bytes(), err
 }
 

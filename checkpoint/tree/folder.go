@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -40,8 +41,8 @@ type Folder struct {
 	cache  string
 	care   Care
 	root   *node
-	stale  bool      // the cache file is behind root
-	kept   *store.ID // what Rely was given since the last Scan
+	behind atomic.Int64 // what a next start would do again for lack of a newer cache file, as bytes to read
+	kept   *store.ID    // what Rely was given since the last Scan
 	watch  *watch
 }
 
@@ -216,20 +217,27 @@ func (n *node) encode(data []byte) []byte {
 	return data
 }
 
-// SaveCache writes the cache, if there is news for it. It flushes the store first, as the cache names contents.
+// learned notes that the cache lacks an entry of that size.
+func (f *Folder) learned(size int64) { f.behind.Add(size + 16<<10) }
+
+// SaveCache writes the cache, if that is cheaper than learning its news again. It flushes the store first, as the cache names contents.
 func (f *Folder) SaveCache() error {
-	if !f.stale {
+	if f.behind.Load() == 0 {
+		return nil
+	}
+	size := 110 * f.Files() // about
+	if f.behind.Load() < int64(size/8) {
 		return nil
 	}
 	if err := f.forest.Flush(); err != nil {
 		return err
 	}
-	data := f.root.encode([]byte{0, 0, 0, 0, format})
+	data := f.root.encode(append(make([]byte, 4, 5+size), format))
 	binary.BigEndian.PutUint32(data, crc32.ChecksumIEEE(data[4:]))
 	// Renaming over the old cache would have ext4 write the new one out at once.
 	if err := os.Remove(f.cache); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	f.stale = false
+	f.behind.Store(0)
 	return os.WriteFile(f.cache, data, 0o600)
 }

@@ -82,7 +82,6 @@ type scan struct {
 	began   time.Time
 	writers func() *Writers
 	adding  *watch // what is met is added to it, unless it is nil
-	learned atomic.Bool
 
 	lifted  atomic.Bool // a file with several names denies its owner
 	lifting sync.Mutex  // held from then on while any file with several names is read
@@ -135,7 +134,7 @@ func (s *scan) top(filter Filter, only *changed) error {
 		root, err = s.folder(unix.AT_FDCWD, root, visit{s.known(), only, s.path, 0}, filter)
 	}
 	if err == nil {
-		s.root, s.stale = &root, s.stale || s.learned.Load()
+		s.root = &root
 	}
 	return err
 }
@@ -243,7 +242,7 @@ func (s *scan) folder(parent int, n node, v visit, filter Filter) (_ node, err e
 		n.ID = old.Subtree()
 		return n, nil
 	}
-	s.learned.Store(true)
+	s.learned(0)
 	if n.ID = unread; s.care != Disposable {
 		n.ID, err = s.forest.save(entriesOf(n.children))
 	}
@@ -312,7 +311,7 @@ func (s *scan) attempt(dir int, n node, v visit, judge Judge) (_ node, err error
 			return n, errMoved
 		}
 	}
-	s.learned.Store(true)
+	s.learned(n.Size)
 	settled := s.began.Add(-settleTime)
 	if n.wholeSeconds() {
 		settled = settled.Add(-2 * time.Second)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -36,9 +37,12 @@ func (a *app) restoreCommand() *cobra.Command {
 		Use:     "restore ID [PATH…]",
 		Short:   "Return a run, or some of its paths, to a snapshot or step",
 		Example: "  sbx restore 3\n  sbx restore 3 src/main.go '~/.npmrc'",
-		Args:    cobra.MinimumNArgs(1),
+		Args:    cobra.ArbitraryArgs,
 	}
 	return a.onRun(cmd, func(ctx context.Context, r *runner.Run, args []string) error {
+		if len(args) == 0 {
+			return errors.New("give the snapshot or step to return to: `sbx snapshots` lists them")
+		}
 		return a.restore(ctx, r, checkpoint.Back{To: args[0], Paths: args[1:]})
 	})
 }

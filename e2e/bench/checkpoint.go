@@ -48,13 +48,14 @@ func (m *machine) once(name, script string) error {
 	syscall.Sync()
 	took, err := timed(func() error { return run(cmd) })()
 	if err == nil {
-		fmt.Printf("| %s | %.1f | %d |\n", name, took/1000, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
+		cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+		fmt.Printf("| %s | %.1f | %.1f | %d |\n", name, took/1000, cpu.Seconds(), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
 	}
 	return err
 }
 
 func (m *machine) benchImport() error {
-	fmt.Print("| The first import of Linux's source, once | s | Peak MiB |\n|---|--:|--:|\n")
+	fmt.Print("| The first import of Linux's source, once | s | CPU s | Peak MiB |\n|---|--:|--:|--:|\n")
 	defer fmt.Println()
 	return errors.Join(
 		m.once("`sbx up -- true`, from a plain folder", "XDG_STATE_HOME=$HOME/plain sbx up -- true"),
@@ -108,8 +109,10 @@ func (m *machine) benchSteps(project string) error {
 	if err != nil {
 		return err
 	}
+	// The first of two steps brings in git's commit, which is no part of a step's cost.
+	second := func() error { return errors.Join(step(editOne)(), step(editOne)()) }
 	tables := []table{{title + "one changed, ms", benchSteps, []trial{
-		{name: "sbx's snapshot and commit", prepare: step(editOne), measure: saving},
+		{name: "sbx's snapshot and commit", prepare: second, measure: saving},
 		{name: "A whole `sbx exec` that makes the change", measure: timed(step(editOne))},
 		{name: "sbx's snapshot and commit, with a new folder", prepare: step("echo >$(mktemp -d new.XXXXXX)/file"), measure: saving},
 		{name: "`git add -A && git commit`", prepare: shell(editOne), measure: timed(shell(commitAll))},
