@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -26,8 +25,7 @@ func Create(ctx context.Context, o Options, l Label) (*Workspace, Imported, erro
 	if err := o.check(); err != nil {
 		return nil, Imported{}, err
 	}
-	// An import's heap is mostly what it knows of each file, so the default would let it double.
-	defer debug.SetGCPercent(debug.SetGCPercent(25))
+	defer spareMemory()()
 	content, err := store.Create(o.Store)
 	if err != nil {
 		return nil, Imported{}, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,6 +28,7 @@ type Workspace struct {
 
 	processes atomic.Pointer[string] // what Watch was given
 	snapshots int                    // calls of Snapshot
+	large     bool                   // it had over manyFiles
 
 	// In place only.
 	marks    *tree.Folder // the project, as far as it shows repositories
@@ -189,6 +191,12 @@ func (w *Workspace) Snapshot(ctx context.Context, l Label) (s Snapshot, changed 
 			w.marks.Watch()
 		}
 	}
+	if w.snapshots == 2 {
+		w.large = w.parts[workTree].folder.Files() > manyFiles
+	}
+	if w.large {
+		defer spareMemory()()
+	}
 	before := w.state.Snapshot.ID
 	if err := w.saveChanges(ctx, l); err != nil {
 		return Snapshot{}, false, err
@@ -197,6 +205,15 @@ func (w *Workspace) Snapshot(ctx context.Context, l Label) (s Snapshot, changed 
 		return w.state.Snapshot, false, nil
 	}
 	return w.state.Snapshot, true, w.keepQuota(ctx)
+}
+
+// manyFiles is where what is known of each file becomes most of the heap.
+const manyFiles = 20_000
+
+// spareMemory keeps such a heap from doubling between collections, until the result is called.
+func spareMemory() (stop func()) {
+	usual := debug.SetGCPercent(25)
+	return func() { debug.SetGCPercent(usual) }
 }
 
 // snapshot saves the present by a full walk.
