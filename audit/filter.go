@@ -47,7 +47,7 @@ func plain(typed string) string { return strings.ToLower(strings.TrimSpace(typed
 func (q Query) WantsDecisions() bool {
 	return slices.ContainsFunc(q.Kinds, func(typed string) bool {
 		kind := record.Kind(plain(typed))
-		return kind == record.KindApproval || kind == record.KindGrant
+		return kind == record.KindApproval || kind == record.KindGrant || kind == record.KindProof
 	})
 }
 

@@ -34,6 +34,7 @@ func TestATrialCountsOnlyForItsSettingsAndBuild(t *testing.T) {
 	w.Run("prove", "seal").Exits(0)
 	w.Run("up", "--budget", "3", "--", "true").Exits(0)
 	w.Holds(rowOf(w, "seal"), "holds: a planted variable")
+	w.Run("log", "--kind", "proof").Exits(0).Says("seal holds")
 
 	w.Approve("env = { A = 'b' }")
 	w.Run("up", "--name", "second", "--", "true").Exits(0)
@@ -66,8 +67,9 @@ func TestTheSealIsBrokenWhereAnInstallOnPathShowsThePersonsFiles(t *testing.T) {
 func TestTrialsUseTheImageThatARunHasMade(t *testing.T) {
 	t.Parallel()
 	w := withBusybox(t)
-	w.Approve("image = 'Dockerfile'\nmode = 'offline'")
-	w.Run("prove", "seal").Exits(1).Says("skipped", "no run has made the image")
+	w.Approve("mode = 'offline'")
+	w.Run("prove", "seal", "--image", "Dockerfile").Exits(1).Says("skipped", "no run has made the image")
+	w.Run("up", "--image", "Dockerfile", "--", "true").Exits(0)
 	w.Shell("true").Exits(0)
 	w.Run("prove", "seal", "stop", "modes").Exits(0).Says("3 holds")
 	w.Holds(rowOf(w, "modes"), "holds: offline: a task ran")

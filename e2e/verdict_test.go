@@ -49,7 +49,7 @@ func TestTheReportFollowsARunFromAPauseToTwelveRowsThatHold(t *testing.T) {
 		"sbx up --budget USD --name work", "Next: write the answer", "no work has passed under the override of C1")
 
 	w.Run("up", "--budget", "1").Exits(0)
-	w.Run("report").Exits(0).Says("passed: MS1", "It was refused refused.example.test", "8 holds, 0 broken, 4 skipped of 12 items.\n")
+	w.Run("report").Exits(0).Says("passed: MS1", "Requests to refused.example.test were refused", "8 holds, 0 broken, 4 skipped of 12 items.\n")
 	w.Run("prove").Exits(0)
 	done := w.Run("report", "--html", "../report.html").Exits(0)
 	w.Equal("the last line", last(strings.Split(strings.TrimSpace(done.Stdout), "\n")), "12 holds, 0 broken, 0 skipped of 12 items.")
@@ -96,7 +96,7 @@ func TestTheReportCountsACommandUnderACheckAndNoClaimWithoutOne(t *testing.T) {
 	t.Parallel()
 	w := testedProject(t)
 	w.Run("up", "--check", "./check", "--", "sh", "-c", "echo 42 >answer").Exits(0)
-	w.Holds(rowOf(w, "gates"), "holds: the command at step 1 passed check")
+	w.Holds(rowOf(w, "gates"), "holds: check passed for the command at step 1")
 	w.UseModel("", rig.Sh("touch a"), rig.Done())
 	w.Run("up", "--check", "", "work").Exits(0)
 	w.Holds(rowOf(w, "gates"), "skipped: there was no gate")

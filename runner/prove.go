@@ -21,7 +21,7 @@ import (
 // Unless flags say otherwise, the settings are those of the run of that name, or of the latest if there is one.
 func (p *Project) Prove(ctx context.Context, name string, flags Flags, trials []record.Trial, console Console, show func(record.Proof)) (err error) {
 	if r, err := p.Run(name); err == nil {
-		flags = flags.over(r.Flags)
+		flags = r.withItsImage(flags.over(r.Flags))
 	} else if !errors.Is(err, ErrNoRun) {
 		return err
 	}

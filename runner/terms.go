@@ -22,10 +22,18 @@ func (s *supervisor) terms() *record.Terms {
 		terms.Agent = s.flags.Agent
 	}
 	// The supervisor's own settings have lost the models that it does not use.
-	if c, err := s.Project.triedSettings(s.flags); err == nil {
+	if c, err := s.Project.triedSettings(s.withItsImage(s.flags)); err == nil {
 		terms.Setup, _ = setupOf(c) // with none, no trial counts for the run
 	}
 	return terms
+}
+
+// withItsImage fills in the image that an earlier --image has left the run in.
+func (r *Run) withItsImage(f Flags) Flags {
+	if made, _ := r.pinned(); made != nil && made.FromFlag && f.Image == "" { // a start reports one that cannot be read
+		f.Image = made.Setting
+	}
+	return f
 }
 
 // triedSettings returns the settings for which a trial counts: those of the files, and of the flags

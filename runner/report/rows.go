@@ -222,7 +222,7 @@ func (f Facts) gates() ruling {
 		return skipped("no work has been through the gates")
 	}
 	slices.Sort(held)
-	return holds("%s passed %s%s", render.Some(passed), render.Some(slices.Compact(held)), f.where())
+	return holds("%s passed for %s%s", render.Some(slices.Compact(held)), render.Some(passed), f.where())
 }
 
 func (f Facts) milestones() ruling {

@@ -100,7 +100,14 @@ func (f Facts) cost() string {
 	if estimated := f.Audit.Total.Estimated; estimated > 0 {
 		text += fmt.Sprintf(" (%s is an estimate)", estimated)
 	}
-	return fmt.Sprintf("%s; %s; %s of work", text, count(f.Picture.Tokens, "token"), f.Picture.Worked.Round(time.Second))
+	tokens, worked := count(f.Picture.Tokens, "token"), f.Picture.Worked.Round(time.Second).String()
+	if f.Picture.Tokens >= 1e6 {
+		tokens = fmt.Sprintf("%.1f million tokens", float64(f.Picture.Tokens)/1e6)
+	}
+	if f.Picture.Worked >= time.Hour {
+		worked = strings.TrimSuffix(f.Picture.Worked.Round(time.Minute).String(), "0s")
+	}
+	return fmt.Sprintf("%s; %s; %s of work", text, tokens, worked)
 }
 
 func (f Facts) left() string {
@@ -158,15 +165,15 @@ func (f Facts) needs() []Need {
 	pending := f.chosen((*picture.Choice).Pending)
 	add(len(pending) > 0 && !f.Running && f.Resume == "", "up", "Your override of %s is not applied yet", render.Some(pending))
 	open := f.chosen(func(c *picture.Choice) bool { return c.Override == "" })
-	add(len(open) > 0, "override ID TEXT", "It made %s, which .agent/%s/CHOICES.md explains: %s", count(len(open), "choice"), f.Name, render.Some(open))
+	add(len(open) > 0, "override ID TEXT", "Look over %s (%s) in .agent/%s/CHOICES.md", count(len(open), "choice"), render.Some(open), f.Name)
 	var refused []string
 	for _, r := range f.Audit.Refusals {
 		if r.Rule != "budget" && !slices.Contains(refused, r.Host) {
 			refused = append(refused, r.Host)
 		}
 	}
-	add(len(refused) > 0, "log --verdict refused", "It was refused %s", render.Some(refused))
-	add(len(f.Changes) > 0 && !f.Running, "diff", "The work is there to read")
+	add(len(refused) > 0, "log --verdict refused", "Requests to %s were refused", render.Some(refused))
+	add(len(f.Changes) > 0 && !f.Running, "diff", "Read the work")
 	return needs
 }
 

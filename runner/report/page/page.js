@@ -61,7 +61,8 @@ function showSummary() {
   add($("title"), report.task || report.name);
   const tone = { done: "good", running: "accent", idle: "faint", error: "bad", crashed: "bad", "gate-failed": "bad" };
   add($("headline"), tag(tone[report.state] ?? "warn", report.state), !report.record_verifies && tag("bad", "a record does not verify"), report.headline);
-  for (const id of ["done", "cost", "left", "closing"]) add($(id), report[id]);
+  for (const id of ["done", "cost", "left"]) add($(id), report[id].split("; ").map((part) => element("p", part)));
+  add($("closing"), report.closing);
   add($("needs"), report.needs.map((need) => element("li", need.text, " ", need.command && command(need.command))));
   if (!report.needs.length) add($("needs"), element("li", "Nothing."));
   add($("verdict"), table(["Result", "Item", "Evidence"], report.rows.map((row) =>
@@ -179,7 +180,7 @@ function detailsOf(s) {
     s.changed && !s.patches && part("Diff", "", nothing("None is kept for this step alone.")),
     s.gates && part("Gates", "", table(["Result", "Gate", "Detail"], s.gates.map((g) =>
       [g.passed ? tag("good", "passed") : tag("bad", "failed"), [g.name, " ", g.command && element("code", g.command)], g.text]))),
-    requests.length && part("Requests", "", table(["Verdict", "Request", "Rule", "Answer"], requests.map((r) =>
+    requests.length && part("Requests", "", table(["Went", "Request", "Rule", "Answer"], requests.map((r) =>
       [r.refused ? tag("bad", "refused") : place(r.place || "remote"), target(r), r.rule, r.refused ? r.reason : [r.status || "none", r.usd && ", " + dollars(r.usd)]]))),
     unlisted > 0 && element("p.faint", `And ${count(unlisted)} more: `, command(`log --step ${s.number} --name ${report.name}`)),
     s.events && part("Also", "", s.events.map((e) => element("p", tag("faint", e.kind), e.text))));
@@ -204,7 +205,7 @@ function showPage(wanted) {
   page = Math.max(0, Math.min(wanted, pages - 1));
   $("steps").replaceChildren(...matching.slice(page * pageSize, (page + 1) * pageSize).map(rowOf));
   add($("steps"), !matching.length && nothing("No step matches."));
-  $("matches").textContent = `${count(matching.length)} of ${count(steps.length)} rows`;
+  $("matches").textContent = matching.length < steps.length ? `${count(matching.length)} found` : "";
   $("position").textContent = `Page ${page + 1} of ${pages}`;
   [$("earlier").disabled, $("later").disabled] = [page === 0, page === pages - 1];
 }
