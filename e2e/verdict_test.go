@@ -101,3 +101,17 @@ func TestTheReportCountsACommandUnderACheckAndNoClaimWithoutOne(t *testing.T) {
 	w.Run("up", "--check", "", "work").Exits(0)
 	w.Holds(rowOf(w, "gates"), "skipped: there was no gate")
 }
+
+func TestTheReportOfARunOnAPlan(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"init.sh": "true\n", "progress.md": "# Log\n", "feature_list.json": `[
+		{"description": "There is an a", "steps": ["look"], "check": "test -e a", "passes": false},
+		{"description": "Nothing is amiss", "steps": ["look"], "check": "true", "passes": false}]`})
+	w.UseModel("", rig.Sh("touch a"), rig.Done(), rig.Sh("touch b"), rig.Done(), says("ACCEPT"))
+	w.Run("up", "--plan", "--max-steps", "2").Exits(2)
+	w.Run("report", "--html", "../report.html").Exits(0).Says("1/2 of the plan; passed: F1", "sbx up --max-steps N")
+	w.Holds(w.Read("../report.html"), "Nothing is amiss")
+	w.Run("up", "--max-steps", "9").Exits(0)
+	w.Run("report").Exits(0).Says("2/2 of the plan; passed: F1, F2")
+	w.Holds(rowOf(w, "gates"), "holds: ", "validation passed for F1 at step 2, F2")
+}

@@ -74,7 +74,9 @@ func (r *Run) resumption(state State, p *picture.Picture, saved progress) string
 	switch {
 	case r.Task == "" || r.Finished || state == Running:
 		return ""
-	case state == Waiting || saved.Waiting != nil && saved.Waiting.For == handwork:
+	case saved.Waiting != nil && saved.Waiting.For == aQuestion:
+		return "proceed ANSWER"
+	case saved.Waiting != nil && (state == Waiting || state == GateFailed):
 		return "proceed"
 	case state == GateFailed:
 		return "up --continue HINT"
@@ -88,15 +90,15 @@ func (r *Run) resumption(state State, p *picture.Picture, saved progress) string
 	return "up"
 }
 
-// WritePage writes the report as one HTML file, which only its owner can read.
-func (r *Run) WritePage(ctx context.Context, f report.Facts, path string) error {
+// WritePage writes the report as one HTML file, which only its owner can read. Its commands call sbx by the name program.
+func (r *Run) WritePage(ctx context.Context, f report.Facts, path, program string) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is a folder, a link or a device: give --html the name of a file, such as report.html", path)
 	}
 	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
 		return fmt.Errorf("there is no folder %s: make it, or give --html another path", filepath.Dir(path))
 	}
-	details := page.Details{Outputs: map[int]string{}}
+	details := page.Details{Program: program, Outputs: map[int]string{}}
 	printed := slices.DeleteFunc(slices.Clone(f.Picture.Steps), func(s *picture.Step) bool { return s.Output == "" })
 	for _, step := range printed {
 		details.Outputs[step.Number] = r.excerpt(step.Output, page.Share(len(printed)))

@@ -27,7 +27,7 @@ func (a *app) reportCommand() *cobra.Command {
 			return err
 		}
 		if html != "" {
-			if err := r.WritePage(ctx, facts, html); err != nil {
+			if err := r.WritePage(ctx, facts, html, programName()); err != nil {
 				return err
 			}
 			a.sayf("wrote %s", html)
@@ -59,7 +59,7 @@ func (a *app) summaryOf(r report.Report) string {
 	if len(r.Needs) == 0 {
 		line("needs you", "nothing")
 	}
-	prefix := "sbx "
+	prefix := programName() + " "
 	if a.dir != "." {
 		prefix += "-C " + render.Shell(a.dir) + " "
 	}

@@ -155,7 +155,7 @@ func TestThePageShowsTheRunAndWorksByKeyboardInLightAndDark(t *testing.T) {
 	b.reads("#choices", "Which database? SQLite", "no server to run", `sbx override C1 "TEXT" --name short-links`)
 	b.reads("#plan", "2 of 3 done", "Clicks are counted")
 	b.reads("#network", "remote\tapi.example.test", "local\tpackages.example.test", "telemetry.example.test/collect")
-	b.do(chromedp.EmulateViewport(1120, 1130))
+	b.do(chromedp.EmulateViewport(1120, 1160))
 	b.shoot("report")
 	b.do(chromedp.Click("[href='#choices']"))
 	b.shoot("middle")

@@ -18,7 +18,7 @@ import (
 func madeUpRun(steps int, say func(string) string) (report.Facts, page.Details) {
 	const models, packages = "api.example.test", "packages.example.test"
 	setup, p := record.Setup{Build: "b", Settings: "s"}, &picture.Picture{}
-	details := page.Details{Outputs: map[int]string{}}
+	details := page.Details{Program: "sbx", Outputs: map[int]string{}}
 	number, now := 0, time.Date(2027, 3, 1, 22, 10, 0, 0, time.UTC)
 	add := func(kind record.Kind, e record.Entry) {
 		e.Kind, e.Step, e.Time = kind, number, now

@@ -63,7 +63,7 @@ func (p *Picture) Add(e record.Entry) {
 	}
 	step := p.step(e.Step, e.Time)
 	step.add(e)
-	p.judge(e)
+	p.judge(e, step)
 	switch {
 	case e.Kind == record.KindStart:
 		if p.Ending = nil; e.Terms != nil {

@@ -1,6 +1,7 @@
 package picture
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -14,8 +15,9 @@ type Work struct {
 	Rejected string // the gate that last failed a claim, unless work has passed or been taken back since
 
 	commit   string
-	verdicts map[string]bool // on that commit, since the last claim
-	credited bool            // a task has passed under this supervisor
+	ruledAt  *Step           // whose gates verdicts has
+	verdicts map[string]bool // until the worker's next action ends
+	failed   string          // the last of them to fail
 }
 
 // A Task is the end of one piece of work, with the verdicts that the record has on it.
@@ -26,47 +28,53 @@ type Task struct {
 	Held, Failed []string // gates
 }
 
-func (p *Picture) judge(e record.Entry) {
+func (p *Picture) judge(e record.Entry, step *Step) {
 	switch {
 	case e.Snapshot != nil && e.Snapshot.Commit != p.commit:
 		if p.commit != "" {
-			if p.Step(e.Step).Changed = true; !p.HasNew {
+			if step.Changed = true; !p.HasNew {
 				p.Unjudged, p.HasNew = e.Step, true
 			}
 		}
-		p.commit, p.verdicts = e.Snapshot.Commit, nil
-	case e.Gate != nil && e.Name != "trial":
-		p.rule(e.Name, e.Passed)
-	case e.Review != nil && !e.Review.Milestone && e.Review.Accepted: // of a change to the tests
-		p.rule("old-tests", true)
-	case e.Review != nil && !e.Review.Accepted:
-		p.rule("the review of "+e.Review.Of, false)
-	case e.Action != nil && e.Tool == "done" && e.Role == "":
-		if failed := p.gates(false); e.Failed && len(failed) > 0 {
-			p.Rejected = failed[0]
+		p.commit = e.Snapshot.Commit
+	case e.Gate != nil && (e.Name == "trial" || e.Name == "regression" && !e.Passed): // a feature that flips back fails no other
+	case e.Gate != nil:
+		if p.ruledAt != step {
+			p.ruledAt, p.verdicts, p.failed = step, map[string]bool{}, ""
 		}
-		p.verdicts = nil
+		if p.verdicts[e.Name] = e.Passed; !e.Passed {
+			p.failed = e.Name
+		}
+	case e.Review != nil && !e.Review.Accepted:
+		p.failed = "the review of " + e.Review.Of
+	case e.Review != nil && !e.Review.Milestone && (p.failed == "old-tests" || p.failed == "proof"): // which a reviewer may overrule
+		delete(p.verdicts, p.failed)
+		p.failed = ""
+	case e.Action != nil && e.Role == "":
+		if e.Tool == "done" && e.Failed {
+			p.Rejected = cmp.Or(p.failed, p.Rejected)
+		}
+		p.forget()
 	case e.Revert != nil && e.Revert.Cause == "route":
 		p.HasNew, p.Rejected = false, ""
 	case e.Outcome != nil:
+		// A claim is recorded after its gates. Those of an earlier step are not about it.
+		if p.ruledAt != nil && (p.ruledAt.Tool != "" || p.ruledAt.Number == 0) {
+			p.forget()
+		}
 		p.conclude(*e.Outcome, e)
 	case e.End != nil:
-		if len(p.gates(true)) > 0 && e.State == "done" && !p.credited { // a command, under --check
+		if e.Verified != "" && p.ruledAt != nil && p.ruledAt.Tool == "exec" { // under --check
 			p.conclude(record.Outcome{ID: "the command", Passed: true}, e)
 		}
 		if e.Verified != "" && len(p.Tasks) > 0 { // the supervisor has looked, and what changed since is the person's own
 			p.HasNew = false
 		}
-		p.verdicts, p.credited = nil, false
+		p.forget()
 	}
 }
 
-func (w *Work) rule(gate string, passed bool) {
-	if w.verdicts == nil {
-		w.verdicts = map[string]bool{}
-	}
-	w.verdicts[gate] = passed
-}
+func (w *Work) forget() { w.ruledAt, w.verdicts, w.failed = nil, nil, "" }
 
 func (w *Work) gates(passed bool) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.verdicts)), func(gate string) bool { return w.verdicts[gate] != passed })
@@ -75,7 +83,7 @@ func (w *Work) gates(passed bool) []string {
 func (p *Picture) conclude(o record.Outcome, e record.Entry) {
 	p.Tasks = append(p.Tasks, Task{o, e.Step, e.Text, p.gates(true), p.gates(false)})
 	if o.Passed {
-		p.HasNew, p.Rejected, p.credited = false, "", true
+		p.HasNew, p.Rejected = false, ""
 	}
 }
 

@@ -52,7 +52,7 @@ func newStory() *story {
 	add("override", 1, record.KindOverride, entry{Decision: &record.Decision{ID: "C1", Override: "the other"}})
 	add("change", 2, record.KindSnapshot, entry{Snapshot: &record.Snapshot{ID: "s1", Commit: "c1"}})
 	add("check", 3, record.KindGate, entry{Gate: &record.Gate{Name: "check", On: "s1", Passed: true}})
-	add("reviewer", 3, record.KindStep, entry{Action: &record.Action{Tool: "done", Role: "reviewer"}})
+	add("reviewer", 4, record.KindStep, entry{Action: &record.Action{Tool: "done", Role: "reviewer"}})
 	add("review", 3, record.KindReview, entry{Review: &record.Review{Of: "MS1", Milestone: true, Fresh: true, Accepted: true}})
 	add("applied", 3, record.KindApplied, entry{Decision: &record.Decision{ID: "C1", Override: "the other"}})
 	add("task", 3, record.KindTask, entry{Outcome: &record.Outcome{ID: "MS1", Milestone: "MS1", Passed: true}})
@@ -165,12 +165,10 @@ func TestOneFaultChangesItsRowAndNoOther(t *testing.T) {
 		}},
 		{"gates", "holds", func(s *story) { // a reviewer accepts a change to the tests
 			s.after("check", entry{Kind: record.KindReview, Review: &record.Review{Of: "tests", Accepted: true}})
-			s.after("check", entry{Kind: record.KindGate, Gate: &record.Gate{Name: "old-tests"}})
+			s.after("check", entry{Kind: record.KindGate, Step: 3, Gate: &record.Gate{Name: "old-tests"}})
 		}},
 		{"gates", "skipped: there was no gate", func(s *story) { s.lines["check"].Name = "trial" }},
-		{"gates", "skipped: there was no gate", func(s *story) {
-			s.after("check", entry{Kind: record.KindSnapshot, Step: 3, Snapshot: &record.Snapshot{Commit: "c2"}})
-		}},
+		{"gates", "skipped: there was no gate", func(s *story) { s.lines["check"].Step = 1 }},
 		{"gates", "skipped: no gate has passed what changed from step 4 on", func(s *story) {
 			s.after("end", entry{Kind: record.KindSnapshot, Step: 4, Snapshot: &record.Snapshot{Commit: "c2"}})
 		}},

@@ -234,8 +234,7 @@ func (f Facts) milestones() ruling {
 	}
 	var accepted []string
 	for _, t := range f.Picture.LatestTasks() {
-		r, reviewed := last[t.Milestone]
-		switch delete(last, t.Milestone); {
+		switch r, reviewed := last[t.Milestone]; {
 		case t.Milestone == "":
 		case reviewed && r.Accepted && r.Fresh:
 			accepted = append(accepted, fmt.Sprintf("%s at step %d", t.Milestone, r.Step))
@@ -259,7 +258,7 @@ func (f Facts) milestones() ruling {
 	if len(accepted) == 0 {
 		return skipped("no milestone was reached")
 	}
-	return holds("a fresh context accepted %s", render.Some(accepted))
+	return holds("a fresh context accepted %s", render.Some(slices.Compact(accepted)))
 }
 
 func (f Facts) limits() ruling {

@@ -155,7 +155,7 @@ func (f Facts) needs() []Need {
 	_, routes, _ := strings.Cut(f.Reason, "\n")
 	paused := f.State == "paused"
 	add(paused, f.Resume, "%s", cmp.Or(render.Line(routes, 600), "The budget is used up"))
-	add(!paused && f.Resume != "", f.Resume, "The run %s, and goes on only when you say so", f.Headline)
+	add(!paused && f.Resume != "", f.Resume, "The run %s. %s", f.Headline, cmp.Or(render.Line(routes, 600), "It goes on only when you say so"))
 	add(f.Resume != "" && strings.TrimSpace(f.Notes) != "", "", "Its STATE.md says: %s", nextIn(f.Notes))
 	if f.Plan != nil {
 		for _, blocked := range f.Plan.Blocked[:min(3, len(f.Plan.Blocked))] {

@@ -32,14 +32,16 @@ func Share(items int) int {
 	return min(max(inAll/max(items, 1), least), most)
 }
 
-// Details are what the record only names.
+// Details are what the page has beside the report.
 type Details struct {
+	Program    string         // the name under which sbx is installed
 	Outputs    map[int]string // by step
 	Patches    []checkpoint.Patch
 	PatchesErr error
 }
 
 type data struct {
+	Program string            `json:"program"`
 	Report  report.Report     `json:"report"`
 	Steps   []step            `json:"steps"`
 	Choices []*picture.Choice `json:"choices"`
@@ -61,7 +63,7 @@ type patch struct {
 
 // Render returns the page.
 func Render(f report.Facts, details Details) ([]byte, error) {
-	d := data{Report: report.Draw(f), Steps: []step{}, Choices: f.Picture.Choices, Plan: f.Plan, Audit: f.Audit}
+	d := data{Program: details.Program, Report: report.Draw(f), Steps: []step{}, Choices: f.Picture.Choices, Plan: f.Plan, Audit: f.Audit}
 	if d.Plan == nil {
 		d.Plan = planOf(f.Picture)
 	}

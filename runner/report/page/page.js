@@ -2,7 +2,7 @@
 
 // All of the data may be the agent's. It reaches the page only through add, as text nodes.
 
-const { report, steps, choices, plan, audit, trouble } = JSON.parse(document.getElementById("data").textContent);
+const { program, report, steps, choices, plan, audit, trouble } = JSON.parse(document.getElementById("data").textContent);
 const $ = (id) => document.getElementById(id);
 
 // Control characters, and those that reorder text, are spelt out.
@@ -29,7 +29,7 @@ function element(name, ...children) {
 
 const tag = (tone, text) => element("span.tag." + tone, text);
 const nothing = (text) => element("p.faint", text);
-const command = (args) => element("code", "sbx " + args);
+const command = (args) => element("code", `${program} ${args}`);
 const count = (n) => n.toLocaleString("en");
 const dollars = (usd) => "$" + (usd ?? 0).toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 6 : 2 });
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
