@@ -235,11 +235,12 @@ func TestAProfileThatIsWrongNamesItsMistake(t *testing.T) {
 	t.Parallel()
 	w, _ := withOwnAgent(t, "", "")
 	for profile, says := range map[string]string{
-		"":                                   "names no command",
-		"headles = ['a']":                    `own.toml:1: unknown key "headles"`,
-		"\nheadless = 'a b'":                 "own.toml:2",
-		"headless = ['a']":                   "[[backend]]",
-		"hosts = ['a b c']\n" + plainProfile: "hosts",
+		"":                   "names no command",
+		"headles = ['a']":    `own.toml:1: unknown key "headles"`,
+		"\nheadless = 'a b'": "own.toml:2",
+		"headless = ['a']":   "[[backend]]",
+		plainProfile + "subscription = 'a login'":                   "backend.provider",
+		"hosts = ['a b c']\n" + plainProfile:                        "hosts",
 		"instructions = ['../x']\n" + plainProfile:                  "not a relative path",
 		strings.Replace(plainProfile, `"sh"`, `"no-such-agent"`, 1): "no-such-agent is not found",
 	} {

@@ -63,9 +63,11 @@ func TestPackagesInstallsHeadlessChromiumWhichRendersAPage(t *testing.T) {
 func TestH2AGateThatCannotHaveTheAgentsPackagesDoesNotPass(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, nil)
-	const apk = "#!/bin/sh\nshift 2\nfor name; do [ $name != absent ] || { echo no such package; exit 1; }; echo $name >>/etc/apk/world; touch /has-$name; done\n"
+	const apk = "#!/bin/sh\nshift 2\nfor name; do [ $name != absent -o -e /source ] || { echo no such package; exit 1; }; echo $name >>/etc/apk/world; touch /has-$name; done\n"
 	image, _ := startRegistry(w, "").push("alpine", busybox(w, []string{"sbin/apk=" + apk, "etc/apk/world=base\n"}))
 	w.Approve(fmt.Sprintf("image = %q\npackages = ['listed']", image))
 	w.Run("up", "--check", "cat /has-listed /has-added", "--", "sh", "-c", "echo 'added>1' >>/etc/apk/world").Exits(0).Says("building: packages added\n")
 	w.Run("up", "--check", "true", "--", "sh", "-c", "echo absent >>/etc/apk/world").Exits(5).Says("cannot be installed afresh", "no such package")
+	w.Approve(fmt.Sprintf("image = %q\npackages = ['listed']\nsetup = 'sudo touch /source'", image))
+	w.Run("up", "--check", "cat /has-absent /has-added", "--", "true").Exits(0)
 }

@@ -64,7 +64,7 @@ func (s *supervisor) script(r role, what, text, name string) (verdict, error) {
 	cmd := command.Script(text, s.settings.CommandTimeout)
 	exit, err := s.runIn(ctx, r, cmd, command.Streams{Out: endOnError{output, cancel}})
 	v := verdict{what: what, command: text, exit: exit, result: exit.String()}
-	if errors.Is(err, window.ErrTooMuchOutput) || errors.Is(err, sandbox.ErrEnded) || errors.Is(err, errNoPackages) {
+	if errors.Is(err, window.ErrTooMuchOutput) || errors.Is(err, sandbox.ErrEnded) {
 		v.result, err = err.Error(), nil
 	}
 	v.passed = exit.Status == 0 && exit.Timeout == 0
@@ -127,10 +127,12 @@ func (s *supervisor) openGate(name string, leftOut []string) (verdict, error) {
 		}
 		setup = gates.Reinstall(pending.Ignored, func(path string) bool { return exists(filepath.Join(dir, path)) })
 	}
-	if setup == "" {
-		return held, nil
+	if setup != "" {
+		if v, err := s.script(gate, "setup", setup, name+"-setup"); err != nil || !v.passed {
+			return v, err
+		}
 	}
-	return s.script(gate, "setup", setup, name+"-setup")
+	return s.installLacking(name)
 }
 
 // runGate runs commands in a container of their own, as openGate prepares it, until one

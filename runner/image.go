@@ -17,6 +17,7 @@ import (
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/sandbox"
+	"sbx/sandbox/command"
 )
 
 // imageState is what a supervisor knows of its run's image. It is zero in the host image.
@@ -24,6 +25,7 @@ type imageState struct {
 	pin       *pin
 	settings  config.ImageSettings // for the presets
 	inspected *hostgit.Repo        // for a build's context, so that the import need not ask git again
+	lacking   []string             // the agent's packages, if the gate's image could not be made with them
 }
 
 // openImage opens the proxy, and through it makes the run's image unless it has one that still holds.
@@ -168,9 +170,6 @@ func stack(plan *sandbox.Plan, image layer.View, cover *images.Cover, dir string
 	return err
 }
 
-// errNoPackages fails a gate. Run without them, a check could pass by skipping the tests that need them.
-var errNoPackages = errors.New("the system packages that were added cannot be installed afresh")
-
 // imageFor returns the image of the role's container. A gate's has the system packages that the agent
 // installed, fetched afresh by name, so that nothing else that the agent did to its own can fake a pass.
 func (s *supervisor) imageFor(r role) (images.Stack, error) {
@@ -182,21 +181,42 @@ func (s *supervisor) imageFor(r role) (images.Stack, error) {
 	}
 	before := store.View(p.Image)
 	names, err := build.Added(before, layer.View{Layers: append(slices.Clone(before.Layers), s.workspace.Upper())})
-	if err == nil && len(names) == 0 {
+	if s.image.lacking = nil; err != nil {
+		return p.Image, fmt.Errorf("read which system packages were added: %w", err)
+	} else if len(names) == 0 {
 		return p.Image, nil
 	}
-	release, unheld := store.Hold(s.ctx)
-	if unheld != nil {
-		return p.Image, unheld
+	release, err := store.Hold(s.ctx)
+	if err != nil {
+		return p.Image, err
 	}
 	defer release()
-	var built build.Built
-	if err == nil {
-		built, err = s.builder().Install(s.ctx, p.Built, names)
-	}
+	built, err := s.builder().Install(s.ctx, p.Built, names)
 	if err != nil {
-		return p.Image, cmp.Or(s.interrupted(), fmt.Errorf("%w: remove those that the image's own sources lack\n%s", errNoPackages, render.Cut(err.Error(), 1500)))
+		s.image.lacking = names
+		return p.Image, s.interrupted()
 	}
 	p.Gate = built.Image.Layers
 	return built.Image, writeJSON(s.path(pinFile), p)
+}
+
+// installLacking tries again, after a setup that may have added their sources, to give the gate the
+// agent's packages. Without them a check could pass by skipping the tests that need them.
+func (s *supervisor) installLacking(name string) (verdict, error) {
+	if s.image.pin == nil {
+		return held, nil
+	}
+	if _, err := s.container(gate); err != nil || s.image.lacking == nil {
+		return held, err
+	}
+	args, err := build.InstallCommand(s.Project.Images().View(s.image.pin.Image), s.image.lacking)
+	if err != nil {
+		return verdict{}, err
+	}
+	v, err := s.script(gate, "install", "sudo -E "+commandLine(command.Command{Args: command.NewWords(args...)}), name+"-packages")
+	if !v.passed {
+		v.problem = "the system packages that were added (" + render.Some(s.image.lacking) + ") cannot be installed afresh for the gates: " +
+			"remove those that the image's sources lack, or have `setup` install them"
+	}
+	return v, err
 }

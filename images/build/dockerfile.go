@@ -73,7 +73,7 @@ func (in instruction) flag(name string) string { return strings.Join(in.flags(na
 func (in instruction) check() error {
 	allowed, known := flagsOf(in.verb)
 	if !known {
-		return errors.New("there is no such instruction")
+		return fmt.Errorf("there is no such instruction as %+.40q", in.verb) // which shows a blank that is none
 	}
 	for _, flag := range in.Flags {
 		if name, _, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "="); !slices.Contains(allowed, name) {

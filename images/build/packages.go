@@ -11,8 +11,8 @@ import (
 	"sbx/sandbox/command"
 )
 
-// installScript returns what installs its arguments with the package manager that files has.
-func installScript(files layer.View) (string, error) {
+// InstallCommand returns what installs the packages of those names, with the package manager that files has.
+func InstallCommand(files layer.View, names []string) ([]string, error) {
 	for _, manager := range []struct{ program, script string }{
 		// One archive that cannot be reached should fail only the packages that need it.
 		{"/usr/bin/apt-get", `apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@" && apt-get clean`},
@@ -23,19 +23,18 @@ func installScript(files layer.View) (string, error) {
 		{"/usr/bin/zypper", `zypper --non-interactive install "$@"`},
 	} {
 		if files.Has(manager.program) {
-			return manager.script, nil
+			return slices.Concat([]string{"/bin/sh", "-c", manager.script, "sh"}, slices.Sorted(slices.Values(names))), nil
 		}
 	}
-	return "", errors.New("the image has no apt, apk, dnf, yum or zypper: pick one that has, or use a Dockerfile")
+	return nil, errors.New("the image has no apt, apk, dnf, yum or zypper: pick one that has, or use a Dockerfile")
 }
 
 // Install returns on with the system packages of those names, which config.IsPackage accepts.
 func (b *Builder) Install(ctx context.Context, on Built, names []string) (Built, error) {
-	script, err := installScript(b.Store.View(on.Image))
+	args, err := InstallCommand(b.Store.View(on.Image), names)
 	if err != nil {
 		return on, err
 	}
-	args := slices.Concat([]string{"/bin/sh", "-c", script, "sh"}, slices.Sorted(slices.Values(names)))
 	step := Step{Built: on, Env: on.Image.Variables(), Command: command.Command{Args: command.NewWords(args...), Dir: "/"}}
 	err = b.addLayer(ctx, &on.Image, "packages "+strings.Join(names, " "), []any{args, step.Env}, func(upper string) error {
 		return b.runAs(ctx, step, "", upper)

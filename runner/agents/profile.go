@@ -159,12 +159,12 @@ func (p *Profile) check() error {
 		if apis := []config.API{config.Messages, config.Responses, config.Chat, config.Gemini}; !slices.Contains(apis, b.API) {
 			return fmt.Errorf("backend.api: %q is not a choice: write one of %q", b.API, apis)
 		}
-		if _, known := b.provider(); !known && (b.Provider != "" || len(b.Variables) > 0) {
+		if _, known := b.provider(); !known && (b.Provider != "" || b.Subscription != "" || len(b.Variables) > 0) {
 			var names []string
 			for _, provider := range models.Providers() {
 				names = append(names, provider.Name)
 			}
-			return fmt.Errorf("backend.provider: %q is not a choice: write one of %q, or leave out provider and variables and add a [[model]] to sbx.toml", b.Provider, names)
+			return fmt.Errorf("backend.provider: %q is not a choice: write one of %q, or leave out provider, variables and subscription, and add a [[model]] to sbx.toml", b.Provider, names)
 		}
 	}
 	return nil
