@@ -251,6 +251,21 @@ func TestAnEarlierCountBoundsOnlyTheConversationThatWasCounted(t *testing.T) {
 	}
 }
 
+func TestTheLatestCountOfAConversationHolds(t *testing.T) {
+	terms := Terms{Price: &config.Price{Input: 20 * money.Dollar}, Counts: OpenAccount(t.TempDir(), "a1", Caps{}).Counts("a.test")}
+	body := `{"messages":[{"content":"` + strings.Repeat("a", 100_000) + `"}`
+	for _, counted := range []int64{1000, 40_000} {
+		call, hold, err := held(t, config.Messages, body+"]}", terms, 9)
+		must(t, err)
+		_, err = call.Settle(hold, Usage{Input: counted})
+		must(t, err)
+		body += `,{"content":"more"}`
+	}
+	if _, hold, err := held(t, config.Messages, body+"]}", terms, 1); err != nil || hold.Amount() < 80*cent {
+		t.Errorf("got %+v, %v", hold, err)
+	}
+}
+
 func TestACallIsChargedAtTheTierOrTheCostThatItsReplyNames(t *testing.T) {
 	price := &config.Price{Output: 2 * money.Dollar, Priority: &config.Price{Output: 4 * money.Dollar}, Flex: &config.Price{Output: money.Dollar}}
 	for _, test := range []struct {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -71,18 +72,18 @@ func (c *Counts) learn(h *history, input int64) {
 	}
 }
 
-// saving returns how far the bound on h is above what is known of it.
-func (c *Counts) saving(h *history) (most int64) {
+// saving returns how far the bound on h is above the count of its longest beginning that has one.
+func (c *Counts) saving(h *history) int64 {
 	if c == nil {
 		return 0
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.load()
-	for i, of := range h.fingerprints() {
+	for i, of := range slices.Backward(h.fingerprints()) {
 		if input, known := c.input[of]; known {
-			most = max(most, h.turns[i].bound-input)
+			return max(h.turns[i].bound-input, 0)
 		}
 	}
-	return most
+	return 0
 }
