@@ -186,12 +186,12 @@ func TestWithNoQuotaARunMayGrowOnlySoMuch(t *testing.T) {
 }
 
 func TestThinningKeepsWhatAMergeNeeds(t *testing.T) {
-	f := repo(t, "put a 0; put .gitignore big")
-	f.Runs, f.StoreQuota = runsIn(f.root), 1150<<10
+	f := repo(t, "put a 0")
 	f.create()
 	f.do("head -c 100k /dev/urandom >a")
 	f.person("git merge -q " + f.handBack(false).Branch)
-	f.do("put a 2; head -c 900k /dev/urandom >big")
+	f.do("put a 2")
+	f.StoreQuota = 1
 	f.collect(1)
 	f.equal(words(f.apply().Files), "a")
 }
