@@ -53,7 +53,7 @@ func TestConfidentialPathsSurviveTheWorkOfARunWithoutThem(t *testing.T) {
 	t.Parallel()
 	w := classifiedWorld(t)
 	model := w.UseModel("[network]\nallow = ['docs.test']\n", rig.Sh(listMarkedWords+"; echo work >new.txt; mkdir data; echo forged >data/rows.csv; git add -A; git commit -qm Work"), rig.Done())
-	w.Run("up", "--name", "job", "--check", "! grep -rs '[r]ows-marked' . && test ! -e team.txt", "Add a file").Exits(0)
+	w.Run("up", "--name", "job", "--check", "! grep -rs 'rows-mark[e]d' . && test ! -e team.txt", "Add a file").Exits(0)
 	w.Holds(model.Prompts()[1], "open-marked plan-marked\n")
 	w.Lacks(model.Prompts()[1], "rows-marked", "old-marked", "team-marked")
 	w.Equal("the branch's changes", w.Git("diff", "--name-status", "main", "sbx/job"), "A\tnew.txt")
@@ -112,10 +112,10 @@ func TestConfidentialPathsDoNotReturnThroughCachesOrAnotherRunsOutputs(t *testin
 	const spread = `tee "$HOME/.cache/copy" "$HOME/.npm/copy" <data/rows.csv; seq 20000`
 	model := w.UseModel("[service.search]\nlocal = 'http://127.0.0.1:9'\nremote = 'https://search.test'\n", rig.Sh(spread), rig.Done())
 	w.Run("up", "--name", "near", "--check", spread, "Read the rows").Exits(0)
-	w.Shell(`grep -rq '[r]ows-marked' .agent/near && grep -q '[r]ows-marked' "$HOME/.cache/copy"`).Exits(0)
+	w.Shell(`grep -rq 'rows-mark[e]d' .agent/near && grep -q 'rows-mark[e]d' "$HOME/.cache/copy"`).Exits(0)
 
 	model.Script(rig.Sh(listMarkedWords+"; ls .agent/*/STATE.md"), rig.Done())
-	w.Run("up", "--name", "far", "--mode", "online", "--check", `! grep -rs '[r]ows-marked' "$HOME"`, "Look around").Exits(0)
+	w.Run("up", "--name", "far", "--mode", "online", "--check", `! grep -rs 'rows-mark[e]d' "$HOME"`, "Look around").Exits(0)
 	prompt := model.Prompts()[3]
 	w.Holds(prompt, "open-marked plan-marked\n", ".agent/far/STATE.md")
 	w.Lacks(prompt, "rows-marked")
