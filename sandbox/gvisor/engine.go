@@ -39,7 +39,7 @@ func Find() (Engine, error) {
 func (e Engine) Start(ctx context.Context, spec *specs.Spec) (sandbox.Init, error) {
 	spec.Process.Args = []string{StageName, e.runsc}
 	spec.Linux.UIDMappings[0].ContainerID, spec.Linux.GIDMappings[0].ContainerID = 0, 0 // runsc must be root
-	stage, err := native.Engine{}.Start(ctx, spec)
+	stage, err := native.Engine{InitForks: true}.Start(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

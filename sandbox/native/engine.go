@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -23,16 +24,20 @@ import (
 )
 
 // Engine is a sandbox.Engine.
-type Engine struct{}
+type Engine struct {
+	// InitForks says that init starts other processes before it reports its seal. They would
+	// escape the limits, so it then gets its spec only once it is in its cgroup.
+	InitForks bool
+}
 
 // Start implements sandbox.Engine.
-func (Engine) Start(ctx context.Context, spec *specs.Spec) (sandbox.Init, error) {
+func (e Engine) Start(ctx context.Context, spec *specs.Spec) (sandbox.Init, error) {
 	p := &initProcess{ended: make(chan struct{})}
 	if err := p.spawn(spec); err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = p.id.Kill() })()
-	if err := p.seal(spec); err != nil {
+	if err := p.seal(spec, e.InitForks); err != nil {
 		killed := p.id.Kill()
 		if _, explained := errors.AsType[*sandbox.UnavailableError](err); !explained && killed == nil {
 			err = fmt.Errorf("start the container: %w (%w)", err, p.Wait())
@@ -144,11 +149,15 @@ func idMap(mappings []specs.LinuxIDMapping) (ids []syscall.SysProcIDMap) {
 	return ids
 }
 
-func (p *initProcess) seal(spec *specs.Spec) error {
+func (p *initProcess) seal(spec *specs.Spec, joinFirst bool) error {
+	join := sync.OnceFunc(func() { p.Join(p.id.PID) })
+	if joinFirst {
+		join()
+	}
 	if err := SendSpec(p.Conn, spec); err != nil {
 		return err
 	}
-	p.Join(p.id.PID)
+	join()
 	p.limits = InForce(spec, p.Group)
 	return p.AwaitSeal()
 }
