@@ -20,6 +20,7 @@ import (
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/client"
+	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"sbx/sandbox"
 	"sbx/sandbox/hosted"
@@ -99,7 +100,7 @@ func translate(job hosted.Job, podman bool) (*container.Config, *container.HostC
 	host.SecurityOpt = append(host.SecurityOpt, "seccomp="+string(filter))
 	host.UsernsMode = "host" // a daemon that remaps ids would make files that are not the person's
 	for _, m := range spec.Mounts {
-		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Destination, ReadOnly: slices.Contains(m.Options, "ro")})
+		err = errors.Join(err, addMount(host, m, podman))
 	}
 	limits := sandbox.LimitsOf(spec)
 	host.Memory, host.MemorySwap, host.PidsLimit = limits.Memory, limits.Memory, &limits.Processes
@@ -110,6 +111,20 @@ func translate(job hosted.Job, podman bool) (*container.Config, *container.HostC
 		Hostname: spec.Hostname, Entrypoint: spec.Process.Args, Env: spec.Process.Env, WorkingDir: spec.Process.Cwd,
 		User: fmt.Sprintf("%d:%d", spec.Process.User.UID, spec.Process.User.GID), Labels: map[string]string{"sbx": "container"},
 	}, host, err
+}
+
+// addMount picks a form in which m's path stays a path. Podman joins a Mount's fields with commas, and parses them again.
+func addMount(host *container.HostConfig, m specs.Mount, podman bool) error {
+	readOnly := slices.Contains(m.Options, "ro")
+	switch {
+	case !podman || !strings.ContainsAny(m.Source, ",\"\r\n"):
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Destination, ReadOnly: readOnly})
+	case !strings.Contains(m.Source, ":"):
+		host.Binds = append(host.Binds, m.Source+":"+m.Destination+":"+strings.Join(m.Options, ","))
+	default:
+		return fmt.Errorf("a path for Podman cannot have both a colon and a comma or quote: rename %q", m.Source)
+	}
+	return nil
 }
 
 func importEmpty(ctx context.Context, daemon *client.Client, name string) error {

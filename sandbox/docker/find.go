@@ -27,9 +27,14 @@ func Find() (hosted.Engine, error) {
 	if err != nil {
 		return hosted.Engine{}, &sandbox.UnavailableError{Cause: err.Error(), Fix: "Check `docker context ls`, or set DOCKER_HOST to the daemon's socket."}
 	}
-	socket, local := strings.CutPrefix(host, "unix://")
-	if !local {
-		scheme, _, _ := strings.Cut(host, "://") // the rest may hold a password
+	scheme, socket, _ := strings.Cut(host, "://") // no message repeats the rest, which may hold a password
+	if socket == "" {
+		return hosted.Engine{}, &sandbox.UnavailableError{
+			Cause: "the address of the Docker daemon, in DOCKER_HOST or the current context, does not have the form unix:///PATH",
+			Fix:   "Set DOCKER_HOST to a socket on this machine, such as " + client.DefaultDockerHost + ".",
+		}
+	}
+	if scheme != "unix" {
 		return hosted.Engine{}, &sandbox.UnavailableError{
 			Cause: fmt.Sprintf("the Undoable and Stoppable promises cannot be kept with a Docker daemon that is reached by %q: sbx must share its files and see its processes", scheme),
 			Fix:   "Set DOCKER_HOST to a socket on this machine, such as " + client.DefaultDockerHost + ", or run sbx on the daemon's machine.",
