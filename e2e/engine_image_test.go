@@ -33,6 +33,20 @@ func TestEnginePromiseUndoableWhatRootInstalledMovesToAnotherEngineAndIsUndone(t
 	w.Launch(w.Program("sh", "-c", `find "$HOME" ! -uid $(id -u)`)).Wait().Prints("")
 }
 
+func TestEnginePromiseSealedRootHasNoPowerOverTheSeal(t *testing.T) {
+	t.Parallel()
+	w := withBusybox(t)
+	w.Approve("image = 'Dockerfile'\n")
+	tries := `'ls /proc/1/root/' 'umount .agent' 'touch .agent/new' 'mount -t tmpfs x /opt' 'unshare -m true' 'unshare -n true' 'hostname x' 'chmod 777 /.sbx/bin/sbx'`
+	if !ownKernel() { // which lets root change its loopback, and has no other interface
+		tries += ` 'ip address add 10.9.0.1/32 dev lo'`
+	}
+	w.Run("up", "--", "sudo", "sh", "-c", `id -u
+		for try in `+tries+`; do
+			$try >/dev/null 2>&1; status=$?; case $status in 0|127) echo "$try: $status";; esac
+		done`).Exits(0).Prints("0\n")
+}
+
 func TestEngineAnImageInItsStoreRunsOnAnother(t *testing.T) {
 	t.Parallel()
 	w := withBusybox(t)

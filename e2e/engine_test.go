@@ -13,7 +13,10 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"sbx/e2e/rig"
+	"sbx/sandbox"
 	"sbx/sandbox/process"
 )
 
@@ -94,6 +97,55 @@ func TestEngineCarriesBulkDataBothWaysWithNoProxyVariables(t *testing.T) {
 	w.Equal("that the file came whole", bytes.Equal(got, bulk), true)
 }
 
+func TestEnginePromiseOneWayOutJudgesAConnectionToABareAddress(t *testing.T) {
+	if !rig.Alone(t, "for a in 10.9.0.1 10.9.0.2; do ip address add $a dev lo; done") {
+		return
+	}
+	w := rig.New(t, nil)
+	w.Configure(newOutside(w, "a.test").network("10.9.0.1"))
+	w.Shell(withoutProxy + "curl -fs 10.9.0.1/hello; curl -fs 10.9.0.2/hello; dig +tries=1 @10.9.0.2 b.test >/dev/null").Prints("hello\n")
+	w.Equal("the record", verdictsOf(w), "allowed GET 10.9.0.1/hello\nrefused GET 10.9.0.2/hello\nrefused DNS b.test")
+}
+
+func TestEngineARefusedUploadDoesNotHang(t *testing.T) {
+	t.Parallel()
+	rig.New(t, nil).Run(attempting(t, `
+proxy = socket.create_connection(("127.0.0.1", %d), timeout=45)
+try:
+    proxy.sendall(b"POST http://a.test/ HTTP/1.1\r\nHost: a.test\r\nContent-Length: 16000000\r\n\r\n" + bytes(16000000))
+except ConnectionError:
+    pass
+`, sandbox.ProxyPort)...).Exits(0).Says("refused POST a.test")
+}
+
+func TestEngineInitOutlivesSignalsFromInside(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	holdContainer(w)
+	w.Shell("touch /tmp/same; for signal in TERM KILL STOP; do kill -$signal 1; done").Exits(0)
+	w.Shell("test -e /tmp/same").Exits(0)
+}
+
+func TestEngineSaysSoIfStatIsBrokenInside(t *testing.T) {
+	t.Parallel()
+	result := rig.New(t, nil).Run(attempting(t, `attempt("stat", lambda: call(%d, -100, b"/", %d, 0, ctypes.create_string_buffer(256)))`,
+		unix.SYS_STATX, unix.AT_NO_AUTOMOUNT)...).Exits(0)
+	if result.Stdout == "stat worked\n" {
+		result.Omits("too old")
+	} else {
+		result.Says("runsc is too old")
+	}
+}
+
+func TestEngineTakesPathsThatADaemonCouldReadAsOptions(t *testing.T) {
+	t.Parallel()
+	const odd = `my "a,ro=true" é`
+	w := rig.New(t, rig.Files{odd + "/file": "read\n"})
+	w.Env = append(w.Env, "XDG_STATE_HOME="+w.Path("../state: here"))
+	w.Run("-C", odd, "up", "--in-place", "--", "sh", "-c", "cat file; cp file copy").Exits(0).Prints("read\n")
+	w.Equal("the copy", w.Read(odd+"/copy"), "read\n")
+}
+
 // daemonsView is how the daemon describes the containers and images that were made for a keeper.
 func daemonsView(w *rig.World, keeper int) string {
 	script := `for id in $(docker ps -aq --filter "name=$1"); do docker inspect $id; done; docker images | grep -e "$1" || :`
@@ -125,7 +177,7 @@ func TestEngineLeavesNothingBehind(t *testing.T) {
 				view := daemonsView(w, helpers[0].PID)
 				w.Holds(view, "sbx-carrier")
 				w.Lacks(view, "/socket", `"CAP_SYS_ADMIN"`, `"Privileged": true`)
-				w.Equal("interfaces in the outer container", strings.Count(w.Read(fmt.Sprintf("/proc/%d/net/dev", parentOf(w, all[0]))), ":"), 1)
+				w.Holds(view, map[string]string{"docker": `"NetworkMode": "none"`, "containerd": `"type": "network"`}[rig.Engine()])
 			}
 			end(w, p)
 			p.Wait()
@@ -152,7 +204,7 @@ func TestEngineEnforcesALimitOfMemoryOrRefusesToStart(t *testing.T) {
 		w.Delegate()
 	}
 	w.Configure("[resources]\nmemory = '200MiB'\n")
-	result := w.Shell("head -c 600M /dev/zero | tail; echo $?")
+	result := w.Shell("head -c 600M /dev/zero | tail >/dev/null")
 	if rig.Rootless() {
 		result.Exits(125).Says("resources.memory cannot be enforced", "cgroup v2")
 	} else {
@@ -171,14 +223,23 @@ func TestEngineWhereUserNamespacesAreForbidden(t *testing.T) {
 		}
 		w := rig.New(t, nil)
 		w.Wrapper = inOwnNamespaces(t, setting)
-		result := w.Shell("id -u; grep -h ^CapPrm /proc/self/status /proc/1/task/*/status | uniq; touch made")
-		switch {
-		case !onDaemon():
-			result.Exits(125).Says("max_user_namespaces")
-		case !rig.Rootless():
-			result.Exits(0).Prints(fmt.Sprintln(id) + "CapPrm:\t0000000000000000\n")
-			w.Launch(w.Program("find", w.Home, "!", "-uid", fmt.Sprint(os.Getuid()))).Wait().Prints("")
+		if !onDaemon() {
+			w.Shell("true").Exits(125).Says("max_user_namespaces")
+			continue
 		}
+		if rig.Rootless() { // its own namespace was made before, and it must be given no more
+			id = 1000
+		}
+		const none = "\t0000000000000000\n"
+		p := startScript(w, `id -u; grep -h ^CapPrm /proc/1/task/*/status | uniq; grep -E '^(Cap(Prm|Bnd|Amb)|NoNewPrivs|Seccomp):' /proc/self/status
+			for try in 'ls /proc/1/root/' 'ls /sbx-meeting' 'ls /sys/kernel' 'test -w /proc/sys/net/ipv4/ip_forward' 'touch /usr/made'; do $try 2>/dev/null && echo $try; done
+			touch made; echo ready; exec sleep 600`)
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", parentOf(w, containerOf(t, p.Process.Pid, 2)[0])))
+		w.Must(err)
+		w.Launch(w.Program("sh", append([]string{"-c", `grep -h ^CapPrm "$@" | uniq`, "-"}, threads...)...)).Wait().Prints("CapPrm:" + none)
+		w.Run("stop").Exits(0)
+		p.Wait().Prints(fmt.Sprintln(id) + "CapPrm:" + none + "CapPrm:" + none + "CapBnd:" + none + "CapAmb:" + none + "NoNewPrivs:\t1\nSeccomp:\t2\nready\n")
+		w.Launch(w.Program("find", w.Home, "!", "-uid", fmt.Sprint(os.Getuid()))).Wait().Prints("")
 	}
 }
 
@@ -193,6 +254,10 @@ func TestAnEngineThatIsNotThereIsNeverReplaced(t *testing.T) {
 	on("podman").Says(`write "docker"`)
 	w.Env = append(w.Env, "DOCKER_HOST=ssh://me:made-up-key@far.test")
 	on("docker").Says("Undoable and Stoppable promises cannot be kept").Omits("made-up-key")
+	for _, mistyped := range []string{"me:made-up-key@far.test", w.Path("socket"), "unix://"} {
+		w.Env = append(w.Env, "DOCKER_HOST="+mistyped)
+		on("docker").Says("unix:///PATH").Omits("made-up-key", "promises")
+	}
 	w.Wrapper = []string{"env", "PATH=" + filepath.Dir(rig.Binary())}
 	w.Run("doctor", "--engine", "gvisor").Exits(1).Says("needs runsc", "--engine native")
 }

@@ -54,7 +54,9 @@ func TestPromiseSealedKeepsThePersonsFilesVariablesAndKeysOut(t *testing.T) {
 	w.Shell(`cat own.txt; grep -rls 'made-up-ke[y]' ../.. /tmp /var /home /etc /root /run /mnt /proc/[0-9]*/environ; env | grep 'made-up-ke[y]'; cd ..; ls -A`).
 		Exits(0).Prints("the project's\nproject\n")
 	w.Shell(`cut -d: -f1 /etc/passwd; hostname; for f in /etc/shadow /etc/ssh /etc/machine-id /run/*; do [ ! -e $f ] || echo $f; done`).Prints("root\nagent\nnobody\nsbx\n")
-	if ownKernel() { // these are not the host's at all
+	if ownKernel() { // which has a /sys and devices of its own
+		w.Shell(`cat /proc/keys; for f in /dev/* /sys/block/* /sys/class/net/* /sys/firmware/*; do [ ! -e $f ] || echo $f; done |
+			grep -vxE '/dev/(fd|full|fuse|net|null|ptmx|pts|u?random|shm|std(err|in|out)|tty|zero)|/sys/class/net/lo'; echo looked`).Prints("looked\n")
 		return
 	}
 	w.Shell(`ls -d /sys/* 2>/dev/null; cat /proc/keys; echo /dev/*`).
@@ -69,6 +71,16 @@ func TestPromiseSealedHasItsOwnNamespacesAndNoPrivileges(t *testing.T) {
 	if ownKernel() {
 		w.Shell(`grep -E '^(Uid|Cap(Inh|Prm|Eff)|Seccomp):' /proc/self/status; cat /proc/version`).Omits(strings.Fields(w.Read("/proc/version"))[2]).
 			Says("Uid:\t1000\t1000\t1000\t1000\nCapInh:" + none + "CapPrm:" + none + "CapEff:" + none + "Seccomp:\t2\n")
+		// That kernel is in turn confined on the host.
+		for _, id := range containerOf(t, holdContainer(w).Process.Pid, 3) {
+			for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts"} {
+				own, err := os.Readlink("/proc/self/ns/" + kind)
+				w.Must(err)
+				if theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/%s", id.PID, kind)); theirs == own { // one of the host's could be read
+					t.Errorf("process %d is in the host's %s namespace", id.PID, kind)
+				}
+			}
+		}
 		return
 	}
 	inside := w.Shell("readlink /proc/self/ns/*").Exits(0)
@@ -108,7 +120,17 @@ func TestPromiseSealedSystemIsReadOnly(t *testing.T) {
 for path in ["/new", "/etc/passwd", "/.sbx/bin/new", ".agent/new", %q]:
     attempt("write", lambda: open(path, "a"))
 `, tool)...).Prints(strings.Repeat("write EROFS\n", 5))
-	if ownKernel() { // its table of mounts does not show the host's
+	if ownKernel() { // its table of mounts does not show the host's, so each folder near the top is tried
+		w.Run(attempting(t, `
+import glob, tempfile
+for path in sorted(glob.glob("/*/") + glob.glob("/*/*/")):
+    if not path.startswith(("/proc/", "/dev/", "/tmp/")):
+        try:
+            tempfile.NamedTemporaryFile(dir=path).close()
+            print(path)
+        except OSError:
+            pass
+`)...).Prints("/home/agent/\n/var/tmp/\n")
 		return
 	}
 	w.Run(attempting(t, `
@@ -151,7 +173,8 @@ func TestPromiseSealedBinaryCannotBeChangedThroughProc(t *testing.T) {
 	useOwnBinary(w, "own")
 	holdContainer(w)
 	w.Shell("chmod 700 /.sbx/bin/sbx").Exits(1).Says("Read-only file system")
-	if ownKernel() { // there, init was run from that same mount
+	if ownKernel() { // there, init was run from that same mount, and one command cannot reach another's program
+		w.Run("exec", "--", "sh", "-c", "chmod 700 /proc/1/exe").Exits(1)
 		return
 	}
 	// This second sbx stays, because the one run that it is to list is a pipe that no one writes.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -61,8 +60,8 @@ func (p *Project) Examine(ctx context.Context, flags Flags) (findings []Finding)
 			findings = append(findings, Finding{"capture", Lacking, "only tools that obey the proxy variables get out (" + why.Error() + ")\n" +
 				"For the rest, use a kernel with nftables and NAT, and try `sudo modprobe -a nft_chain_nat nft_redir`."})
 		}
-		if tried.oldGVisor {
-			findings = append(findings, Finding{"runsc", Lacking, "this runsc lacks a flag that `ls FOLDER` and `stat` use, so those fail inside: install a newer one"})
+		if tried.flaw != "" {
+			findings = append(findings, Finding{"kernel", Lacking, tried.flaw})
 		}
 		findings = append(findings, p.tryOtherEngines(ctx, chosen)...)
 	}
@@ -78,9 +77,11 @@ func (p *Project) tryOtherEngines(ctx context.Context, chosen config.Engine) []F
 			ctx, cancel := context.WithTimeoutCause(ctx, 20*time.Second, errors.New("it did not start a container in 20s"))
 			defer cancel()
 			findings[i] = Finding{string(engine), Fine, "works too: choose it with --engine " + string(engine)}
-			if _, err := p.tryContainer(ctx, engine, config.Resources{}); err != nil {
+			if tried, err := p.tryContainer(ctx, engine, config.Resources{}); err != nil {
 				cause, _, _ := strings.Cut(err.Error(), "\n")
 				findings[i].Result, findings[i].Detail = Lacking, cause
+			} else if tried.flaw != "" {
+				findings[i].Result, findings[i].Detail = Lacking, findings[i].Detail+"\nBut "+tried.flaw
 			}
 		})
 	}
@@ -114,7 +115,7 @@ type trial struct {
 	inForce      sandbox.Limits
 	fix          string // for the limits that are not
 	unredirected error
-	oldGVisor    bool
+	flaw         string
 }
 
 func (p *Project) tryContainer(ctx context.Context, engine config.Engine, set config.Resources) (tried trial, err error) {
@@ -132,15 +133,11 @@ func (p *Project) tryContainer(ctx context.Context, engine config.Engine, set co
 		return tried, err
 	}
 	tried.inForce, tried.fix = container.Limits()
-	tried.unredirected = container.Redirects()
+	tried.unredirected, tried.flaw = container.Redirects(), container.Flaw()
 	var output strings.Builder
 	exit, err := container.Run(ctx, command.Script("exit 0", 10*time.Second), command.Streams{Out: &output})
 	if err == nil && exit.Status != 0 {
 		err = fmt.Errorf("/bin/sh does not run in the host image: %s %s", exit, output.String())
-	}
-	if err == nil && engine == config.GVisor {
-		exit, err = container.Run(ctx, command.Script("ls -d /", 10*time.Second), command.Streams{Out: io.Discard})
-		tried.oldGVisor = exit.Status != 0
 	}
 	if err == nil {
 		_, err = container.Listen(ctx, sandbox.ProxyPort)

@@ -16,3 +16,9 @@ func startOn(ctx context.Context, name config.Engine, plan sandbox.Plan) (*sandb
 	}
 	return sandbox.Start(ctx, engine, plan)
 }
+
+func (s *supervisor) sayFlaw(container *sandbox.Container) {
+	if flaw := container.Flaw(); flaw != "" {
+		s.say("%s", flaw)
+	}
+}

@@ -22,6 +22,8 @@ type Init interface {
 	Stream() io.ReadWriteCloser
 	// Redirects returns nil if the kernel redirects connections to ProxyPort, and else why not.
 	Redirects() error
+	// Flaw says what ordinary programs will find broken in the container's kernel, if anything.
+	Flaw() string
 	// Handle lets any process of the person's end the container.
 	Handle() process.ID
 	// Limits returns those of the spec's limits that are really in force, and how to get the rest.

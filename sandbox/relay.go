@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"sbx/internal/frame"
@@ -17,6 +19,8 @@ type relayedConn struct {
 	net.Conn
 	frames      *frame.Conn
 	destination netip.AddrPort
+	reading     sync.Mutex
+	closed      atomic.Bool
 }
 
 func (c *Container) relay(ctx context.Context, wanted inside.Socket) (*relayedConn, error) {
@@ -26,7 +30,7 @@ func (c *Container) relay(ctx context.Context, wanted inside.Socket) (*relayedCo
 	}
 	conn := &relayedConn{Conn: stream}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if conn.frames, err = frame.Open(stream, inside.RelayService); err != nil {
+	if conn.frames, err = frame.Open(conn, inside.RelayService); err != nil {
 		return nil, err
 	}
 	answer, err := inside.AskRelay(conn.frames, wanted)
@@ -40,8 +44,29 @@ func (c *Container) relay(ctx context.Context, wanted inside.Socket) (*relayedCo
 // CloseWrite is all that closing a stream does.
 func (r *relayedConn) CloseWrite() error { return r.Conn.Close() }
 
+func (r *relayedConn) Read(buffer []byte) (int, error) {
+	r.reading.Lock()
+	defer r.reading.Unlock()
+	if r.closed.Load() {
+		return 0, net.ErrClosed
+	}
+	return r.Conn.Read(buffer)
+}
+
+// Close discards what is still sent, until the stream times out. A stream cannot be reset,
+// so a program that sends all of a refused request before it reads would otherwise hang.
 func (r *relayedConn) Close() error {
-	return errors.Join(r.SetDeadline(time.Unix(1, 0)), r.Conn.Close())
+	if r.closed.Swap(true) {
+		return nil
+	}
+	err := errors.Join(r.Conn.SetDeadline(time.Unix(1, 0)), r.Conn.Close())
+	go func() {
+		r.reading.Lock() // the deadline ends a read that is under way
+		_ = r.Conn.SetReadDeadline(time.Time{})
+		r.reading.Unlock()
+		_, _ = io.Copy(io.Discard, r.Conn)
+	}()
+	return err
 }
 
 // A relayedListener holds a port inside for as long as its conversation is open.

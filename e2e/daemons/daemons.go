@@ -65,9 +65,12 @@ func Prepare(scratch string, user int) error {
 	return err
 }
 
+// HasDaemon reports whether Start has anything to start.
+func (s Setup) HasDaemon() bool { return s.script != "" }
+
 // Start returns, once the daemon answers, the variable by which sbx finds it.
 func (s Setup) Start(scratch string, user int) (variable string, stop func(), err error) {
-	if s.script == "" {
+	if !s.HasDaemon() {
 		return "", func() {}, nil
 	}
 	dir, err := os.MkdirTemp(scratch, "")

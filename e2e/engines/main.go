@@ -1,5 +1,5 @@
 // Command engines runs the promise tests on each real engine, and keeps their table in docs/engines.md.
-// It needs root to start the daemons, which it does in namespaces that end with it.
+// It needs root to start the daemons, which it does in namespaces that end with it. Without, it tries only gVisor.
 package main
 
 import (
@@ -36,9 +36,8 @@ func main() {
 	switch {
 	case os.Args[0] == insideName:
 		rig.Exit(0, runAll(os.Getenv(scratchVariable)))
-	case os.Geteuid() != 0 && os.Getenv("CI") == "":
-		fmt.Println("skipped: the tests of the other engines need root, to start their daemons")
-		return
+	case os.Geteuid() != 0 && (*write || os.Getenv("CI") != ""):
+		rig.Exit(0, errors.New("the tests of every engine need root, to start the daemons"))
 	}
 	rig.Exit(rig.InScratch(func(scratch string) (int, error) {
 		inside := &exec.Cmd{
@@ -50,6 +49,10 @@ func main() {
 		build.Stderr = os.Stderr
 		if err := errors.Join(os.Chmod(scratch, 0o755), build.Run(), rig.Build(scratch)); err != nil {
 			return 0, err
+		}
+		if os.Geteuid() != 0 {
+			fmt.Println("skipped: the tests on Docker, Podman and containerd need root, to start the daemons")
+			return 0, runEach(slices.DeleteFunc(daemons.All(), daemons.Setup.HasDaemon), scratch)
 		}
 		return 0, inside.Run()
 	}))
@@ -68,9 +71,13 @@ func runAll(scratch string) error {
 	if err := daemons.Prepare(scratch, rig.Nobody); err != nil {
 		return err
 	}
+	return runEach(daemons.All(), scratch)
+}
+
+func runEach(setups []daemons.Setup, scratch string) error {
 	var columns []column
 	var failed error
-	for _, setup := range daemons.All() {
+	for _, setup := range setups {
 		if flag.NArg() > 0 && !slices.Contains(flag.Args(), setup.Name) || setup.Program == "" && !*write && flag.NArg() == 0 {
 			continue // the native engine has run these with all the rest
 		}

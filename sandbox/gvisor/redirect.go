@@ -3,13 +3,16 @@ package gvisor
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 	"slices"
 
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
 	"sbx/sandbox"
+	"sbx/sandbox/native"
 )
 
 // gVisor has no nftables, and takes a whole table in the form of Linux's ip_tables.h.
@@ -29,9 +32,13 @@ type (
 		TargetOffset, NextOffset                         uint16
 		_                                                [20]byte
 	}
-	iptTarget struct {
+	iptHeader struct { // of a match or a target
 		Size uint16
 		Name [30]byte
+	}
+	iptUDP struct {
+		Source, Destination [2]uint16 // first and last
+		_                   [8]byte
 	}
 	iptRedirect struct {
 		Ranges, Flags uint32
@@ -46,33 +53,33 @@ const (
 	iptAccept     = -2
 )
 
-// redirect brings to sandbox.ProxyPort what is sent to the addresses of names. No other
-// address outside has a route. The seal does not depend on it: there is only loopback.
+// redirect brings to sandbox.ProxyPort whatever a program sends over IPv4 elsewhere than to
+// the container itself. The seal does not depend on it: there is only loopback.
 func redirect() error {
 	toProxy := iptRedirect{Ranges: 1, Flags: unix.NF_NAT_RANGE_PROTO_SPECIFIED}
 	port := binary.BigEndian.AppendUint16(nil, sandbox.ProxyPort)
 	copy(toProxy.Ports[:], slices.Concat(port, port))
 	header := iptReplace{Name: [32]byte{'n', 'a', 't'}}
 	var rules []byte
-	add := func(entry iptEntry, target string, data any) {
-		head := iptTarget{Size: uint16(binary.Size(iptTarget{}) + binary.Size(data))}
-		copy(head.Name[:], target)
-		entry.TargetOffset = uint16(binary.Size(entry))
-		entry.NextOffset = entry.TargetOffset + head.Size
-		rules = slices.Concat(rules, encode(entry), encode(head), encode(data))
+	add := func(entry iptEntry, match, target []byte) {
+		entry.TargetOffset = uint16(binary.Size(entry) + len(match))
+		entry.NextOffset = entry.TargetOffset + uint16(len(target))
+		rules = slices.Concat(rules, encode(entry), match, target)
 		header.Entries++
 	}
+	stay, leave := named("", [2]int32{iptAccept}), named("REDIRECT", toProxy)
 	for _, hook := range []int{unix.NF_INET_PRE_ROUTING, unix.NF_INET_LOCAL_IN, unix.NF_INET_LOCAL_OUT, unix.NF_INET_POST_ROUTING} {
 		header.ValidHooks |= 1 << hook
 		header.HookEntry[hook] = uint32(len(rules))
 		if hook == unix.NF_INET_LOCAL_OUT {
-			add(destinedFor(unix.IPPROTO_TCP, sandbox.NamedAddresses), "REDIRECT", toProxy)
-			add(destinedFor(unix.IPPROTO_UDP, netip.PrefixFrom(sandbox.NameServer, 32)), "REDIRECT", toProxy)
+			add(destinedFor(native.OwnAddresses), nil, stay)
+			add(iptEntry{Protocol: unix.IPPROTO_TCP}, nil, leave)
+			add(iptEntry{Protocol: unix.IPPROTO_UDP}, named("udp", iptUDP{Source: [2]uint16{0, math.MaxUint16}, Destination: [2]uint16{53, 53}}), leave)
 		}
 		header.Underflow[hook] = uint32(len(rules))
-		add(iptEntry{}, "", [2]int32{iptAccept})
+		add(iptEntry{}, nil, stay)
 	}
-	add(iptEntry{}, "ERROR", [32]byte{'E', 'R', 'R', 'O', 'R'})
+	add(iptEntry{}, nil, named("ERROR", [32]byte{'E', 'R', 'R', 'O', 'R'}))
 	header.Size, header.Counters = uint32(len(rules)), header.Entries
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.IPPROTO_ICMP)
 	if err != nil {
@@ -82,11 +89,28 @@ func redirect() error {
 	if err := unix.SetsockoptString(socket, unix.SOL_IP, iptSetReplace, string(append(encode(header), rules...))); err != nil {
 		return fmt.Errorf("add the iptables rules: %w", err)
 	}
-	return nil
+	return routeAllToLoopback()
 }
 
-func destinedFor(protocol uint16, prefix netip.Prefix) iptEntry {
-	return iptEntry{Protocol: protocol, Destination: prefix.Addr().As4(), DestinationMask: [4]byte(net.CIDRMask(prefix.Bits(), 32))}
+// routeAllToLoopback needs no route, which gVisor would not take: all of an address's subnet is loopback's.
+func routeAllToLoopback() error {
+	conn, err := netlink.Dial(unix.NETLINK_ROUTE, nil)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return native.AddToLoopback(conn, unix.AF_INET, netip.PrefixFrom(native.SecondAddress, 0))
+}
+
+// named is a match or a target.
+func named(name string, data any) []byte {
+	head := iptHeader{Size: uint16(binary.Size(iptHeader{}) + binary.Size(data))}
+	copy(head.Name[:], name)
+	return append(encode(head), encode(data)...)
+}
+
+func destinedFor(prefix netip.Prefix) iptEntry {
+	return iptEntry{Destination: prefix.Addr().As4(), DestinationMask: [4]byte(net.CIDRMask(prefix.Bits(), 32))}
 }
 
 func encode(fixedSize any) []byte {

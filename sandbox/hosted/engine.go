@@ -121,7 +121,7 @@ func (c *container) start(ctx context.Context, e Engine, spec *specs.Spec, meeti
 		if said := c.keeper.dismiss(); errors.Is(err, net.ErrClosed) && ctx.Err() == nil {
 			err = &sandbox.UnavailableError{
 				Cause: fmt.Sprintf("%s could not start the container: %s", e.Name, said),
-				Fix:   "The daemon must run on this machine and see sbx's program and state folder. Run `sbx doctor` to see which engines work.",
+				Fix:   "For the Undoable and Stoppable promises, the daemon must run on this machine, not in a virtual one, and see sbx's program and state folder. Run `sbx doctor` to see which engines work.",
 			}
 		}
 		return errors.Join(context.Cause(ctx), err)

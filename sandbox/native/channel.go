@@ -17,10 +17,11 @@ const (
 	kindSealed            // an outcome
 )
 
-// An outcome is how sealing went. Its fields are nil when all went well.
+// An outcome is how sealing went. Its fields are empty when all went well.
 type outcome struct {
 	Unsealed     *failure
 	Unredirected *failure
+	Flaw         string
 }
 
 // A Channel is the supervisor's ends of init's two sockets, and that part of a sandbox.Init.
@@ -56,6 +57,9 @@ func (c *Channel) Redirects() error {
 	return nil
 }
 
+// Flaw implements sandbox.Init.
+func (c *Channel) Flaw() string { return c.outcome.Flaw }
+
 // ReceiveSpec is the other end of SendSpec.
 func ReceiveSpec(stream io.ReadWriteCloser) (spec *specs.Spec, err error) {
 	err = frame.New(stream).Receive(kindSpec, &spec)
@@ -63,8 +67,8 @@ func ReceiveSpec(stream io.ReadWriteCloser) (spec *specs.Spec, err error) {
 }
 
 // ReportSeal is the other end of AwaitSeal, for an init that is sealed.
-func ReportSeal(stream io.ReadWriteCloser, unredirected error) error {
-	var result outcome
+func ReportSeal(stream io.ReadWriteCloser, unredirected error, flaw string) error {
+	result := outcome{Flaw: flaw}
 	if unredirected != nil {
 		result.Unredirected = failed(stageRedirect, unredirected)
 	}

@@ -77,8 +77,9 @@ const (
 
 // UserNamespaces returns what this machine's settings say.
 func UserNamespaces() Access {
+	_, unbuilt := os.Lstat("/proc/self/ns/user")
 	switch {
-	case sysctl("user/max_user_namespaces") == "0":
+	case unbuilt != nil || sysctl("user/max_user_namespaces") == "0":
 		return ForNone
 	case sysctl("kernel/unprivileged_userns_clone") == "0" || sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1":
 		return ForRoot

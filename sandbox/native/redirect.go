@@ -35,7 +35,7 @@ func redirect() error {
 		&expr.Redir{RegisterProtoMin: 1},
 	}
 	for _, rule := range [][]expr.Any{
-		slices.Concat(destinedFor(netip.PrefixFrom(loopback4, sandbox.NamedAddresses.Bits())), stay),
+		slices.Concat(destinedFor(OwnAddresses), stay),
 		slices.Concat(destinedFor(netip.PrefixFrom(netip.IPv6Loopback(), 128)), stay),
 		slices.Concat(metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP), toProxy),
 		slices.Concat(metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_UDP), []expr.Any{
@@ -70,6 +70,14 @@ func destinedFor(prefix netip.Prefix) []expr.Any {
 		&expr.Cmp{Register: 1, Data: prefix.Masked().Addr().AsSlice()})
 }
 
+// SecondAddress is one more for loopback, without which glibc's AI_ADDRCONFIG takes IPv4 to be missing.
+var SecondAddress = sandbox.NamedAddresses.Addr().Prev()
+
+// OwnAddresses is the part of loopback that stays inside.
+var OwnAddresses = netip.PrefixFrom(loopback4, sandbox.NamedAddresses.Bits()).Masked()
+
+const loopbackIndex = 1
+
 // routeAllToLoopback lets a connection to any address get as far as the redirect.
 func routeAllToLoopback() error {
 	conn, err := netlink.Dial(unix.NETLINK_ROUTE, nil)
@@ -77,22 +85,25 @@ func routeAllToLoopback() error {
 		return err
 	}
 	defer conn.Close()
-	if err := routeFamily(conn, unix.AF_INET, loopback4, sandbox.NamedAddresses.Addr().Prev()); err != nil {
+	if err := routeFamily(conn, unix.AF_INET, loopback4, SecondAddress); err != nil {
 		return fmt.Errorf("add a route: %w", err)
 	}
 	_ = routeFamily(conn, unix.AF_INET6, netip.IPv6Loopback(), netip.MustParseAddr("fe80::1")) // IPv6 may be turned off
 	return nil
 }
 
-// routeFamily also gives loopback a second address, without which glibc's AI_ADDRCONFIG
-// takes the family to be missing.
 func routeFamily(conn *netlink.Conn, family byte, source, second netip.Addr) error {
-	loopbackIndex := binary.NativeEndian.AppendUint32(nil, 1)
 	rtmsg := []byte{family, 0, 0, 0, unix.RT_TABLE_LOCAL, unix.RTPROT_BOOT, unix.RT_SCOPE_HOST, unix.RTN_LOCAL, 0, 0, 0, 0}
-	ifaddrmsg := append([]byte{family, byte(second.BitLen()), unix.IFA_F_NODAD, unix.RT_SCOPE_HOST}, loopbackIndex...)
 	return errors.Join(
-		create(conn, unix.RTM_NEWROUTE, rtmsg, netlink.Attribute{Type: unix.RTA_OIF, Data: loopbackIndex}, netlink.Attribute{Type: unix.RTA_PREFSRC, Data: source.AsSlice()}),
-		create(conn, unix.RTM_NEWADDR, ifaddrmsg, netlink.Attribute{Type: unix.IFA_LOCAL, Data: second.AsSlice()}))
+		create(conn, unix.RTM_NEWROUTE, rtmsg, netlink.Attribute{Type: unix.RTA_OIF, Data: binary.NativeEndian.AppendUint32(nil, loopbackIndex)},
+			netlink.Attribute{Type: unix.RTA_PREFSRC, Data: source.AsSlice()}),
+		AddToLoopback(conn, family, netip.PrefixFrom(second, second.BitLen())))
+}
+
+// AddToLoopback gives loopback one more address.
+func AddToLoopback(conn *netlink.Conn, family byte, address netip.Prefix) error {
+	ifaddrmsg := binary.NativeEndian.AppendUint32([]byte{family, byte(address.Bits()), unix.IFA_F_NODAD, unix.RT_SCOPE_HOST}, loopbackIndex)
+	return create(conn, unix.RTM_NEWADDR, ifaddrmsg, netlink.Attribute{Type: unix.IFA_LOCAL, Data: address.Addr().AsSlice()})
 }
 
 func create(conn *netlink.Conn, kind netlink.HeaderType, head []byte, attributes ...netlink.Attribute) error {
