@@ -85,6 +85,7 @@ func (s *supervisor) start(r role, plan sandbox.Plan, connected bool) (*sandbox.
 		err = s.connect(container)
 	}
 	if err == nil && r == agent {
+		s.sayFlaw(container)
 		s.watchWrites(container)
 		_, err = s.showPorts(container, s.flags.Ports, func(line string) { s.say("%s", line) })
 	}
