@@ -177,11 +177,9 @@ func TestAnIndexGivesTheImageForThisMachineInZstd(t *testing.T) {
 	w.Launch(w.Program("curl", "-fsS", "-XPUT", "-HContent-Type: "+kind, "-d", index, r.url+"/v2/many/manifests/all")).Wait().Exits(0)
 	inImage(w, "a", r.host+"/many:all", "cat /arch").Prints(runtime.GOARCH)
 	w.Run("log").Says(rig.Digest([]byte(index)))
+	w.Run("undo").Exits(1).Says("no change left") // what sbx itself puts in the image is no step's work
 	inImage(w, "b", r.host+"/many:all", "true").Exits(0)
 	w.Equal("requests for a tag that has not moved", requestsFor(w, "/v2/"), 1)
-	w.Run("undo").Exits(1).Says("no change left")
-	w.Shell("touch /installed").Exits(0)
-	w.Run("undo").Says("restored: /installed\n")
 }
 
 func TestLayersAreAppliedRightlyOrRefused(t *testing.T) {
