@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -81,8 +82,14 @@ func runEach(setups []daemons.Setup, scratch string) error {
 		if flag.NArg() > 0 && !slices.Contains(flag.Args(), setup.Name) || setup.Program == "" && !*write && flag.NArg() == 0 {
 			continue // the native engine has run these with all the rest
 		}
+		began := time.Now()
 		ends, err := runOn(setup, scratch)
-		columns, failed = append(columns, column{setup, ends}), errors.Join(failed, err)
+		columns = append(columns, column{setup, ends})
+		fmt.Printf("%s: %d tests in %s\n", setup.Name, len(ends), time.Since(began).Round(time.Second))
+		if err != nil {
+			fmt.Println(err)
+			failed = errors.Join(failed, errors.New("failed on "+setup.Name))
+		}
 	}
 	text := table(columns)
 	if fmt.Print(text); failed != nil || !*write {
@@ -114,7 +121,7 @@ func runOn(setup daemons.Setup, scratch string) (map[string]string, error) {
 	}
 	if err != nil || len(ends) == 0 {
 		noise := regexp.MustCompile(`(?m)^(=== (RUN|PAUSE|CONT)|\s*--- PASS).*\n`)
-		return ends, fmt.Errorf("on %s:\n%s", setup.Name, strings.TrimSpace(noise.ReplaceAllString(string(output), "")))
+		return ends, errors.New(strings.TrimSpace(noise.ReplaceAllString(string(output), "")))
 	}
 	return ends, nil
 }
