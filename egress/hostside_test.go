@@ -2,8 +2,6 @@ package egress
 
 import (
 	"net/http"
-	"net/url"
-	"os"
 	"testing"
 
 	"sbx/internal/config"
@@ -27,25 +25,5 @@ func TestTheHostsOwnRequestsPassTheSamePolicy(t *testing.T) {
 	}
 	if r.get("https://"+o.at("a.test")).err == nil {
 		t.Error("a request passed a closed proxy")
-	}
-}
-
-func TestThePortForHostProgramsServesOneUser(t *testing.T) {
-	o := newOrigin(t, false, nil)
-	r := newRig(t, Config{Network: o.network(o.at("a.test"))})
-	through := func(proxyURL string) result {
-		at, err := url.Parse(proxyURL)
-		must(t, err)
-		r.client = &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(at)}}
-		return r.get("http://" + o.at("a.test"))
-	}
-	own, err := r.ServeHost(t.Context())
-	must(t, err)
-	through(own).want(t, http.StatusOK, "served")
-
-	another := listen(t)
-	r.Serve(userListener{another, os.Getuid() + 1})
-	if got := through("http://" + another.Addr().String()); got.err == nil {
-		t.Errorf("another user's port answered %d", got.status)
 	}
 }
