@@ -212,6 +212,8 @@ func TestAPlanFromDocumentsRestsOnTheApprovedOnesAlone(t *testing.T) {
 	w.Run("plan", "audit").Exits(0)
 	w.Write(rig.Files{"docs/diseño.md": f["plan/design.md"] + "More.\n"})
 	w.Run("plan", "audit").Exits(1).Says("plan/sources.md:5: docs/diseño.md has changed")
+	w.Run("plan", "approve", "--yes").Exits(1).Says("not approved", "docs/diseño.md has changed")
+	w.Run("plan", "approve", "--yes", "--skip-audit").Exits(0)
 }
 
 func TestAnotherAgentAsksAndWritesTheStagesOfANewProject(t *testing.T) {

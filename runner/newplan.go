@@ -50,15 +50,18 @@ func inFolder(dir string, use func(chain.Project) error) error {
 	return use(chain.Project{Root: root.FS(), Read: plan.Folder(dir)})
 }
 
+// ErrNoChain means that a plan has none of the files against which it could be audited.
+var ErrNoChain = errors.New("there is neither " + chain.BriefFile + " nor " + chain.SourcesFile + " to audit: `sbx plan new` writes one, and `sbx plan check` checks any plan")
+
 // AuditPlan returns what is wrong with the chain's files in the person's folder.
 func (p *Project) AuditPlan() (findings []plan.Finding, err error) {
-	loaded, err := p.settings(Flags{})
-	if err != nil {
-		return nil, err
-	}
 	err = inFolder(p.Path, func(files chain.Project) error {
 		if !files.Has(chain.BriefFile) && !files.Has(chain.SourcesFile) {
-			return fmt.Errorf("there is neither %s nor %s to audit: `sbx plan new` writes one, and `sbx plan check` checks any plan", chain.BriefFile, chain.SourcesFile)
+			return ErrNoChain
+		}
+		loaded, err := p.settings(Flags{})
+		if err != nil {
+			return err
 		}
 		files.Check, files.Tests = loaded.Config.Check, loaded.Config.Gates.Tests
 		findings = files.Audit()

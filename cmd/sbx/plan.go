@@ -78,7 +78,7 @@ func (a *app) planCheckCommand() *cobra.Command {
 }
 
 func (a *app) planApproveCommand() *cobra.Command {
-	var yes bool
+	var yes, skipAudit bool
 	cmd := &cobra.Command{
 		Use:     "approve",
 		Short:   "Show the catalogue, and approve it and its documents as they stand",
@@ -96,6 +96,14 @@ func (a *app) planApproveCommand() *cobra.Command {
 			if offer.Approved() {
 				a.say("nothing in the plan awaits approval")
 				return nil
+			}
+			if !skipAudit {
+				if findings, err := project.AuditPlan(); len(findings) > 0 {
+					a.say("not approved, since the audit finds this: mend it, or approve with --skip-audit")
+					return a.printFindings(findings)
+				} else if err != nil && !errors.Is(err, runner.ErrNoChain) {
+					return err
+				}
 			}
 			a.say(offer.Outline(offer.Facts))
 			switch {
@@ -115,5 +123,6 @@ func (a *app) planApproveCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve without asking")
+	cmd.Flags().BoolVar(&skipAudit, "skip-audit", false, "approve whatever sbx plan audit finds")
 	return cmd
 }

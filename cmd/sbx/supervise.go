@@ -60,11 +60,12 @@ func (a *app) proceedCommand() *cobra.Command {
 	var answer runner.Answer
 	var detach bool
 	cmd := &cobra.Command{
-		Use:   "proceed [SUMMARY]",
+		Use:   "proceed [ANSWER | SUMMARY]",
 		Short: "Answer a run that waits for you, and resume it",
 		Example: `  sbx proceed                         yes
   sbx proceed --no "use the cache"    refuse the action, and say why
   sbx proceed --edit "make test"      run this in its place
+  sbx proceed "The four of us"        answer a question of sbx plan new
   sbx proceed "Fix the parser"        have work by hand judged`,
 		Args: cobra.ArbitraryArgs,
 	}

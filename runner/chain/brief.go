@@ -64,8 +64,8 @@ func (a *audit) checkDecisions() {
 	}
 	for _, r := range records {
 		if a.before != nil && r.Accepted && r.OneWay && !slices.Contains(a.before.decisions, r) {
-			a.require(a.citesAnswer(r.ApprovedBy), a.placeIn(r.File, "approved_by"),
-				"only the person approves a one-way decision: ask in %s, and give their answer's id as `approved_by`", QuestionsFile)
+			a.require(a.approves(r.ApprovedBy, r.ID), a.placeIn(r.File, "approved_by"),
+				"only the person approves a one-way decision: in %s, ask them for a yes or no to %s by that id, and give the id of their yes as `approved_by`", QuestionsFile, r.ID)
 		}
 	}
 }

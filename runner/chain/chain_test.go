@@ -215,6 +215,22 @@ func TestGatesAndRolesMustBeAbleToWork(t *testing.T) {
 	}
 }
 
+func TestMigrationsThatThePlanMayChangeNeedAGate(t *testing.T) {
+	for paths, want := range map[string]string{"src/migrations/": "", "tests/": "no gate guards them"} {
+		f := sized(t, 20, team(func(h *plan.Harness) { h.Gates = []plan.Gate{{Name: "g", Paths: []string{paths}, Command: "lint"}} }))
+		f["src/migrations/1.sql"] = "create table member"
+		expect(t, f.project().Audit(), want)
+	}
+}
+
+func TestOnlyTheLastAnswerAboutADecisionApprovesIt(t *testing.T) {
+	p := files{}.project()
+	p.Unfiled = []Exchange{{1, "", "D0001?", "Yes"}, {2, "", "D0002?", "Yes."}, {3, "", "Still D0001?", "No"}}
+	if a := p.audit(nil); a.approves("A1", "D0001") || a.approves("A2", "D0003") || !a.approves("A2", "D0002") {
+		t.Error("a yes counts for another decision, or after a no")
+	}
+}
+
 func TestAStageIsHeldToWhatItBeganWith(t *testing.T) {
 	blocked := example(t).edit(t, DesignFile, "| answered |", "| blocking |").project().Baseline()
 	const oneWay = "door: one-way\napproved_by: %s\nserves: [G1]\nrevisit: never\n---\n## Exit\n- port it\n## Options\n- a third\n"
@@ -231,6 +247,7 @@ func TestAStageIsHeldToWhatItBeganWith(t *testing.T) {
 		{Design, DesignFile, "| U1 |", "| U3 |", "Never", "the entry U1 was removed"},
 		{Decisions, decisionFile, "door: two-way\nserves: [G1, G2]\nrevisit: when the log has 100,000 lines\n---\n", fmt.Sprintf(oneWay, "the person"), "Yes", "only the person approves"},
 		{Decisions, decisionFile, "door: two-way\nserves: [G1, G2]\nrevisit: when the log has 100,000 lines\n---\n", fmt.Sprintf(oneWay, "A7"), "Yes", ""},
+		{Decisions, decisionFile, "door: two-way\nserves: [G1, G2]\nrevisit: when the log has 100,000 lines\n---\n", fmt.Sprintf(oneWay, "A7"), "No, not yes", "only the person approves"},
 		{Scaffolding, ScaffoldFile, "src/chores.sh", "tests/usage.sh", "", "scaffold.json:1: the fault must go into the product"},
 		{Scaffolding, ScaffoldFile, "src/chores.sh", "check.sh", "", "the fault must go into the product"},
 		{Scaffolding, ScaffoldFile, "src/chores.sh", "../x", "", "the fault must go into the product"},
@@ -244,7 +261,7 @@ func TestAStageIsHeldToWhatItBeganWith(t *testing.T) {
 		delete(f, InterviewFile)
 		p := f.project()
 		if c.said != "" {
-			p.Unfiled = []Exchange{{7, "U1", "Ever?", c.said}}
+			p.Unfiled = []Exchange{{7, "U1", "Ever, as D0001 has it?", c.said}}
 		}
 		expect(t, p.Findings(c.stage, blocked), c.want)
 	}

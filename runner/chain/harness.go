@@ -140,6 +140,30 @@ func (a *audit) checkFit() {
 		a.require(slices.ContainsFunc(tasks, func(t plan.Task) bool { return reaches(p, t, g, files) }),
 			at, "the gate %q can never be reached, since no task may change %s: remove it", g.Name, strings.Join(g.Paths, " "))
 	}
+	if sizeFor(len(tasks)) != small {
+		a.checkMigrations(at, p, tasks)
+	}
+}
+
+// checkMigrations wants a gate on them, where the project has some and a task may change them.
+func (a *audit) checkMigrations(at place, p *plan.Plan, tasks []plan.Task) {
+	var unguarded string
+	for _, file := range a.guarded(plan.Gate{Paths: []string{"migrations/", "**/db/migrate/", "**/alembic/versions/"}}) {
+		changes := func(t plan.Task) bool { return mayChangeOne(p, t, []checkpoint.Edit{{Path: file}}) }
+		guards := func(g plan.Gate) bool { return rules.NewPatterns(g.Paths...).Covers(file, false) }
+		if !slices.ContainsFunc(tasks, changes) {
+			continue
+		}
+		if slices.ContainsFunc(p.Harness.Gates, guards) {
+			return
+		}
+		unguarded = file
+	}
+	a.require(unguarded == "", at, "the plan may change migrations, such as %s, and no gate guards them: add one", unguarded)
+}
+
+func mayChangeOne(p *plan.Plan, t plan.Task, edits []checkpoint.Edit) bool {
+	return t.Type != plan.OwnerType && len(t.Allowed) > 0 && len(p.Bounds(t, nil).Outside(edits)) < len(edits)
 }
 
 // reaches reports whether a task may change a file that a gate guards, or add one.
@@ -151,14 +175,14 @@ func reaches(p *plan.Plan, t plan.Task, g plan.Gate, files []string) bool {
 			files = append(files, ours, theirs, path.Join(ours, theirs), path.Join(theirs, ours), path.Join(ours, path.Base(theirs)))
 		}
 	}
-	bounds, patterns := p.Bounds(t, nil), rules.NewPatterns(g.Paths...)
+	patterns := rules.NewPatterns(g.Paths...)
 	var edits []checkpoint.Edit
 	for _, file := range files {
 		if patterns.Covers(file, false) {
 			edits = append(edits, checkpoint.Edit{Path: file})
 		}
 	}
-	return t.Type != plan.OwnerType && len(t.Allowed) > 0 && len(bounds.Outside(edits)) < len(edits)
+	return mayChangeOne(p, t, edits)
 }
 
 // sample makes a path that a pattern matches.

@@ -30,9 +30,11 @@ var (
 // ID is the name by which the answer is cited.
 func (e Exchange) ID() string { return fmt.Sprint("A", e.Number) }
 
-func (e Exchange) defers() bool {
+func (e Exchange) defers() bool { return e.opens("defer") }
+
+func (e Exchange) opens(oneOf ...string) bool {
 	said := words(e.Answer)
-	return len(said) > 0 && said[0] == "defer"
+	return len(said) > 0 && slices.Contains(oneOf, said[0])
 }
 
 // Transcript words exchanges as the interview's file has them. Answers are quoted, so that none can pass for a heading.
@@ -84,6 +86,16 @@ func (p Project) Unfile(exchanges []Exchange) []Exchange {
 func (a *audit) citesAnswer(text string) bool {
 	cited := answerID().FindAllString(text, -1)
 	return slices.ContainsFunc(a.interview(), func(e Exchange) bool { return slices.Contains(cited, e.ID()) })
+}
+
+// approves reports whether text names the person's last answer to a question about a decision, and that is a yes.
+func (a *audit) approves(text, decision string) bool {
+	for _, e := range slices.Backward(a.interview()) {
+		if slices.Contains(words(e.Question), strings.ToLower(decision)) {
+			return slices.Contains(answerID().FindAllString(text, -1), e.ID()) && e.opens("yes", "y", "ok", "okay", "approve", "approved", "sí")
+		}
+	}
+	return false
 }
 
 // Questions returns those in the text of QuestionsFile that the person has yet to be asked.

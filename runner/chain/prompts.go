@@ -24,7 +24,7 @@ func (p Project) orders(s Stage) string {
 			"---\nid: D0001\nstatus: accepted\ndoor: two-way\nserves: [G1]\nrevisit: when to look again\n---\n# Title\n" +
 			"## Options\n- two or more\n## Evidence\n- Measured: what you ran, and saw\n- Source: what you read\n" +
 			"The ids that it serves are in PROJECT.md, or else in the brief. One that is hard to undo has `door: one-way`, three options, " +
-			"an item under `## Exit`, and as `approved_by` the id of the answer in which the person approved it."
+			"an item under `## Exit`, and as `approved_by` the id of the person's answer, which must begin with yes, to a question that names the decision's id."
 	case Design:
 		return "Write " + DesignFile + ", or work the person's answers into it. Its `##` sections are exactly: " + spellSectionMap() + ". " +
 			"Number subsections as 3.1, cite them as §3.1, and cite each accepted decision by its id.\n" +
@@ -43,7 +43,7 @@ func (p Project) orders(s Stage) string {
 	}
 	return fmt.Sprintf(`Write the key "harness" of the object in %s, and no other. Size it to the tasks that are there, or that you expect:`+"\n- %s\n- %s\n- %s\n"+
 		`The smallest is {"harness": {}}. The others have "roles": [{"name", "tools", "prompt"}], where tools are of %q, and a prompt names this project's own commands and paths. `+
-		`They may have "gates": [{"name", "paths", "command", "review"}], but only for what the project has and the plan will change, such as migrations.`,
+		`They may have "gates": [{"name", "paths", "command", "review"}], but only for what the project has and the plan will change, and must have one for migrations.`,
 		plan.CatalogFile, small, medium, large, plan.Tools())
 }
 
