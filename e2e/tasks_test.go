@@ -102,6 +102,7 @@ func TestEachWayInWhichATaskStopsIsAnOutcomeOfItsOwn(t *testing.T) {
 	w.Run("plan", "--json").Decode(&status)
 	w.Equal("the outcomes", fmt.Sprint(status.Tasks),
 		"[{vague incomplete} {mine owner-action} {unfounded missing-authority} {tool tool-failure} {asks owner-action} {hard failed} {fine done}]")
+	w.Holds(w.Run("log", "--json", "--kind", "task").Stdout, `"result":"tool-failure"`, `"result":"owner-action"`, `"result":"failed"`, `"result":"done"`)
 }
 
 func TestAHarnessRunsItsRolesAndGatesAndDifficultyPicksTheModel(t *testing.T) {
@@ -229,14 +230,45 @@ func TestTheSupervisorOpensOnePullRequestWithinTheLimitsEvenAfterACrash(t *testi
 	}
 }
 
-func TestNoPushCarriesAHiddenFileAndOfflineNoneIsTried(t *testing.T) {
+func TestNoPushCarriesThePersonsCommitsAndOfflineNoneIsTried(t *testing.T) {
 	t.Parallel()
 	f := newRequestForge(t, "/api/v1/repos/team/app", "/pulls")
-	f.Write(rig.Files{"keys": "private"})
+	f.Write(rig.Files{"diary": "private"})
 	commitEverything(f.World)
-	f.Approve("hide = ['keys']")
 	f.UseModel(f.settings+"branches = ['sbx/*']\n", counts("words"), rig.Done())
-	f.Run("up", "--plan", "--name", "t", "--supervision", "task").Exits(6).Says("owner action", "the hidden path keys")
+	f.Run("up", "--plan", "--name", "t", "--supervision", "task").Exits(6).Says("owner action", "changes of yours that the forge lacks")
 	f.Run("up", "--mode", "offline").Exits(6).Says("T1 is on the local branch sbx/t-t1")
 	f.Equal("the forge's branches", f.Git("-C", f.remote, "for-each-ref", "--format=%(refname:short)"), "main")
+}
+
+func TestAPushDropsNoCommitAndMayCarryEarlierTasks(t *testing.T) {
+	t.Parallel()
+	f := newRequestForge(t, "/api/v1/repos/team/app", "/pulls")
+	f.answer(func() int { return http.StatusCreated })
+	f.Git("push", "-q", f.remote, f.Git("commit-tree", "-p", "main", "-m", "Another's work", "main^{tree}")+":refs/heads/sbx/t-t1")
+	f.UseModel(f.settings+"branches = ['sbx/*']\n", counts("words"), rig.Done(), counts("lines"), rig.Done())
+	f.Run("up", "--plan", "--name", "t", "--supervision", "task").Exits(6).Says("owner action", "commits that a push would drop")
+	f.Git("-C", f.remote, "branch", "-D", "sbx/t-t1")
+	f.Run("up").Exits(6).Says("T1 awaits your review")
+
+	// The first branch goes, as after a squash, and the person's main moves on without it.
+	f.Git("-C", f.remote, "branch", "-D", "sbx/t-t1")
+	f.Write(rig.Files{"news": "public"})
+	commitEverything(f.World)
+	f.Git("push", "-q", f.remote, "main")
+	f.Run("proceed").Exits(6).Says("T2 awaits your review")
+	f.Holds(f.Read(".agent/t/requests/t-t2.md"), "Only the last commit is this task's", "| T1\n")
+}
+
+func TestATaskThatIsUndoneIsDoneAgain(t *testing.T) {
+	t.Parallel()
+	w := exampleRepo(t, "tasks")
+	w.Run("plan", "approve", "--yes").Exits(0)
+	model := w.UseModel("", counts("words"), rig.Done(), counts("lines"), rig.Done())
+	w.Run("up", "--plan", "--name", "t").Exits(6).Says("2/3 tasks are done")
+	w.Run("undo", "2").Exits(0)
+	w.Run("plan").Says("1/3 tasks are done", "next     T2")
+	model.Script(rig.Sh("echo 'wc -l' >src/lines"), rig.Done())
+	w.Run("up").Exits(6).Says("2/3 tasks are done; phase P1 is at its gate")
+	w.Equal("the second task", w.Git("show", "sbx/t:src/lines"), "wc -l")
 }

@@ -179,5 +179,7 @@ func (r *planRun) lookBeforeTurn() (repair *attempt, flipped bool, err error) {
 		return nil, false, err
 	}
 	r.baseline, r.state.Uncommitted = "", subject
-	return nil, true, r.handBack(checkpoint.Handover{Finished: true, OneCommit: true, Subject: subject})
+	err = r.handBack(checkpoint.Handover{Finished: true, OneCommit: true, Subject: subject})
+	r.noteCommit()
+	return nil, true, cmp.Or(err, r.keep())
 }

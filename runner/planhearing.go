@@ -30,7 +30,7 @@ type planHearing struct {
 }
 
 func (r *planRun) newPlanHearing(a *attempt, j *hearing) *planHearing {
-	j.reviewer, j.oneCommit, a.trouble = a.reviews, true, ""
+	j.reviewer, j.oneCommit, r.assignment.trouble = a.reviews, true, ""
 	return &planHearing{hearing: j, run: r, attempt: a}
 }
 
@@ -55,7 +55,7 @@ func (t *planHearing) blockedGate() (verdict, error) {
 	if state == "" {
 		return held, nil
 	}
-	t.attempt.trouble, t.run.outcome = state, &upshot{reason: why}
+	t.run.assignment.trouble, t.run.outcome = state, &upshot{reason: why}
 	return verdict{}, givenUp(why)
 }
 
@@ -119,7 +119,7 @@ func (t *planHearing) validationGate() (verdict, error) {
 	}
 	v, err := t.commandGates()
 	if !v.passed && (v.what == "setup" || v.exit.Status == command.NotFound) && t.run.plan.IsCatalog() {
-		t.attempt.trouble = plan.ToolFailure
+		t.run.assignment.trouble = plan.ToolFailure
 	}
 	return v, err
 }

@@ -56,7 +56,7 @@ func (r *planRun) followDelivery() error {
 		r.progress.Pursuit, r.progress.Recent = pursuit{}, nil
 	}
 	r.given, r.handed = nil, r.workspace.Finished() // an answer was not to the question that comes now
-	if d.Alone {
+	if r.noteCommit(); d.Alone {
 		if err := r.request(*d); err != nil {
 			return err
 		}
@@ -67,6 +67,24 @@ func (r *planRun) followDelivery() error {
 	}
 	r.state.Delivery, r.state.Brief, r.state.Uncommitted = nil, "", d.Title
 	return r.read()
+}
+
+// noteCommit counts the last hand-back among those that a push may carry.
+func (r *planRun) noteCommit() {
+	if commit := r.workspace.Finished().Commit; commit != "" && !slices.Contains(r.state.Commits, commit) {
+		r.state.Commits = append(r.state.Commits, commit)
+	}
+}
+
+// untaken returns the tasks before id that the run has done, and the person's files lack.
+func (r *planRun) untaken(id string) (ids []string) {
+	theirs, _ := plan.Load(r.workspace.PersonsFile) // with none, they have taken none
+	for _, t := range r.plan.Tasks {
+		if taken := cmp.Or(theirs, &plan.Plan{}).Task(t.ID); t.Done && t.ID != id && (taken == nil || !taken.Done) {
+			ids = append(ids, t.ID)
+		}
+	}
+	return ids
 }
 
 // unmark takes out the marks for a hand-back that was cut short, which would pass for the worker's.
@@ -84,6 +102,9 @@ func (r *planRun) request(d delivery) error {
 	work := r.workspace.Finished()
 	if work.Branch == "" {
 		return nil
+	}
+	if earlier := r.untaken(d.ID); len(earlier) > 0 {
+		d.Body = "Only the last commit is this task's. It builds on these, which may show here too:\n\n" + plan.Quote(strings.Join(earlier, ", ")) + "\n" + d.Body
 	}
 	file := filepath.Join(r.window.Path, requestsFolder, strings.TrimPrefix(work.Branch, "sbx/")+".md")
 	if err := window.Place(r.Project.Path, map[string]string{file: "# " + d.Title + "\n\n" + d.Body}); err != nil {
@@ -122,7 +143,7 @@ func (r *planRun) openRequest(request forge.Request) (address string, err error)
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, forgeTimeout)
 	defer cancel()
-	local := forge.Local{Git: git, Dir: r.Project.Path, Hidden: r.checkpointsUnder(r.settings).Hide}
+	local := forge.Local{Git: git, Dir: r.Project.Path, Own: r.state.Commits}
 	f, granted, err := local.Granted(ctx, r.settings.Network.Publish)
 	if !granted || err != nil {
 		return "", err

@@ -55,7 +55,8 @@ type planRun struct {
 	plan    *plan.Plan // nil until a first turn has written it
 	beside  plan.Companions
 	facts   plan.Facts
-	checked bool // this supervisor has looked for regressions that came from outside
+	undone  []string // tasks that passed, and that the person took back
+	checked bool     // this supervisor has looked for regressions that came from outside
 }
 
 // pursueJob returns why the run ends.
@@ -133,6 +134,9 @@ func (r *planRun) read() (err error) {
 	if r.plan == nil {
 		return nil
 	}
+	if err := r.unmarkUndone(); err != nil {
+		return err
+	}
 	if r.facts, err = r.Project.planFacts(r.plan, r.workspace.PassedFile); err != nil {
 		return err
 	}
@@ -156,11 +160,17 @@ func (r *planRun) file() string {
 
 // choose returns what to pursue next, or nil to be asked again.
 func (r *planRun) choose() (*attempt, error) {
-	if err := cmp.Or(r.read(), r.followDelivery()); err != nil {
+	if err := r.read(); err != nil {
+		return nil, err
+	}
+	if err := r.followDelivery(); err != nil {
 		return nil, err
 	}
 	if r.plan == nil || len(r.beside.Missing) > 0 {
 		return r.firstTurn()
+	}
+	if len(r.undone) > 0 && !slices.Contains(r.undone, r.progress.Pursuit.ID) { // its base has the work that was taken back
+		r.progress.Pursuit = pursuit{}
 	}
 	status, current := r.state.Status, r.progress.Pursuit.ID
 	switch {
@@ -171,7 +181,7 @@ func (r *planRun) choose() (*attempt, error) {
 	case slices.Contains(status.Ready, current):
 		return r.attemptAt(*r.plan.Task(current)), nil
 	case current != "":
-		return nil, r.giveUp(upshot{reason: "it is no longer ready"})
+		return nil, r.giveUp(status.Of(current).State, "it is no longer ready")
 	case status.Gate != nil:
 		return nil, r.awaitGate(*status.Gate)
 	}
@@ -210,9 +220,9 @@ func (r *planRun) awaitGate(phase plan.Phase) error {
 }
 
 // giveUp takes back the work of the pursuit that is under way.
-func (r *planRun) giveUp(o upshot) error {
-	p := r.progress.Pursuit
-	r.assignment = assignment{id: p.ID}
+func (r *planRun) giveUp(state plan.State, reason string) error {
+	p, o := r.progress.Pursuit, upshot{reason: reason}
+	r.assignment = assignment{id: p.ID, trouble: state}
 	if err := r.revert("route", p.Base, p.ID+" is set aside: "+o.reason); err != nil {
 		return err
 	}
@@ -222,9 +232,9 @@ func (r *planRun) giveUp(o upshot) error {
 
 // setAside notes how an attempt ended short of a pass. The run goes on if it may take another task.
 func (r *planRun) setAside(a *attempt, o upshot) error {
-	at := plan.Standing{ID: a.id, State: cmp.Or(a.trouble, plan.Failed), Reason: render.Line(o.reason, 800)}
+	at := plan.Standing{ID: a.id, State: cmp.Or(r.assignment.trouble, plan.Failed), Reason: render.Line(o.reason, 800)}
 	if r.progress.Pursuit.ID != "" { // the worker gave up, so no route has ended
-		if err := r.giveUp(upshot{reason: at.String()}); err != nil {
+		if err := r.giveUp(at.State, at.String()); err != nil {
 			return err
 		}
 	}

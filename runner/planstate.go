@@ -28,6 +28,7 @@ type planState struct {
 
 	Delivery    *delivery                `json:"delivery,omitempty"`
 	Requests    map[string]plan.Standing `json:"requests,omitempty"`    // the branch and the pull request of each task
+	Commits     []string                 `json:"commits,omitempty"`     // that were handed back
 	Uncommitted string                   `json:"uncommitted,omitempty"` // the subject of passed work that the agent's repository lacks
 }
 

@@ -27,7 +27,6 @@ type attempt struct {
 	assignment
 	task    *plan.Task // nil for the first turn and a repair
 	label   string     // ends the name of its own branch
-	trouble plan.State // what its last claim came to, if that was more than a failed gate
 	reviews func(*hearing, review) (ruling, error)
 }
 

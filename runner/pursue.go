@@ -32,6 +32,7 @@ type assignment struct {
 	gates             func(*hearing) []gateFunc // if set, in place of the usual ones
 	branch            string                    // if it has one of its own
 	harness           plan.Harness
+	trouble           plan.State // what its last claim came to, if that was more than a failed gate
 	// last makes its end the run's: a pass finishes the run, and work that fails stays in the workspace.
 	last bool
 }
@@ -204,9 +205,10 @@ func (t *task) discardAll(spare, advice []string) error {
 // settle records how the assignment ended.
 func (t *task) settle(o upshot) error {
 	o.ID, o.Milestone = t.assignment.id, t.assignment.milestone
-	t.outcome = &o
+	t.outcome, o.Result = &o, string(plan.Done)
 	text := o.ID + " passed its gates"
 	if !o.Passed {
+		o.Result = string(cmp.Or(t.assignment.trouble, plan.Failed))
 		text = render.Cut(o.ID+" did not pass: "+o.reason, 2000)
 	}
 	if o.Passed || !t.assignment.last {

@@ -135,7 +135,7 @@ func (s *supervisor) restoreForPerson(back checkpoint.Back) (Restored, error) {
 		return done, err
 	}
 	s.Finished = false
-	if err := s.noteRewind(done); err != nil {
+	if err := errors.Join(s.noteRewind(done), s.noteUndoneTasks()); err != nil {
 		s.halt(err)
 		return done, err
 	}

@@ -43,6 +43,7 @@ type Revert struct {
 type Outcome struct {
 	ID        string   `json:"id"`
 	Passed    bool     `json:"passed"`
+	Result    string   `json:"result,omitempty"` // done, failed, tool-failure, missing-authority or owner-action; or the state of a task that is no longer ready
 	Milestone string   `json:"milestone,omitempty"`
 	Routes    int      `json:"routes"`
 	Commit    string   `json:"commit,omitempty"`

@@ -17,8 +17,10 @@ import (
 	"sbx/internal/render"
 )
 
-// maxReply bounds what a forge sends.
-const maxReply = 64 << 20
+const (
+	maxReply = 64 << 20 // of a forge
+	maxBody  = 60_000   // GitHub takes no description past 65,536 characters
+)
 
 // A Forge is one repository on one.
 type Forge struct {
@@ -83,6 +85,7 @@ func (f Forge) Open(ctx context.Context, from Local, r Request) (address string,
 	if err := f.push(ctx, from, r); err != nil {
 		return "", err
 	}
+	r.Body = render.Cut(r.Body, maxBody)
 	fields := map[string]string{"title": r.Title, "body": r.Body, "head": r.Branch, "base": f.Base}
 	if at.gitLab {
 		fields = map[string]string{"title": r.Title, "description": r.Body, "source_branch": r.Branch, "target_branch": f.Base}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"sbx/checkpoint/hostgit"
-	"sbx/checkpoint/rules"
 	"sbx/internal/record"
 	"sbx/internal/render"
 )
@@ -20,9 +19,9 @@ const maxPack = 512 << 20
 
 // Local is the person's repository.
 type Local struct {
-	Git    hostgit.Git
-	Dir    string
-	Hidden []string // gitignore patterns of what must not leave
+	Git hostgit.Git
+	Dir string
+	Own []string // the commits that the run has handed back; no others may leave
 }
 
 // Granted returns the forge of the first remote, origin before others, on which limits grant pull requests.
@@ -64,34 +63,45 @@ func splitRemote(address string) (host, repository string) {
 	return strings.ToLower(u.Hostname()), strings.TrimSuffix(strings.Trim(u.Path, "/"), ".git")
 }
 
-// pack returns the objects that lead from theirs, where known here, to commit.
-func (l Local) pack(ctx context.Context, commit string, theirs []string) ([]byte, error) {
-	run := func(input string, args ...string) ([]byte, error) {
-		var out bounded
-		err := l.Git.Run(ctx, strings.NewReader(input), &out, append([]string{"-C", l.Dir}, args...)...)
-		return out.data.Bytes(), err
-	}
-	known, err := run(strings.Join(theirs, "\n")+"\n", "cat-file", "--batch-check=%(objectname)")
+func (l Local) run(ctx context.Context, input string, args ...string) ([]byte, error) {
+	var out bounded
+	err := l.Git.Run(ctx, strings.NewReader(input), &out, append([]string{"-C", l.Dir}, args...)...)
+	return out.data.Bytes(), err
+}
+
+// holds reports whether earlier is in the history of commit.
+func (l Local) holds(ctx context.Context, commit, earlier string) bool {
+	_, err := l.run(ctx, "", "merge-base", "--is-ancestor", earlier, commit)
+	return err == nil
+}
+
+// pack returns the objects that lead from theirs, where known here, to the request's commit.
+func (l Local) pack(ctx context.Context, r Request, theirs []string) ([]byte, error) {
+	known, err := l.run(ctx, strings.Join(theirs, "\n")+"\n", "cat-file", "--batch-check=%(objectname)")
 	if err != nil {
 		return nil, err
 	}
-	revisions := commit + "\n"
+	revisions := r.Commit + "\n"
 	for line := range strings.Lines(string(known)) {
 		if !strings.Contains(line, " ") { // else it is missing
 			revisions += "^" + line
 		}
 	}
-	touched, err := run(revisions, "log", "--stdin", "--no-show-signature", "--format=", "--name-only", "--no-renames", "--relative", "--root", "--diff-merges=combined", "-z")
+	leaving, err := l.run(ctx, revisions, "rev-list", "--stdin", "--parents")
 	if err != nil {
 		return nil, err
 	}
-	hidden := rules.NewPatterns(l.Hidden...)
-	for file := range strings.SplitSeq(string(touched), "\x00") {
-		if file != "" && hidden.Covers(file, false) {
-			return nil, refuse("beneath the work are commits of yours that the forge lacks, and they touch the hidden path %s: push them yourself first", render.Name(file))
+	for line := range strings.Lines(string(leaving)) {
+		if ids := strings.Fields(line); !l.owns(ctx, ids[0], ids[1:]) {
+			return nil, refuse("beneath the work are changes of yours that the forge lacks, as in commit %.12s: to publish them, push %s yourself", ids[0], r.Branch)
 		}
 	}
-	return run(revisions, "pack-objects", "--revs", "--stdout", "--quiet")
+	return l.run(ctx, revisions, "pack-objects", "--revs", "--stdout", "--quiet")
+}
+
+// owns counts in the merge by which a hand-back joins earlier work to the person's newer commits.
+func (l Local) owns(ctx context.Context, commit string, parents []string) bool {
+	return slices.Contains(l.Own, commit) || len(parents) == 2 && slices.Contains(l.Own, parents[1]) && !l.holds(ctx, "HEAD", commit)
 }
 
 type bounded struct{ data bytes.Buffer }

@@ -48,7 +48,11 @@ func (f Forge) push(ctx context.Context, from Local, r Request) error {
 	if old == r.Commit {
 		return nil
 	}
-	pack, err := from.pack(ctx, r.Commit, theirs)
+	// A forge takes any update that names the old commit: it is the client that declines to force one.
+	if strings.Trim(old, "0") != "" && !from.holds(ctx, r.Commit, old) {
+		return refuse("the forge's %s has commits that a push would drop: rename or delete it there", r.Branch)
+	}
+	pack, err := from.pack(ctx, r, theirs)
 	if err != nil {
 		return err
 	}

@@ -168,3 +168,13 @@ func FuzzAdmitNeverLosesAFeature(f *testing.F) {
 		}
 	})
 }
+
+func TestAPassWithNoCommandIsPointedOut(t *testing.T) {
+	p, err := Parse(RootList, []byte(`[{"description": "a", "passes": true, "check": "x"}, {"description": "b", "passes": true}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := p.Status(Facts{}).String(); !strings.Contains(got, "a regression in F2:") {
+		t.Error(got)
+	}
+}

@@ -54,6 +54,7 @@ type Status struct {
 	Next       string     `json:"next,omitempty"`
 	Ready      []string   `json:"ready"`
 	Blocked    []Standing `json:"blocked"`
+	Unchecked  []string   `json:"unchecked,omitempty"` // features that pass, with no command to show a regression
 	Tasks      []Standing `json:"tasks"`
 }
 
@@ -83,7 +84,9 @@ func (p *Plan) Status(f Facts) Status {
 		at := Standing{ID: t.ID, Title: t.Name(), Phase: t.Phase, Evidence: t.Evidence}
 		switch at.State, at.Reason = p.stateOf(t, s, f, unmet[t.ID]); at.State {
 		case Done:
-			s.Done++
+			if s.Done++; !p.IsCatalog() && len(t.Commands()) == 0 {
+				s.Unchecked = append(s.Unchecked, t.ID)
+			}
 		case Ready:
 			eligible = append(eligible, i)
 		case Retired:
@@ -241,6 +244,9 @@ func (s Status) String() string {
 	}
 	for _, at := range s.Blocked {
 		add("blocked", at.String())
+	}
+	if len(s.Unchecked) > 0 {
+		add("note", "no command would show a regression in "+render.Some(s.Unchecked)+": set one to false to have it verified")
 	}
 	for _, at := range s.Tasks {
 		if at.Request != "" {
