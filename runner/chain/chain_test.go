@@ -118,6 +118,12 @@ func TestEachFaultIsFoundAtItsLineHoweverTheFilesAreSaved(t *testing.T) {
 		{DesignFile, "### 4.2 The tally", "### 4.2 Glossary", ""},
 		{DesignFile, "| U2 |", "| U1 |", "U1 is also on line 39"},
 		{DesignFile, "| U2 |", "\n- U2 |", "design.md:41: an entry must be a table row"},
+		{DesignFile, "## 8. Glossary", "## 8. Glossary\nNone.\n## Words", "the glossary has no term"},
+		{DesignFile, "`sh check.sh` runs each script in `tests/`.", "", "design.md:23: section 6 is empty"},
+		{DesignFile, "job, corvée", strings.Repeat("job, ", mostTerms), "design.md:32: a glossary holds at most"},
+		{DesignFile, "user, flatmate", "chores", `design.md:33: "chores" is a term`},
+		{DesignFile, "| U2 |", "| two |", "design.md:40: an entry needs an id"},
+		{catalog, `"phases": [`, `"phases": [{"id": "P0"}, `, "the phase P0 has no task"},
 		{catalog, `"dependencies": []`, `"dependencies": ["T3"]`, "catalog.json:5: T1: its dependencies form a cycle"},
 		{catalog, " (`sh -e tests/tally.sh`)", "", "catalog.json:12: criterion 1 of T2 has no test"},
 		{catalog, "(`sh -e tests/tally.sh`)", "(`sh other.sh`)", "criterion 1 of T2 has no test"},
@@ -251,6 +257,7 @@ func TestAStageIsHeldToWhatItBeganWith(t *testing.T) {
 		{Scaffolding, ScaffoldFile, "src/chores.sh", "tests/usage.sh", "", "scaffold.json:1: the fault must go into the product"},
 		{Scaffolding, ScaffoldFile, "src/chores.sh", "check.sh", "", "the fault must go into the product"},
 		{Scaffolding, ScaffoldFile, "src/chores.sh", "../x", "", "the fault must go into the product"},
+		{Scaffolding, ScaffoldFile, "src/chores.sh", "src/absent.sh", "", "is no file of the project"},
 		{Scaffolding, ScaffoldFile, "usage:", "absent", "", `"old" must be text that src/chores.sh holds`},
 		{Scaffolding, ScaffoldFile, "sh check.sh", "true", "", "cannot fail"},
 		{Tasks, plan.CatalogFile, `"harness": {}`, `"harness": {"regression": true}`, "", `"harness" was changed`},
@@ -308,5 +315,31 @@ func TestOnlyApprovedDocumentsAreSourcesAndEachIsAccountedFor(t *testing.T) {
 		p := f.project()
 		p.Sources = sources
 		expect(t, p.Findings(Roadmap, nil), want)
+	}
+}
+
+func TestAScaffoldKeepsTheProjectsCheck(t *testing.T) {
+	p := example(t).project()
+	p.Check = "make test"
+	expect(t, p.Findings(Scaffolding, nil), "the project's check is `make test`")
+}
+
+func TestARoadmapAndItsManifestAreAudited(t *testing.T) {
+	const head, row = "| Id | Title | Gate | Sources |\n|--|--|--|--|\n", "| P9 | One | Try it | plan/design.md |\n"
+	const manifest = "| Document | Sum |\n|--|--|\n| plan/design.md | 0 |\n"
+	for _, c := range []struct{ roadmap, manifest, want string }{
+		{head, manifest, "there is no phase"},
+		{head + "| P1 | One |\n", manifest, "roadmap.md:3: a phase needs four cells"},
+		{head + row + row, manifest, "roadmap.md:4: P9 is also on line 3"},
+		{head + row, manifest, "the phases must be those of"},
+		{head + row, manifest, "sources.md:3: plan/design.md has changed"},
+		{head + row, "# Sources\n", "it lists no document"},
+	} {
+		f := example(t)
+		f[RoadmapFile], f[SourcesFile] = c.roadmap, c.manifest
+		expect(t, f.project().Audit(), c.want)
+	}
+	if _, _, err := (files{"docs/a#b.md": "x"}).project().FindSources([]string{"docs"}); !strings.Contains(fmt.Sprint(err), "cannot be cited") {
+		t.Error(err)
 	}
 }
