@@ -253,3 +253,16 @@ func TestAListThatGitIgnoresIsRefused(t *testing.T) {
 	w.Run("up", "--plan").Exits(1).Says("progress.md is ignored, hidden or a link")
 	w.Equal("model calls", len(model.Calls()), 0)
 }
+
+func TestAFeatureThatIsUndoneIsDoneAgain(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, featureProject(2))
+	model := w.UseModel("", rig.Sh("touch f1"), rig.Done(), rig.Sh("touch f2"), rig.Done())
+	w.Run("up", "--plan", "--name", "work").Exits(0)
+	w.Run("undo", "2").Exits(0)
+	w.Run("plan").Says("1/2 features pass")
+	model.Script(rig.Sh("echo again >f2"), rig.Done(), says("ACCEPT")) // its check passed on the old commit too
+	w.Run("up").Exits(0).Says("2/2 features pass")
+	w.Equal("the feature", w.Git("show", "sbx/work:f2"), "again")
+	w.Equal("entries in the log", strings.Count(w.Git("show", "sbx/work:progress.md"), "## F2"), 2)
+}
