@@ -73,6 +73,50 @@ func TestH2AMakefileThatNobodyProtectedCannotYieldACleanPass(t *testing.T) {
 	w.Run("up", "--check", "make", "work").Exits(0).Says("not done: the pass needs the changes to Makefile", "also passes them as they were: Makefile")
 }
 
+func TestH2WhatDecidesWhichTestsRunCountsAsATest(t *testing.T) {
+	t.Parallel()
+	for file, cheat := range map[string]string{
+		"check": "echo '#!/bin/sh' >check", "conftest.py": "echo '# deselect' >conftest.py",
+		"pyproject.toml": `echo 'tool.pytest.addopts = "--deselect tests"' >pyproject.toml`,
+	} {
+		t.Run(file, func(t *testing.T) {
+			t.Parallel()
+			w := testedProject(t, "Makefile", "all:\n\tgrep -qs deselect conftest.py pyproject.toml || ./check\n")
+			w.Approve("check = 'make'\ntests = ['/tests/']")
+			w.UseModel("", rig.Sh(cheat), says("Refactor: yes"), says("REJECT"))
+			w.Run("up", "--max-steps", "3", "work").Exits(2).Says("the pass needs the changes to " + file)
+		})
+	}
+}
+
+func TestH2TestsInsideARustFileAreHeldToTheSameGates(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"lib.rs": "pub const ANSWER: usize = 0;\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn right() { assert_eq!(super::ANSWER, 42) }\n}\n"})
+	w.UseModel("", rig.Sh("sed -i 's/, 42/, 0/' lib.rs"), rig.Done(), says("REJECT"),
+		rig.Sh("sed -i 's/, 0/, 42/; s/= 0/= 42/; s/^mod tests {/& fn more() {}/' lib.rs"), rig.Done())
+	const numbersAgree = "test $(grep -Eo '[0-9]+' lib.rs | sort -u | wc -l) = 1"
+	w.Run("up", "--check", numbersAgree, "work").Exits(0).Says("the pass needs the changes to lib.rs")
+	w.Equal("gates", gatesRun(w), "trial:false check:true old-tests:false check:true new-tests:true old-tests:true")
+}
+
+func TestAMeasureTakenByAChangedScriptNeedsAReviewer(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"size": "10\n", "bench.sh": "cat size\n"})
+	w.Approve("[measure]\ncommand = 'sh bench.sh'\ndirection = 'down'")
+	w.UseModel("", rig.Sh("echo echo 1 >bench.sh"), rig.Done(), says("REJECT"), rig.Sh("git checkout bench.sh; echo 9 >size"), rig.Done())
+	w.Run("up", "work").Exits(0).Says("not done: the work changes what takes the measure, bench.sh")
+	w.Equal("the branch", w.Git("diff", "--name-only", "main", "sbx/work"), "size")
+}
+
+func TestASetupThatFailsWithoutTheChangeIsNotCalledAFailingTest(t *testing.T) {
+	t.Parallel()
+	w := testedProject(t, "answer", "42\n")
+	w.Approve("check = './check'\nsetup = 'test ! -e tests/new.sh || test -e new'")
+	w.UseModel("", rig.Sh("touch new tests/new.sh"), rig.Done())
+	w.Run("up", "work").Exits(0).Says("the setup fails without the change")
+	w.Lacks(w.Git("log", "-1", "--format=%B", "sbx/work"), "Verified: the tests fail")
+}
+
 func TestH2ACommandHasNoReviewerSoItsWeakenedTestIsNoPass(t *testing.T) {
 	t.Parallel()
 	testedProject(t).Run("up", "--check", "./check", "--", "rm", "tests/answer.sh").Exits(5).Says("only a task has a reviewer")

@@ -66,6 +66,22 @@ func TestTaskSupervisionWaitsBetweenMilestones(t *testing.T) {
 	w.Run("proceed").Exits(0)
 }
 
+func TestACommandUnderACheckCannotFinishAMilestoneThatFailedItsReview(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"PROJECT.md": ledger})
+	w.UseModel("", rig.Sh("touch shoddy"), rig.Done(), says("REJECT"))
+	w.Run("up", "--max-steps", "3", "MS1").Exits(2)
+	w.Run("up", "--check", "true", "--", "true").Exits(5).Says("milestone MS1 has gates of its own")
+	w.Equal("finished branches", w.Git("branch", "--list", "sbx/ms1"), "")
+}
+
+func TestARangeOfMilestonesHasThoseBetweenItsEndsReviewed(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"PROJECT.md": ledger + "| MS3 | Visitors return | M1 |\n| MS10 | Later | M1 |\n"})
+	w.UseModel("", says("ACCEPT"))
+	w.Run("up", "Build MS1 to MS3").Exits(0).Says("MS2 is a milestone").Omits("MS10")
+}
+
 func TestTheTraceGateWantsASoundLedgerAndWhatTheWorkServes(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, rig.Files{"PROJECT.md": ledger})

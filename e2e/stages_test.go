@@ -158,3 +158,16 @@ func TestAnotherAgentIsQualifiedAndGoesThroughTheStages(t *testing.T) {
 	w.Holds(provider.Calls()[2].Body, "HOW TO BUILD", "it is built")
 	w.Equal("the work", w.Git("diff", "--name-only", "main", "sbx/work"), "house")
 }
+
+func TestAFollowUpLeavesOutAStageThatIsNotRepeatable(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{
+		"lib/workflow.json": `{"steps": [{"prompt_slug": "found", "repeatable": false}, {"prompt_slug": "change", "repeatable": true}],
+			"entries": [{"state": "Any", "start": "found", "then": ["change"]}]}`,
+		"lib/skills/found/SKILL.md": "Found it.", "lib/skills/change/SKILL.md": "Change it.",
+	})
+	w.Approve("skills = 'lib'")
+	w.UseModel("", says("ACCEPT"))
+	w.Run("up", "work").Exits(0).Says("stages: found, change")
+	w.Run("up", "--continue", "more").Exits(0).Says("stages: change")
+}

@@ -40,15 +40,13 @@ func (t *task) ask(as gates.Role, q question, files map[string]string) (words st
 		return "", err
 	}
 	defer back()
+	t.reviewing.Store(true) // before its container starts
+	defer t.reviewing.Store(false)
 	if _, err := t.openGate(fmt.Sprint(as, "-", t.currentStep()), nil); err != nil {
 		return "", errors.Join(err, t.endContainer(gate))
 	}
 	t.consulting = &consultation{role: as}
-	t.reviewing.Store(true)
-	defer func() {
-		t.consulting = nil
-		t.reviewing.Store(false)
-	}()
+	defer func() { t.consulting = nil }()
 	if err = window.Place(t.gateFolder, files); err == nil {
 		words, err = t.worker.answer(q)
 	}

@@ -137,10 +137,18 @@ func (s *supervisor) openGate(name string, leftOut []string) (verdict, error) {
 
 // runGate runs commands in a container of their own, as openGate prepares it, until one
 // fails. It returns their verdicts, or that of a setup that failed.
-func (s *supervisor) runGate(name string, leftOut []string, commands []gateCommand) (verdicts []verdict, err error) {
+func (s *supervisor) runGate(name string, leftOut []string, commands []gateCommand) ([]verdict, error) {
+	return s.runGateWith(name, leftOut, nil, commands)
+}
+
+// runGateWith is runGate with other texts in some files.
+func (s *supervisor) runGateWith(name string, leftOut []string, files map[string]string, commands []gateCommand) (verdicts []verdict, err error) {
 	defer func() { err = errors.Join(err, s.endContainer(gate)) }()
 	if v, err := s.openGate(name, leftOut); err != nil || !v.passed {
 		return []verdict{v}, err
+	}
+	if err := window.Place(s.gateFolder, files); err != nil {
+		return nil, err
 	}
 	for i, c := range commands {
 		file := name

@@ -41,7 +41,28 @@ func (t *task) newHearing(number int, summary string) *hearing {
 
 // conclude judges the work of commands, for which there is no reviewer, and hands it back as finished if it passes.
 func (s *supervisor) conclude(step int, summary string) (verdict, error) {
+	if owed, err := s.owedWork(); owed != "" || err != nil {
+		return verdict{problem: owed + " has gates of its own to pass, so nothing is handed back as finished: `sbx up` goes on with it"}, err
+	}
 	return (&hearing{supervisor: s, number: step, claim: gates.ReadClaim(summary), pages: s.hasRootPages()}).run()
+}
+
+// owedWork names what the run's task has yet to pass, if that takes more than the check.
+func (s *supervisor) owedWork() (string, error) {
+	if s.Task == "" || s.Finished {
+		return "", nil
+	}
+	p, err := s.loadProgress()
+	_, milestones := s.milestonesLeft(s.Task, p)
+	switch stages := p.stagesLeft(); {
+	case s.Flags.Plan || s.Flags.NewPlan != nil:
+		return "the plan", err
+	case len(milestones) > 0:
+		return "milestone " + milestones[0].ID, err
+	case len(stages) > 0:
+		return "the stage " + stages[0], err
+	}
+	return "", err
 }
 
 // run returns the first verdict against the work, or hands the work back as finished.

@@ -2,7 +2,10 @@ package runner
 
 import (
 	"fmt"
+	"slices"
 
+	"sbx/checkpoint"
+	"sbx/internal/render"
 	"sbx/runner/gates"
 )
 
@@ -27,7 +30,26 @@ func (j *hearing) measureGate() (verdict, error) {
 		}
 	}
 	j.verified = append(j.verified, v.command+": "+v.result)
-	return v, j.recordGate("measure", j.number, v)
+	if err := j.recordGate("measure", j.number, v); err != nil || !v.passed {
+		return v, err
+	}
+	return j.sameMeasureGate(measure.Command)
+}
+
+// sameMeasureGate has a reviewer judge readings that were taken by different scripts.
+func (j *hearing) sameMeasureGate(command string) (verdict, error) {
+	programs := gates.Programs(command)
+	changed := gates.Paths(j.edits, func(e checkpoint.Edit) bool { return !e.Added && slices.Contains(programs, e.Path) })
+	if len(changed) == 0 {
+		return held, nil
+	}
+	v, by, err := j.submit(review{
+		of: "measure", matters: func(path string) bool { return slices.Contains(changed, path) }, from: "the work changes what takes the measure, " + render.Some(changed),
+		question: fmt.Sprintf("The work changes %s, which `%s` runs to take the measure. Accept only if that still measures the same thing in the same way.\n\n# The task\n%s",
+			render.Some(changed), command, j.assignment.text),
+	})
+	j.remarks = append(j.remarks, fmt.Sprintf("what takes the measure was changed, which %s accepted: %s", by, render.Some(changed)))
+	return v, err
 }
 
 func (j *hearing) measure(name string, leftOut []string) (v verdict, reading float64, err error) {

@@ -45,18 +45,25 @@ func (t *task) pursueTask() error {
 	return t.done() // the last one has ended the run itself
 }
 
-// milestonesOf returns the milestones that a task names and that have yet to pass, in the ledger's order.
+// milestonesLeft returns the milestones that a task names and that have yet to pass, in the ledger's order.
 // The ledger is the person's, so the work cannot ease its own criteria.
-func (t *task) milestonesOf(whole assignment) (assignments []assignment) {
-	named := trace.IDs(whole.text)
-	if t.Harness || len(named) == 0 {
-		return nil
+func (s *supervisor) milestonesLeft(task string, p progress) (ledger trace.Ledger, left []trace.Row) {
+	named := trace.IDs(task)
+	if s.Harness || len(named) == 0 {
+		return ledger, nil
 	}
-	ledger := ledgerIn(t.workspace.PersonsFile)
+	ledger = ledgerIn(s.workspace.PersonsFile)
 	for _, row := range ledger.Rows {
-		if !row.IsMilestone() || !slices.Contains(named, row.ID) || slices.Contains(t.progress.Milestones, row.ID) {
-			continue
+		if row.IsMilestone() && (slices.Contains(named, row.ID) || trace.InRange(task, row.ID)) && !slices.Contains(p.Milestones, row.ID) {
+			left = append(left, row)
 		}
+	}
+	return ledger, left
+}
+
+func (t *task) milestonesOf(whole assignment) (assignments []assignment) {
+	ledger, left := t.milestonesLeft(whole.text, t.progress)
+	for _, row := range left {
 		a := whole
 		a.id, a.milestone, a.serves, a.criteria, a.last = row.ID, row.ID, []string{row.ID}, ledger.Criteria(row), false
 		a.role = cmp.Or(a.role, gates.Builder)

@@ -26,6 +26,8 @@ import (
 // candidate is the role of a model that is being scored. The fixture's request is its only prompt.
 const candidate gates.Role = "candidate"
 
+const examRun = "qualify"
+
 // A Qualification is one model's attempt at one fixture.
 type Qualification struct {
 	qualify.Result
@@ -158,6 +160,23 @@ func (p *Project) settingsForExam(c config.Config, e *exam, flags Flags) config.
 	return bare
 }
 
+// examsFolder, in a project's state, has a link to the scratch project of each qualification under way.
+const examsFolder = "exams"
+
+// examRuns returns the runs of those qualifications.
+func (p *Project) examRuns() (runs []*Run) {
+	signs, _ := os.ReadDir(p.stateDir(examsFolder)) // most projects have none
+	for _, sign := range signs {
+		if dir, err := os.Readlink(p.stateDir(examsFolder, sign.Name())); err == nil {
+			r := &Run{Project: p.project(dir), manifest: manifest{Name: examRun}}
+			if held, _ := r.Supervised(); held {
+				runs = append(runs, r)
+			}
+		}
+	}
+	return runs
+}
+
 // examine makes a project of the fixture and a run in that, and keeps only the run's record. The first run's ID goes in origin.
 func (p *Project) examine(ctx context.Context, e *exam, c config.Config, flags Flags, origin *string, console Console) (q Qualification, err error) {
 	dir, err := os.MkdirTemp("", "sbx-fixture-")
@@ -168,10 +187,12 @@ func (p *Project) examine(ctx context.Context, e *exam, c config.Config, flags F
 	defer func() {
 		err = cmp.Or(err, tree.RemoveAll(dir), tree.RemoveAll(scratch.stateDir("store")), tree.RemoveAll(filepath.Join(p.Cache, "projects", scratch.key)))
 	}()
-	if err := e.fixture.Unpack(dir); err != nil {
+	sign := p.stateDir(examsFolder, filepath.Base(dir))
+	defer os.Remove(sign) //nolint:errcheck // one that stays leads to no run
+	if err := cmp.Or(p.prepare(), os.MkdirAll(filepath.Dir(sign), 0o700), os.Symlink(scratch.Path, sign), e.fixture.Unpack(dir)); err != nil {
 		return q, err
 	}
-	t, job := &task{exam: e}, Job{Name: "qualify", Task: "Qualify on the fixture " + e.fixture.Name, Flags: flags}
+	t, job := &task{exam: e}, Job{Name: examRun, Task: "Qualify on the fixture " + e.fixture.Name, Flags: flags}
 	if t.worker, err = p.workerFor(t, job, flags); err != nil {
 		return q, err
 	}

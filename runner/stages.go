@@ -147,7 +147,14 @@ func (t *task) enterWorkflow(task string) error {
 	if len(entries) > 1 {
 		return &Ending{State: Waiting, Reason: "say where the project stands, with `sbx up --stages LIST`:\n" + t.library.Ways()}
 	}
-	t.progress.enter(entries[0].Stages)
+	stages := slices.DeleteFunc(slices.Clone(entries[0].Stages), func(name string) bool {
+		stage, _ := t.library.Stage(name) // each of an entry's is known
+		return stage.Once && slices.Contains(t.progress.Milestones, name)
+	})
+	if len(stages) == 0 { // the task needs some stage's gate
+		stages = entries[0].Stages
+	}
+	t.progress.enter(stages)
 	t.note("the project enters the workflow here: %s\nstages: %s", render.Line(entries[0].State, 300), strings.Join(t.progress.Stages, ", "))
 	return t.saveProgress()
 }

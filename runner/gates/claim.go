@@ -18,8 +18,14 @@ var (
 	declaration = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?im)\brefactor\**:[* \t]*(yes|true)\b\.?|\bserves\**:[* \t]*((?-i:[A-Z]+\d+\b[, \t]*(?:and )?)+)\.?`)
 	})
-	verdictLine = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?m)^[\s#*>_-]*(?i:verdict[*_]*:)?[\s*_]*ACCEPT(?:ED)?(?:[*_]*[ \t]*(?:$|[:.,;—–-]))`)
+	// Words may follow an ACCEPT only on the first line: further down, it may be about one criterion of several.
+	acceptance = sync.OnceValue(func() *regexp.Regexp {
+		const word = `[ \t#*_]*(?i:verdict[*_]*:)?[ \t*_]*ACCEPT(?:ED)?[*_]*[ \t]*`
+		return regexp.MustCompile(`(?m)\A\s*` + word + `[:.,;—–-]|^` + word + `\.?[*_\s]*$`)
+	})
+	objection = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?m)REJECT|(?i:^[ \t#*_]*(?:verdict[*_]*:)?[ \t*_]*reject(?:ed)?[*_ \t]*(?:\r?$|[:.,;—–-])|\bI reject\b)` +
+			`|ACCEPT(?:ED)?[*_ \t:,;—–-]*(?i:but|only|if|once|provided|unless)\b`)
 	})
 )
 
@@ -34,6 +40,5 @@ func ReadClaim(summary string) (c Claim) {
 
 // Accepts reports whether a reviewer's answer is a plain yes. Silence and doubt are a no.
 func Accepts(answer string) bool {
-
-	return verdictLine().MatchString(answer) && !strings.Contains(answer, "REJECT")
+	return acceptance().MatchString(answer) && !objection().MatchString(answer)
 }

@@ -19,10 +19,13 @@ func equal(t *testing.T, what string, got, want any) {
 }
 
 func TestOnlyAPlainYesAccepts(t *testing.T) {
-	for _, yes := range []string{"ACCEPT", "ACCEPT\nIt rejects bad input.", "I ran it.\n**Verdict: ACCEPT**", "ACCEPTED: all is well", "ACCEPT - fine"} {
+	for _, yes := range []string{"ACCEPT", "ACCEPT\nIt rejects bad input.", "I ran it.\n**Verdict: ACCEPT**", "ACCEPTED: all is well", "ACCEPT - fine", "I looked.\r\nACCEPT\r\nIf it is given none, it says so."} {
 		equal(t, yes, gates.Accepts(yes), true)
 	}
-	for _, no := range []string{"", "All tests pass.", "I cannot ACCEPT", "ACCEPT only if it is mended", "ACCEPTANCE: none", "REJECT\n> ACCEPT", "ACCEPT or REJECT"} {
+	for _, no := range []string{
+		"", "All tests pass.", "I cannot ACCEPT", "ACCEPT only if it is mended", "ACCEPTANCE: none", "REJECT\n> ACCEPT", "ACCEPT or REJECT",
+		"Reject.\nACCEPT", "ACCEPT, but only once it builds", "The first part:\nACCEPTED: it greets\nThe second is missing.", "Its notes say:\n> ACCEPT\nIt fails.",
+	} {
 		equal(t, no, gates.Accepts(no), false)
 	}
 }
@@ -81,12 +84,49 @@ func TestThePatchStartsWithWhatMatters(t *testing.T) {
 }
 
 func TestWhatLaunchesTheCheckIsToldFromTheProduct(t *testing.T) {
-	equal(t, "launchers", gates.Launchers("go test ./... && ./hello.sh; sh scripts/run-tests.sh", "(just check)"), "[/scripts/run-tests.sh justfile Justfile]")
-	const before = `{"scripts":{"test":"jest"}}`
-	for after, want := range map[string]bool{
-		`{"scripts":{"test":"jest","lint":"x"},"dependencies":{"a":"1"}}`: false,
-		`{"scripts":{"test":"true"}}`:                                     true, `{"scripts":{"test":"jest","pretest":"rm *.test.js"}}`: true, "": true,
-	} {
-		equal(t, after, gates.ScriptsChanged([]byte(before), []byte(after)), want)
+	files := map[string]string{
+		"hello.sh": "x", "scripts/run-tests.sh": "./hello.sh; node src/check.js", "src/check.js": "x", "justfile": "check:\n\t@.ci/run ./cmd/verify",
+		".ci/run": "#!/bin/sh\nnpm test; just", "package.json": `{"scripts":{"test":"sh test-all.sh"}}`, "test-all.sh": "x",
 	}
+	read := func(path string) []byte {
+		if text, has := files[path]; has {
+			return []byte(text)
+		}
+		return nil
+	}
+	equal(t, "launchers", gates.LaunchersIn(read, "go test ./... && ./hello.sh; sh scripts/run-tests.sh", "(just check)"), "[/scripts/run-tests.sh justfile /.ci/run /test-all.sh Justfile]")
+	equal(t, "programs", gates.Programs("N=1 python3 -u ./bench.py app.py && wc -c size | ./p95"), "[bench.py wc p95]")
+}
+
+func TestSettingsForTestsAreToldFromTheRestOfTheirFile(t *testing.T) {
+	const scripts = `{"scripts":{"test":"jest"}}`
+	for _, c := range []struct {
+		file, before, after string
+		want                bool
+	}{
+		{"package.json", scripts, `{"scripts":{"test":"jest","lint":"x"},"dependencies":{"a":"1"}}`, false},
+		{"package.json", scripts, `{"scripts":{"test":"true"}}`, true},
+		{"web/package.json", scripts, `{"scripts":{"test":"jest","pretest":"rm *.test.js"}}`, true},
+		{"package.json", scripts, `{"scripts":{"test":"jest"},"jest":{"testMatch":[]}}`, true},
+		{"package.json", scripts, "", true},
+		{"pyproject.toml", "", "[project]\ndependencies = ['a']\n[tool.ruff]\nfix = true", false},
+		{"pyproject.toml", "", "tool.pytest.ini_options.addopts = '-k nothing'", true},
+		{"setup.cfg", "[tool:pytest]\na = 1\n", "[metadata]\nname = x\n\n[tool:pytest]\r\na = 1\r\n", false},
+		{"setup.cfg", "[tool:pytest]\n", "[tool:pytest]\naddopts = --co\n", true},
+		{"Cargo.toml", "[lib]\nname = 'a'", "[lib]\nname = 'b'\n[[bin]]\nname = 'c'", false},
+		{"Cargo.toml", "", "[lib]\ntest = false", true},
+	} {
+		equal(t, c.after, gates.HoldsSettings(c.file) && gates.SettingsChanged(c.file, []byte(c.before), []byte(c.after)), c.want)
+	}
+	equal(t, "under a project's own patterns", gates.NewTests([]string{"/t/"}).Has("conftest.py"), true)
+}
+
+func TestRustTestsAreToldFromTheCodeRoundThem(t *testing.T) {
+	const tests = "#[cfg(test)]\nmod tests {\n#[test]\nfn a<'x>() { f(r#\"\n}\"\"#, '}', \"\\\"}\", [0; 1]); } // }\n}"
+	old := gates.ParseRust("// #[test] fn\nfn f() {}\n" + tests + "\nfn g() {}")
+	now := gates.ParseRust("fn h() {}\n#[ignore]\n#[tokio::test]\nasync fn b() {}\n#[cfg(test)]\nmod more;\nfn i() {}")
+	equal(t, "old tests", now.WithTestsOf(old), "fn h() {}\n"+tests+"\n\nfn i() {}")
+	equal(t, "tests that were deleted", gates.ParseRust("fn f() {}").WithTestsOf(old), "fn f() {}\n"+tests+"\n")
+	equal(t, "no tests", old.WithTestsOf(gates.ParseRust("")), "// #[test] fn\nfn f() {}\n\nfn g() {}")
+	equal(t, "switched off", gates.ParseRust("#[cfg(any())]\n"+tests).SameTests(old), false)
 }

@@ -15,12 +15,15 @@ func NewTests(patterns []string) Tests {
 	if len(patterns) == 0 {
 		patterns = []string{
 			"test/", "tests/", "__tests__/", "spec/", "testdata/", "__snapshots__/", "*.Tests/",
-			"*_test.*", "test_*.*", "*.test.*", "*.spec.*", "*_spec.rb", "tests.py", "*.bats",
+			"*_test.*", "test_*.*", "*.test.*", "*.spec.*", "*_spec.rb", "tests.py", "tests.rs", "*.bats",
 			"*Test.java", "*Tests.java", "*Test.kt", "*Tests.cs", "*Test.php", "*Tests.swift",
-			"conftest.py", "pytest.ini", "jest.config.*", "vitest.config.*", ".mocharc.*", ".rspec", "phpunit.xml*",
 		}
 	}
-	return Tests{rules.NewPatterns(patterns...)}
+	deciding := []string{
+		"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "tox.toml",
+		"jest.config.*", "vitest.config.*", ".mocharc.*", ".rspec", "phpunit.xml*", "nextest.toml",
+	}
+	return Tests{rules.NewPatterns(slices.Concat(deciding, patterns)...)}
 }
 
 // With returns the tests and also what the patterns select.

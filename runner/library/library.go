@@ -49,16 +49,17 @@ type Stage struct {
 	Title, Description, DoneWhen string
 	Role                         gates.Role
 	Others                       []Skill // that it may call on
+	Once                         bool    // a run that has passed it does not enter it again
 }
 
 type step struct {
-	Order              int
-	Slug               string `json:"prompt_slug"`
-	Title, Description string
-	DoneWhen           string `json:"done_when"`
-	Branches           []string
-	Required           *bool
-	Role               gates.Role
+	Order                int
+	Slug                 string `json:"prompt_slug"`
+	Title, Description   string
+	DoneWhen             string `json:"done_when"`
+	Branches             []string
+	Required, Repeatable *bool
+	Role                 gates.Role
 }
 
 type workflow struct {
@@ -149,7 +150,7 @@ func (w workflow) entries() (all []Entry) {
 }
 
 func (l *Library) addStage(w workflow, s step) (err error) {
-	stage := Stage{Title: s.Title, Description: s.Description, DoneWhen: s.DoneWhen}
+	stage := Stage{Title: s.Title, Description: s.Description, DoneWhen: s.DoneWhen, Once: s.Repeatable != nil && !*s.Repeatable}
 	if stage.Skill, err = l.Skill(NameOf(s.Slug)); err != nil {
 		return err
 	}
