@@ -99,6 +99,10 @@ func (p *Proxy) judge(ctx context.Context, x *exchange) (no *refusal) {
 	if x.permit.endpoint != nil {
 		return p.judgeCall(ctx, x)
 	}
+	// Limits have had their own say, and the project's tests may need a server on this machine.
+	if p.started.Publishing.inReview() && x.permit.limited == nil && !isLocalhost(x.to.host) && slices.ContainsFunc(x.accesses, access.writes) {
+		return refuse(ruleReview, reviewObstacle)
+	}
 	x.secrets = p.secretsFor(x.to, x.secure)
 	x.route, no = p.route(ctx, x)
 	return no

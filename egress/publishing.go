@@ -29,10 +29,14 @@ type Publishing struct {
 	Reviewing       func() bool // a context that may change nothing is at work
 }
 
+const reviewObstacle = "a review may change nothing"
+
+func (s Publishing) inReview() bool { return s.Reviewing != nil && s.Reviewing() }
+
 // note adds to act the conditions that its limits ask about.
 func (s Publishing) note(act *record.Act, all []limit) {
-	if s.Reviewing != nil && s.Reviewing() {
-		act.Obstacle = "a review may change nothing"
+	if s.inReview() {
+		act.Obstacle = reviewObstacle
 	}
 	for _, l := range all {
 		if l.After != "" && !slices.Contains(act.Passed, l.After) && s.MilestonePassed != nil && s.MilestonePassed(l.After) {

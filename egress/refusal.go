@@ -25,6 +25,7 @@ const (
 	ruleModel     = "model"
 	ruleSecret    = "secret"
 	ruleStream    = "stream" // an uninspected stream would get round a secret or a deny
+	ruleReview    = "review" // a write while a fresh context is at work
 	ruleFault     = "fault"  // the record or the ledger failed
 )
 

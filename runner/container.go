@@ -132,6 +132,9 @@ func (s *supervisor) plan(r role, image images.Stack) (sandbox.Plan, error) {
 		work, home = s.gateFolder, "" // so that nothing an earlier check left there bears on this one
 	}
 	cache := s.cacheDir(r)
+	if r == gate && s.reviewing.Load() { // what a fresh context leaves there must not bear on a gate
+		cache = s.cacheDir("review")
+	}
 	plan := sandbox.Plan{Dir: project, Limits: withDefaults(s.settings.Resources), Mounts: []sandbox.Mount{
 		{Source: home, Target: sandbox.AgentHome, Writable: true},
 		{Source: cache + "/cache", Target: sandbox.AgentHome + "/.cache", Writable: true},

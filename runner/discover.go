@@ -68,11 +68,11 @@ func adoptFind(ctx context.Context, c *config.Config, f Flags) (config.Model, er
 		}
 		return config.Model{}, fmt.Errorf("no model is named %q: pass --model with one of %s, or add --endpoint URL", f.Model, strings.Join(names, ", "))
 	case i < 0:
-		return config.Model{}, fmt.Errorf("no model is configured, and there is no terminal to ask on: pass --yes to use %s, or --model NAME", found[0].describe(c.Budget))
+		return config.Model{}, fmt.Errorf("no model is configured, and there is no terminal to ask on: pass --model NAME, or give `sbx up` --yes to use %s", found[0].describe(c.Budget))
 	case found[i].key == nil:
 		return found[i].Model, nil
 	case !f.AllowRemote || !isCapped(c.Budget):
-		return config.Model{}, fmt.Errorf("%s is remote and costs money: pass --allow-remote and --budget USD, or --yes for a cap of %s", found[i].Name, firstCap)
+		return config.Model{}, fmt.Errorf("%s is remote and costs money: pass --allow-remote and --budget USD, or give `sbx up` --yes for a cap of %s", found[i].Name, firstCap)
 	}
 	c.Secrets = append(slices.DeleteFunc(slices.Clone(c.Secrets), func(s config.Secret) bool { return s.Name == found[i].Secret }), *found[i].key)
 	return found[i].Model, nil

@@ -11,9 +11,9 @@ import (
 )
 
 // RunsToStop returns the run of that name, or the latest when name is empty. Unlike Run,
-// it finds one that is still starting.
+// it finds one that is still starting, and a qualification.
 func (p *Project) RunsToStop(name string) ([]*Run, error) {
-	if starting := slices.DeleteFunc(p.unlisted(), func(r *Run) bool { return name != "" && r.Name != name }); len(starting) > 0 {
+	if starting := slices.DeleteFunc(append(p.unlisted(), p.examRuns()...), func(r *Run) bool { return name != "" && r.Name != name }); len(starting) > 0 {
 		return starting, nil
 	}
 	r, err := p.Run(name)

@@ -97,7 +97,7 @@ func readForEdit(project string) ([]byte, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("%w: make it a file that you can write, or leave out --save", err)
+		return nil, fmt.Errorf("%w: make it a file that you can write", err)
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
