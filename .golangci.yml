@@ -24,6 +24,8 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    misspell:
+      ignore-rules: [descripcion, dependencias, despide] # Spanish, as one dialect of feature lists has it
     nolintlint:
       require-explanation: true
       require-specific: true

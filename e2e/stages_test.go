@@ -73,9 +73,10 @@ func TestAScoreLapsesWhenOllamaHasOtherWeightsUnderTheName(t *testing.T) {
 	w, model := rig.NewRepo(t, nil), rig.NewModel(t, says("spoiler, north"), rig.Done(), says("ACCEPT"))
 	var digest atomic.Int64
 	ollama := w.Witness("127.0.0.1:0", nil, func(reply http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/api/tags" {
+		switch r.URL.Path {
+		case "/api/tags":
 			rig.JSON(http.StatusOK, map[string]any{"models": []map[string]any{{"name": "tiny:latest", "digest": fmt.Sprint(digest.Load())}}})(reply, r)
-		} else if r.URL.Path == "/v1/chat/completions" {
+		case "/v1/chat/completions":
 			model.ServeHTTP(reply, r)
 		}
 	})

@@ -55,9 +55,10 @@ func (t *turn) permitReply(read func() []byte, isAside bool) error {
 
 func (t *turn) askAboutReply(reply agents.Reply) error {
 	w := awaited{For: anAction, Proposal: step.Proposal{Action: step.Action{Tool: step.Run}, Room: 16 << 10}, ByAgent: true, Uses: reply.Actions()}
-	if w.Uses == "" {
+	switch w.Uses {
+	case "":
 		w.Proposal.Action = step.Action{Tool: step.Done, Summary: reply.Text}
-	} else if w.Uses == t.permitted {
+	case t.permitted:
 		t.permitted = ""
 		return nil
 	}
@@ -77,7 +78,8 @@ func (t *turn) askAboutReply(reply agents.Reply) error {
 // askAboutAgents returns the person's answer, or the ending of a run that waits for it.
 func (t *task) askAboutAgents(w awaited) (Answer, error) {
 	wish := "use:" + quoted(w.Uses)
-	if w.Uses == "" {
+	switch w.Uses {
+	case "":
 		wish = "say, and use no tool:" + quoted(w.Proposal.Action.Summary)
 	}
 	t.say("step %d  the model wants to %s", t.currentStep(), wish)

@@ -111,12 +111,12 @@ func (p *planner) askOnTerminal(question chain.Exchange) (a Answer, given bool) 
 }
 
 func spellQuestions(open []chain.Exchange) string {
-	text := "a question awaits you:\n  " + open[0].Question
-	for i, e := range open[1:min(len(open), 10)] {
-		if i == 0 {
-			text += fmt.Sprintf("\nThen %d more, one at a time:", len(open)-1)
-		}
-		text += "\n  " + render.Line(e.Question, 300)
+	lines := []string{"a question awaits you:", "  " + open[0].Question}
+	if len(open) > 1 {
+		lines = append(lines, fmt.Sprintf("Then %d more, one at a time:", len(open)-1))
 	}
-	return text
+	for _, e := range open[1:min(len(open), 10)] {
+		lines = append(lines, "  "+render.Line(e.Question, 300))
+	}
+	return strings.Join(lines, "\n")
 }

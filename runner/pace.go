@@ -32,7 +32,7 @@ func (t *task) pace() error {
 	}
 	gauge, err := t.account.Fullest()
 	if err != nil || gauge.Share() < warnAt {
-		return nil //nolint:nilerr // a ledger that cannot be read stops paid calls by itself
+		return nil // a ledger that cannot be read stops paid calls by itself
 	}
 	t.runningLow(gauge.String(), ", so the pace slows")
 	if t.pacing.lastStep.IsZero() || gauge.Share() >= 1 {

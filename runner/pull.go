@@ -74,12 +74,13 @@ func (m *making) fetch(ctx context.Context, ref oci.Reference, approved bool) (s
 		defer cancel()
 	}
 	image, err := m.ask(asking, ref, known.Digest, approved)
-	if err != nil && wasPulled && ctx.Err() == nil && !errors.Is(err, oci.ErrMismatch) {
+	switch {
+	case err != nil && wasPulled && ctx.Err() == nil && !errors.Is(err, oci.ErrMismatch):
 		m.note("%s is used as it was last pulled, since its registry cannot be asked: %s", ref, render.Line(err.Error(), 200))
 		return known, nil
-	} else if err != nil {
+	case err != nil:
 		return stack, err
-	} else if image.Digest == known.Digest {
+	case image.Digest == known.Digest:
 		return known, nil
 	}
 	if stack, err = store.Pull(ctx, image, m.bar(ref.String())); err != nil || !approved {

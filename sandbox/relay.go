@@ -59,10 +59,10 @@ func (r *relayedConn) Close() error {
 	if r.closed.Swap(true) {
 		return nil
 	}
-	err := errors.Join(r.Conn.SetDeadline(time.Unix(1, 0)), r.Conn.Close())
+	err := errors.Join(r.SetDeadline(time.Unix(1, 0)), r.Conn.Close())
 	go func() {
 		r.reading.Lock() // the deadline ends a read that is under way
-		_ = r.Conn.SetReadDeadline(time.Time{})
+		_ = r.SetReadDeadline(time.Time{})
 		r.reading.Unlock()
 		_, _ = io.Copy(io.Discard, r.Conn)
 	}()

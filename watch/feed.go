@@ -77,7 +77,9 @@ func (f *feed) add(e record.Entry) {
 		f.judged(gate{"review", e.Review.Accepted, e.Step})
 	case e.Request != nil && e.Left():
 		f.requests = appendRecent(f.requests, e)
-		f.refusals = slices.DeleteFunc(f.refusals, func(r refusal) bool { return r.Host == e.Host && (r.Method == "DNS" || r.Method == e.Method && r.Path == e.Path) })
+		f.refusals = slices.DeleteFunc(f.refusals, func(r refusal) bool {
+			return r.Host == e.Host && (r.Method == "DNS" || r.Method == e.Method && r.Path == e.Path)
+		})
 	case e.Request != nil:
 		next := refusal{*e.Request, ruleFor(*e.Request), 1}
 		if i := slices.IndexFunc(f.refusals, func(r refusal) bool { return r.Host == next.Host && r.rule == next.rule }); i >= 0 {

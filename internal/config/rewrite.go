@@ -19,14 +19,15 @@ func rewrite(text string, path []string, had, want Table) string {
 		s, at := splicer{text, lineEnding(text)}, append(slices.Clone(path), key)
 		table, isTable := want[key].(Table)
 		old, _ := had[key].([]any)
-		if edited, found := s.withValue(at, old, want[key]); found {
+		switch edited, found := s.withValue(at, old, want[key]); {
+		case found:
 			text = edited
-		} else if isTable {
+		case isTable:
 			below, _ := had[key].(Table)
 			text = rewrite(text, at, below, table)
-		} else if isEntries(want[key]) {
+		case isEntries(want[key]):
 			text = s.withEntries(key, old, want[key].([]any))
-		} else {
+		default:
 			text = s.withPair(path, key, want[key])
 		}
 	}
@@ -129,10 +130,11 @@ func (s splicer) withEntries(name string, had, want []any) string {
 			continue
 		}
 		entry, _ := item.(Table)
-		var body string
+		pairs := []string{""}
 		for _, key := range keysInOrder(entry) {
-			body += s.newline + pair(key, entry[key])
+			pairs = append(pairs, pair(key, entry[key]))
 		}
+		body := strings.Join(pairs, s.newline)
 		from, to, seen := 0, 0, -1
 		s.statements(func(node *unstable.Node, table, _ []string) {
 			if len(table) == 0 || table[0] != name {

@@ -81,13 +81,13 @@ func (l Local) pack(ctx context.Context, r Request, theirs []string) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	revisions := r.Commit + "\n"
+	revisions := []string{r.Commit + "\n"}
 	for line := range strings.Lines(string(known)) {
 		if !strings.Contains(line, " ") { // else it is missing
-			revisions += "^" + line
+			revisions = append(revisions, line)
 		}
 	}
-	leaving, err := l.run(ctx, revisions, "rev-list", "--stdin", "--parents")
+	leaving, err := l.run(ctx, strings.Join(revisions, "^"), "rev-list", "--stdin", "--parents")
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (l Local) pack(ctx context.Context, r Request, theirs []string) ([]byte, er
 			return nil, refuse("beneath the work are changes of yours that the forge lacks, as in commit %.12s: to publish them, push %s yourself", ids[0], r.Branch)
 		}
 	}
-	return l.run(ctx, revisions, "pack-objects", "--revs", "--stdout", "--quiet")
+	return l.run(ctx, strings.Join(revisions, "^"), "pack-objects", "--revs", "--stdout", "--quiet")
 }
 
 // owns counts in the merge by which a hand-back joins earlier work to the person's newer commits.

@@ -30,13 +30,13 @@ type Task struct {
 
 func (p *Picture) judge(e record.Entry, step *Step) {
 	switch {
-	case e.Snapshot != nil && e.Snapshot.Commit != p.commit:
+	case e.Snapshot != nil && e.Commit != p.commit:
 		if p.commit != "" {
 			if step.Changed = true; !p.HasNew {
 				p.Unjudged, p.HasNew = e.Step, true
 			}
 		}
-		p.commit = e.Snapshot.Commit
+		p.commit = e.Commit
 	case e.Gate != nil && (e.Name == "trial" || e.Name == "regression" && !e.Passed): // a feature that flips back fails no other
 	case e.Gate != nil:
 		if p.ruledAt != step {

@@ -128,7 +128,7 @@ func (f Facts) left() string {
 		parts = append(parts, count(local, "request")+" to this machine or its network")
 	}
 	for _, p := range f.Audit.Publishes[:min(3, len(f.Audit.Publishes))] {
-		published = append(published, render.Line(strings.TrimSpace(p.Target.String()+" "+p.What), 120))
+		published = append(published, render.Line(strings.TrimSpace(p.String()+" "+p.What), 120))
 	}
 	if total := f.Audit.Total.Publishes; total == 0 {
 		parts = append(parts, "nothing published")
