@@ -3,6 +3,7 @@ package watch
 
 import (
 	"errors"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -77,7 +78,9 @@ func (f *feed) add(e record.Entry) {
 		f.judged(gate{"review", e.Review.Accepted, e.Step})
 	case e.Request != nil && e.Left():
 		f.requests = appendRecent(f.requests, e)
-		f.refusals = slices.DeleteFunc(f.refusals, func(r refusal) bool { return r.Host == e.Host && (r.Method == "DNS" || r.Method == e.Method && r.Path == e.Path) })
+		f.refusals = slices.DeleteFunc(f.refusals, func(r refusal) bool {
+			return r.Host == e.Host && (r.Method == "DNS" || r.Method == e.Method && r.Path == e.Path)
+		})
 	case e.Request != nil:
 		next := refusal{*e.Request, ruleFor(*e.Request), 1}
 		if i := slices.IndexFunc(f.refusals, func(r refusal) bool { return r.Host == next.Host && r.rule == next.rule }); i >= 0 {
@@ -100,16 +103,15 @@ func appendRecent[T any](list []T, item T) []T {
 	return append(slices.Delete(list, 0, max(0, len(list)+1-mostRecent)), item)
 }
 
-// ruleFor returns the rule that the refusal itself suggests. The agent chose the host and
-// the path, so one with a star, which would grant more than was asked for, is not offered.
+// ruleFor returns the rule that the refusal itself suggests. A reason can quote the agent, who also chose
+// the path, so a rule is offered only if it is for the refused host and has no star to widen it.
 func ruleFor(r record.Request) string {
-	_, rule, _ := strings.Cut(r.Reason, "run on the host: sbx allow ")
-	rule, _, _ = strings.Cut(rule, " && ")
-	words := strings.Fields(strings.ReplaceAll(rule, "'", ""))
-	if i := slices.Index(words, "--name"); i >= 0 {
-		words = slices.Delete(words, i, min(i+2, len(words)))
-	}
-	if rule = strings.Join(words, " "); r.Host == "" || !strings.Contains(rule, r.Host) || strings.Contains(r.Host+r.Path, "*") {
+	_, command, _ := strings.Cut(r.Reason, "run on the host: sbx allow ")
+	command, _, _ = strings.Cut(command, " && ")
+	command, _, _ = strings.Cut(command, " --name ")
+	rule := strings.Trim(command, "'")
+	target, err := url.Parse("//" + rule[strings.IndexByte(rule, ' ')+1:])
+	if err != nil || target.Hostname() != r.Host || target.User != nil || strings.ContainsAny(rule, "*'") {
 		return ""
 	}
 	return rule

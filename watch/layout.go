@@ -82,7 +82,7 @@ func (f *feed) heading(columns int) []line {
 	if f.Terms != nil && s.Task != "" {
 		title = append(title, styled(faint, " of at most %d", f.Terms.Steps))
 	}
-	lines := []line{append(title, styled(plain, "  %s", s.Task)), f.budget(min(30, columns/4))}
+	lines := []line{append(title, styled(plain, "  %s", s.Task)), f.budget(min(30, 1+columns/4))}
 	if len(f.gates) > 0 {
 		verdicts := line{{bold, "Gates"}}
 		for _, g := range f.gates {

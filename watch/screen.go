@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// The other screen, with no cursor and no wrapping, and back.
-	enter = "\x1b[?1049h\x1b[?25l\x1b[?7l"
-	leave = "\x1b[?7h\x1b[?25h\x1b[?1049l"
+	// The other screen, with no cursor, no wrapping and marks round a paste, and back.
+	enter = "\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?2004h"
+	leave = "\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?1049l"
 )
 
 // HasScreen reports whether Show can be used.

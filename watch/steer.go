@@ -45,8 +45,7 @@ func (v *view) steer(key string) {
 		id := picked.choice.ID
 		v.prompt = &prompt{label: "Override " + id + " with:", accept: func(text string) action { return override(f.run, id, text) }}
 	case key == "d" || key == keyEnter:
-		rows, at := v.rows()
-		picked, found := v.pick(func(r row) bool { return r.step != nil && (r.step.Changed || r.id == v.cursor && r.id == rows[at].id) })
+		picked, found := v.pick(func(r row) bool { return r.step != nil && (r.step.Changed || r.id == v.cursor) })
 		if !found {
 			v.told = span{yellow, "no step has changed a file yet"}
 			return
@@ -65,7 +64,7 @@ func tell(err error, format string, args ...any) func(*view) {
 func stop(r *runner.Run) action {
 	return func() func(*view) {
 		stopped, err := r.Stop()
-		return tell(err, "%s", map[bool]string{true: "stopped; `sbx up` resumes it", false: "it was not running"}[stopped])
+		return tell(err, "%s", map[bool]string{true: "stopped; `sbx up --name " + r.Name + "` resumes it", false: "it was not running"}[stopped])
 	}
 }
 

@@ -14,6 +14,7 @@ const (
 	keyEnter, keyEscape    = "\r", "\x1b"
 	keyBack, keyClear      = "\x7f", "\x15"
 	keyInterrupt           = "\x03"
+	pasteBegins, pasteEnds = "\x1b[200~", "\x1b[201~"
 )
 
 // A view is what is on the screen, and what a key does there.
@@ -24,6 +25,7 @@ type view struct {
 	pager  *pager
 	prompt *prompt
 	told   span
+	pasted bool // the keys that now arrive were not typed
 
 	// do carries out what a key asked for, without holding up the screen.
 	do func(action)
@@ -104,6 +106,10 @@ func (v *view) press(key string) bool {
 	switch {
 	case key == keyInterrupt:
 		return false
+	case key == pasteBegins || key == pasteEnds:
+		v.pasted = key == pasteBegins
+	case v.pasted:
+		v.paste(key)
 	case v.prompt != nil:
 		v.answer(key)
 	case v.pager != nil && (key == "q" || key == keyEscape):
@@ -122,6 +128,17 @@ func (v *view) press(key string) bool {
 		v.steer(key)
 	}
 	return true
+}
+
+// paste takes text for a prompt, and never as keys: its second line could otherwise allow a host or stop the run.
+func (v *view) paste(key string) {
+	switch first, _ := utf8.DecodeRuneInString(key); {
+	case v.prompt == nil || v.prompt.oneKey:
+	case unicode.IsSpace(first):
+		v.prompt.text += " "
+	case unicode.IsPrint(first):
+		v.prompt.text += key
+	}
 }
 
 func stride(key string, page int) int {

@@ -37,6 +37,12 @@ func TestAnInstalledCopyRunsATaskForANewUserUnderAnyName(t *testing.T) {
 	}
 }
 
+func TestTheArchiveLeavesAPrivateFolderPrivate(t *testing.T) {
+	t.Parallel()
+	host(rig.New(t, nil), `mkdir -p ~/.local/share; chmod 700 ~/.local/share; tar -xf "$1"/*.tar.gz --strip-components=1 -C ~/.local
+		test -x ~/.local/bin/sbx; stat -c %a ~/.local/share`, installed("one/dist")).Exits(0).Prints("700\n")
+}
+
 func TestThePackageHasCompletionsAManPageAndTheAppArmorProfile(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, "man")
@@ -44,6 +50,6 @@ func TestThePackageHasCompletionsAManPageAndTheAppArmorProfile(t *testing.T) {
 	page := host(w, `man --warnings -l "$1/usr/share/man/man1/sbx.1.gz"`, root).Exits(0).Says("sbx up", "--budget", "sbx plan check", "EXIT STATUS")
 	w.Equal("warnings", page.Stderr, "")
 	host(w, `cd "$1/usr/share"; bash -n bash-completion/completions/sbx; grep -l __complete bash-completion/completions/sbx zsh/*/_sbx fish/*/sbx.fish | wc -l`, root).Prints("3\n")
-	w.Holds(w.Read(root+"/etc/apparmor.d/usr.bin.sbx"), "profile sbx /usr/bin/sbx", "userns,")
+	w.Holds(w.Read(root+"/etc/apparmor.d/usr.bin.sbx"), "profile sbx-packaged /usr/bin/sbx", "userns,")
 	w.Holds(w.Read(root+"/usr/share/doc/sbx/copyright"), "Pydantic", "spf13/cobra")
 }

@@ -77,6 +77,47 @@ func TestEveryCommandAndFlagThatIsNamedExists(t *testing.T) {
 	})
 }
 
+// A block is an agent's profile, answers for `sbx init`, part of a [[model]], or else a whole sbx.toml.
+func TestEverySettingsBlockLoads(t *testing.T) {
+	eachPage(t, func(w *rig.World, _, text string) {
+		w.Write(rig.Files{"company-ca.pem": "", w.Home + "/skills/workflow.json": "{}"})
+		for _, block := range blocks(text, "toml") {
+			switch {
+			case strings.HasPrefix(block, "headless"):
+				w.Write(rig.Files{w.Home + "/.config/sbx/agents/helper.toml": block})
+				w.Run("up", "--agent", "helper", "work").Says("helper").Omits("helper.toml")
+			case strings.HasPrefix(block, "goal"):
+				w.Write(rig.Files{"../answers.toml": block})
+				w.Run("init", "--answers", "../answers.toml").Exits(0)
+			default:
+				if strings.HasPrefix(block, "[model.price]") || strings.HasPrefix(block, "fees") {
+					block = "[[model]]\nendpoint = 'http://127.0.0.1:1'\n" + block
+				}
+				w.Write(rig.Files{"sbx.toml": block})
+				w.Run("approve", "--yes").Exits(0)
+			}
+		}
+	})
+}
+
+func TestTheReadmeListsEveryPageAndRunningListsEveryCommand(t *testing.T) {
+	t.Parallel()
+	w := newProject(t)
+	pages, _ := filepath.Glob(rig.Prepared("docs/*.md"))
+	for _, page := range pages {
+		w.Holds(w.Read(rig.Prepared("README.md")), "](docs/"+filepath.Base(page)+") |")
+	}
+	for _, name := range commands(w) {
+		w.Holds(w.Read(rig.Prepared("docs/running.md")), "`sbx "+name)
+	}
+}
+
+func commands(w *rig.World) []string {
+	return slices.DeleteFunc(strings.Fields(w.Run("__completeNoDesc", "").Stdout), func(name string) bool {
+		return name[0] == ':' || name == "help" || name == "completion"
+	})
+}
+
 func TestEveryLinkLeadsToAPageAndAHeading(t *testing.T) {
 	link, marks := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`), regexp.MustCompile(`[^a-z0-9 _-]`)
 	eachPage(t, func(w *rig.World, path, text string) {
@@ -100,10 +141,8 @@ func TestEveryLinkLeadsToAPageAndAHeading(t *testing.T) {
 func TestHelpHasAnExampleForEachCommand(t *testing.T) {
 	t.Parallel()
 	w := newProject(t)
-	for line := range strings.Lines(w.Run("__completeNoDesc", "").Stdout) {
-		if name := strings.TrimSpace(line); name[0] != ':' && name != "help" && name != "completion" {
-			w.Run(name, "--help").Says("Examples:", "sbx "+name)
-		}
+	for _, name := range commands(w) {
+		w.Run(name, "--help").Says("Examples:", "sbx "+name)
 	}
 	w.Run("--help").Says("Begin:", "Run:", "Look:", "Steer:", "Take back, take in:", "Prove:")
 }
