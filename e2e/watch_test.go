@@ -120,7 +120,7 @@ func TestWatchPrintsPlainLinesWithNoTerminal(t *testing.T) {
 	held.Release()
 	watcher.AwaitOutput("step 5  step  run echo")
 	w.Run("stop").Exits(0)
-	watcher.Wait().Exits(0).Says("stopped").Omits("\x1b")
+	watcher.Wait().Exits(0).Says("  stopped, with", " reserved: ").Omits("\x1b")
 	w.Run("watch", "--name", "none").Exits(1).Says("no run named")
 }
 

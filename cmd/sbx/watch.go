@@ -63,6 +63,10 @@ func (a *app) printStanding(s runner.Status) error {
 	if a.json {
 		return printJSON(s)
 	}
-	_, err := fmt.Println(render.Line(fmt.Sprintf("%s  step %d  %s, with %s spent and %s reserved  %s", s.Name, s.Step, s.State, s.Spent, s.Reserved, s.Reason), 1000))
+	standing := fmt.Sprintf("%s, with %s spent and %s reserved", s.State, s.Spent, s.Reserved)
+	if s.Reason != "" {
+		standing += ": " + s.Reason
+	}
+	_, err := fmt.Printf("%s  step %d  %s\n", s.Name, s.Step, render.Line(standing, 1000))
 	return err
 }
