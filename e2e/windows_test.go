@@ -29,7 +29,7 @@ func TestFilesAsWindowsEditorsSaveThemGiveTheSameResult(t *testing.T) {
 				w.Git("commit", "-qm", "Save")
 			}
 			save(rig.Files{
-				"sbx.toml":       "check = '''\ntest $PLACE = café\ntest -e src/words\n'''\nenv = { PLACE = 'café' }\n",
+				"sbx.toml":       "check = '''\ntest $PLACE = café &&\ntest -e src/words\n'''\nenv = { PLACE = 'café' }\n",
 				"BRIEFING.md":    "# Briefing\n- **Goal:** a café till\n",
 				catalogFile:      w.Read(catalogFile),
 				"docs/design.md": w.Read("docs/design.md"),
@@ -38,7 +38,7 @@ func TestFilesAsWindowsEditorsSaveThemGiveTheSameResult(t *testing.T) {
 			w.Run("plan", "approve", "--yes").Exits(0)
 			model := w.UseModel("", chooseADatabase(), counts("words"), rig.Done())
 			w.Run("up", "--plan", "--name", "t", "--supervision", "task").Exits(6).Says("T1 is on the local branch sbx/t-t1")
-			w.Holds(last(model.Prompts()), "- **Goal:** a café till\n", "Count words")
+			w.Holds(last(model.Prompts()), "- **Goal:** a café till\n", "For the line 'a b' it prints 2\n")
 			w.Git("merge", "-q", "sbx/t-t1")
 			w.Run("plan").Says("1/3 tasks are done")
 
