@@ -112,6 +112,19 @@ func TestWatchListsAllRunsWithoutColourInASmallWindow(t *testing.T) {
 	p.shows("left with 0")
 }
 
+func TestWatchShowsWhereAPlanStands(t *testing.T) {
+	t.Parallel()
+	w, held := exampleRepo(t, "tasks"), rig.Hold(t)
+	w.UseModel("", held.Then(counts("words")), rig.Done(), rig.Hang())
+	w.Run("plan", "approve", "--yes").Exits(0)
+	w.Run("up", "-d", "--plan").Exits(0)
+	held.Await()
+	p := inTmux(w, 80, 24, rig.Binary()+" watch")
+	p.shows("Plan  0/3 done  T1: Count words")
+	held.Release()
+	p.shows("Plan  1/3 done  T2: Count lines")
+}
+
 func TestWatchPrintsPlainLinesWithNoTerminal(t *testing.T) {
 	t.Parallel()
 	w, _, held, _ := startBusyRun(t)

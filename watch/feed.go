@@ -11,6 +11,7 @@ import (
 	"sbx/internal/record"
 	"sbx/runner"
 	"sbx/runner/picture"
+	"sbx/runner/plan"
 )
 
 // mostRecent bounds the requests and the refused destinations that are kept for showing.
@@ -20,7 +21,8 @@ const mostRecent = 50
 type feed struct {
 	run     *runner.Run
 	status  runner.Status
-	trouble error // why the run can no longer be followed
+	plan    *plan.Status // nil unless the run follows one
+	trouble error        // why the run can no longer be followed
 
 	picture.Picture
 	gates    []gate // the last verdict of each
@@ -45,7 +47,8 @@ type refusal struct {
 
 // update reads what is new, and passes each entry to also.
 func (f *feed) update(also func(*feed, record.Entry)) {
-	var unknown, unread error
+	var unknown, unread, unplanned error
+	grew := false
 	f.status, unknown = f.run.Status()
 	if f.file == nil {
 		if f.file, unread = os.Open(f.run.RecordPath()); unread == nil {
@@ -54,12 +57,16 @@ func (f *feed) update(also func(*feed, record.Entry)) {
 	}
 	if unread == nil {
 		unread = f.reader.Read(func(e record.Entry) error {
+			grew = true
 			f.add(e)
 			also(f, e)
 			return nil
 		})
 	}
-	f.trouble = errors.Join(unknown, unread)
+	if grew {
+		f.plan, unplanned = f.run.Plan()
+	}
+	f.trouble = errors.Join(unknown, unread, unplanned)
 }
 
 func (f *feed) close() {

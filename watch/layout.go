@@ -10,6 +10,7 @@ import (
 	"sbx/internal/record"
 	"sbx/runner"
 	"sbx/runner/picture"
+	"sbx/runner/plan"
 )
 
 // A row is a line that the cursor can be on. One of its subjects is set.
@@ -83,6 +84,13 @@ func (f *feed) heading(columns int) []line {
 		title = append(title, styled(faint, " of at most %d", f.Terms.Steps))
 	}
 	lines := []line{append(title, styled(plain, "  %s", s.Task)), f.budget(min(30, 1+columns/4))}
+	if f.plan != nil {
+		progress := line{{bold, "Plan"}, styled(plain, "  %d/%d done", f.plan.Done, f.plan.Total)}
+		if i := slices.IndexFunc(f.plan.Tasks, func(t plan.Standing) bool { return t.ID == f.plan.Next }); i >= 0 {
+			progress = append(progress, styled(cyan, "  %s: %s", f.plan.Next, f.plan.Tasks[i].Title))
+		}
+		lines = append(lines, progress)
+	}
 	if len(f.gates) > 0 {
 		verdicts := line{{bold, "Gates"}}
 		for _, g := range f.gates {
