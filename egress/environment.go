@@ -24,6 +24,7 @@ func (p *Proxy) Environment(proxyURL, caPath string) []string {
 	env := []string{
 		"HTTP_PROXY=" + proxyURL, "http_proxy=" + proxyURL, "HTTPS_PROXY=" + proxyURL, "https_proxy=" + proxyURL,
 		"NO_PROXY=" + direct, "no_proxy=" + direct, "NODE_USE_ENV_PROXY=1",
+		"npm_config_update_notifier=false", // or `npm test` asks the registry, and its refusal is reported as needing the person
 		"JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=" + trustStorePath(caPath),
 	}
 	for _, name := range caVariables {

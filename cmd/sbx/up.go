@@ -127,7 +127,7 @@ func (a *app) place(ctx context.Context, detach, detached bool) (console runner.
 	name, status, err := session.Detach()
 	if a.status = status; name != "" {
 		a.sayf("run %s goes on in the background", name)
-		a.suggest(name, "log -f", "follow it", "status", "see where it stands", "stop", "end it")
+		a.suggest(name, "watch", "follow it", "report", "see what it has done", "stop", "end it")
 	}
 	return console, false, err
 }

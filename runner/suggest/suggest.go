@@ -130,8 +130,12 @@ func (f folder) node() (string, bool) {
 
 func (f folder) python() (string, bool) {
 	manifests := append(f.glob("requirements*.txt"), "pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile")
+	dirs := []string{"", "tests/", "tests/*/", "tests/*/*/", "test/", "test/*/"}
+	for _, marker := range slices.Concat(f.glob("*/__init__.py"), f.glob("src/*/__init__.py")) {
+		dirs = append(dirs, filepath.Dir(marker)+"/tests/")
+	}
 	var tests []string
-	for _, dir := range []string{"", "tests/", "tests/*/", "tests/*/*/", "test/", "test/*/"} {
+	for _, dir := range dirs {
 		tests = slices.Concat(tests, f.glob(dir+"test*.py"), f.glob(dir+"*_test.py"))
 	}
 	usesPytest := f.has("pytest.ini", "conftest.py", "tests/conftest.py") || f.mentions("pytest", manifests...)

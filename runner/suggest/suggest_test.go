@@ -36,6 +36,8 @@ func TestFor(t *testing.T) {
 		{files{"tests/unit/test_a.py": "TestCase"}, "python3 -m pytest", "pip"},
 		{files{"tests/unit/test_a.py": "TestCase", "tests/unit/__init__.py": ""}, "python3 -m unittest discover -s tests", "pip"},
 		{files{"test_a.py": "TestCase", "tests/test_b.py": "TestCase"}, "python3 -m unittest discover && python3 -m unittest discover -s tests", "pip"},
+		{files{"app/__init__.py": "", "app/tests/__init__.py": "", "app/tests/a_test.py": "TestCase"}, "python3 -m unittest discover -p '*_test.py'", "pip"},
+		{files{"src/app/__init__.py": "", "src/app/tests/test_a.py": "def test_a(): pass"}, "python3 -m pytest", "pip"},
 		{files{"testutil.py": "", "tests/test_b.py": "TestCase"}, "python3 -m unittest discover -s tests", "pip"},
 		{files{"test_a.py": "TestCase", "test_b.py": "def test_b(): pass"}, "python3 -m pytest", "pip"},
 		{files{"manage.py": "import django", "tests/test_a.py": "TestCase"}, "python3 manage.py test", "pip"},
