@@ -72,7 +72,9 @@ func TestWatchShowsARunAndSteersItByKeys(t *testing.T) {
 	p.press("Enter")
 	p.shows("allowed docs.example.test")
 	w.Run("why", "docs.example.test").Exits(0).Says("allowed")
-	p.press("o", "in Redix", "BSpace", "s", "Enter")
+	p.press("o")
+	p.tmux("set-buffer", "in\nRedix", ";", "paste-buffer", "-p")
+	p.press("BSpace", "s", "Enter")
 	p.shows("C1 is overridden")
 	held.Release()
 	p.shows("in Redis (your override, pending)", `\x1b]0;taken`)
@@ -102,10 +104,25 @@ func TestWatchListsAllRunsWithoutColourInASmallWindow(t *testing.T) {
 	p.shows("> C1")
 	p.tmux("resize-window", "-x", "8", "-y", "2")
 	p.shows("fix-log…")
+	p.tmux("resize-window", "-x", "3", "-y", "3")
+	p.shows("fi…")
 	p.tmux("resize-window", "-x", "100", "-y", "30")
 	p.shows("Requests")
 	p.press("C-c")
 	p.shows("left with 0")
+}
+
+func TestWatchShowsWhereAPlanStands(t *testing.T) {
+	t.Parallel()
+	w, held := exampleRepo(t, "tasks"), rig.Hold(t)
+	w.UseModel("", held.Then(counts("words")), rig.Done(), rig.Hang())
+	w.Run("plan", "approve", "--yes").Exits(0)
+	w.Run("up", "-d", "--plan").Exits(0)
+	held.Await()
+	p := inTmux(w, 80, 24, rig.Binary()+" watch")
+	p.shows("Plan  0/3 done  T1: Count words")
+	held.Release()
+	p.shows("Plan  1/3 done  T2: Count lines")
 }
 
 func TestWatchPrintsPlainLinesWithNoTerminal(t *testing.T) {
@@ -116,7 +133,7 @@ func TestWatchPrintsPlainLinesWithNoTerminal(t *testing.T) {
 	held.Release()
 	watcher.AwaitOutput("step 5  step  run echo")
 	w.Run("stop").Exits(0)
-	watcher.Wait().Exits(0).Says("stopped").Omits("\x1b")
+	watcher.Wait().Exits(0).Says("  stopped, with", " reserved: ").Omits("\x1b")
 	w.Run("watch", "--name", "none").Exits(1).Says("no run named")
 }
 

@@ -3,6 +3,7 @@ package watch
 
 import (
 	"errors"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"sbx/internal/record"
 	"sbx/runner"
 	"sbx/runner/picture"
+	"sbx/runner/plan"
 )
 
 // mostRecent bounds the requests and the refused destinations that are kept for showing.
@@ -19,7 +21,8 @@ const mostRecent = 50
 type feed struct {
 	run     *runner.Run
 	status  runner.Status
-	trouble error // why the run can no longer be followed
+	plan    *plan.Status // nil unless the run follows one
+	trouble error        // why the run can no longer be followed
 
 	picture.Picture
 	gates    []gate // the last verdict of each
@@ -44,7 +47,8 @@ type refusal struct {
 
 // update reads what is new, and passes each entry to also.
 func (f *feed) update(also func(*feed, record.Entry)) {
-	var unknown, unread error
+	var unknown, unread, unplanned error
+	grew := false
 	f.status, unknown = f.run.Status()
 	if f.file == nil {
 		if f.file, unread = os.Open(f.run.RecordPath()); unread == nil {
@@ -53,12 +57,16 @@ func (f *feed) update(also func(*feed, record.Entry)) {
 	}
 	if unread == nil {
 		unread = f.reader.Read(func(e record.Entry) error {
+			grew = true
 			f.add(e)
 			also(f, e)
 			return nil
 		})
 	}
-	f.trouble = errors.Join(unknown, unread)
+	if grew {
+		f.plan, unplanned = f.run.Plan()
+	}
+	f.trouble = errors.Join(unknown, unread, unplanned)
 }
 
 func (f *feed) close() {
@@ -102,16 +110,15 @@ func appendRecent[T any](list []T, item T) []T {
 	return append(slices.Delete(list, 0, max(0, len(list)+1-mostRecent)), item)
 }
 
-// ruleFor returns the rule that the refusal itself suggests. The agent chose the host and
-// the path, so one with a star, which would grant more than was asked for, is not offered.
+// ruleFor returns the rule that the refusal itself suggests. A reason can quote the agent, who also chose
+// the path, so a rule is offered only if it is for the refused host and has no star to widen it.
 func ruleFor(r record.Request) string {
-	_, rule, _ := strings.Cut(r.Reason, "run on the host: sbx allow ")
-	rule, _, _ = strings.Cut(rule, " && ")
-	words := strings.Fields(strings.ReplaceAll(rule, "'", ""))
-	if i := slices.Index(words, "--name"); i >= 0 {
-		words = slices.Delete(words, i, min(i+2, len(words)))
-	}
-	if rule = strings.Join(words, " "); r.Host == "" || !strings.Contains(rule, r.Host) || strings.Contains(r.Host+r.Path, "*") {
+	_, command, _ := strings.Cut(r.Reason, "run on the host: sbx allow ")
+	command, _, _ = strings.Cut(command, " && ")
+	command, _, _ = strings.Cut(command, " --name ")
+	rule := strings.Trim(command, "'")
+	target, err := url.Parse("//" + rule[strings.IndexByte(rule, ' ')+1:])
+	if err != nil || target.Hostname() != r.Host || target.User != nil || strings.ContainsAny(rule, "*'") {
 		return ""
 	}
 	return rule

@@ -64,7 +64,7 @@ func tell(err error, format string, args ...any) func(*view) {
 func stop(r *runner.Run) action {
 	return func() func(*view) {
 		stopped, err := r.Stop()
-		return tell(err, "%s", map[bool]string{true: "stopped; `sbx up` resumes it", false: "it was not running"}[stopped])
+		return tell(err, "%s", map[bool]string{true: "stopped; `sbx up --name " + r.Name + "` resumes it", false: "it was not running"}[stopped])
 	}
 }
 
