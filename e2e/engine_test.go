@@ -184,6 +184,8 @@ func TestEngineLeavesNothingBehind(t *testing.T) {
 			rig.Await(t, "every process has ended", func() bool { return !slices.ContainsFunc(all, process.ID.Alive) })
 			if onDaemon() {
 				w.Equal("what the daemon still has", daemonsView(w, helpers[0].PID), "")
+				// The daemon's temporary files are beside its socket.
+				w.Launch(w.Program("sh", "-c", `grep -ls "$1" "$(dirname "${DOCKER_HOST#unix://}")"/*.tar*`, "-", fmt.Sprintf("sbx-%d-", helpers[0].PID))).Wait().Prints("")
 			}
 			w.Launch(w.Program("find", w.Home, "-name", "meeting-*")).Wait().Prints("")
 		})

@@ -84,7 +84,7 @@ func (s Setup) Start(scratch string, user int) (variable string, stop func(), er
 	defer log.Close()
 	cmd := exec.Command("sh", "-ec", s.script, "-", dir, strconv.Itoa(user))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "XDG_RUNTIME_DIR=" + dir, "DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + dir + "/no-bus"}
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "XDG_RUNTIME_DIR=" + dir, "DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + dir + "/no-bus"}
 	if s.Rootless {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(user), Gid: uint32(user)}}
 	}

@@ -43,7 +43,8 @@ func Run(ctx context.Context, job hosted.Job) (err error) {
 	if err != nil {
 		return err
 	}
-	config, host, err := translate(job, len(version.Components) > 0 && strings.HasPrefix(version.Components[0].Name, "Podman"))
+	podman := len(version.Components) > 0 && strings.HasPrefix(version.Components[0].Name, "Podman")
+	config, host, err := translate(job, podman)
 	if err != nil {
 		return err
 	}
@@ -58,7 +59,7 @@ func Run(ctx context.Context, job hosted.Job) (err error) {
 	}()
 	if _, err := daemon.ContainerCreate(starting, config, host, nil, nil, job.ID()); err != nil { // not every daemon does without an image
 		config.Image = "localhost/" + job.ID()
-		if err := importEmpty(starting, daemon, config.Image); err != nil {
+		if err := importEmpty(starting, daemon, job, config.Image, podman); err != nil {
 			return err
 		}
 		if _, err := daemon.ContainerCreate(starting, config, host, nil, nil, job.ID()); err != nil {
@@ -127,14 +128,22 @@ func addMount(host *container.HostConfig, m specs.Mount, podman bool) error {
 	return nil
 }
 
-func importEmpty(ctx context.Context, daemon *client.Client, name string) error {
+func importEmpty(ctx context.Context, daemon *client.Client, job hosted.Job, name string, podman bool) error {
 	// Its one file makes the layer its own: Podman removes a shared one from under another import.
 	var layer bytes.Buffer
 	archive := tar.NewWriter(&layer)
-	if err := errors.Join(archive.WriteHeader(&tar.Header{Name: filepath.Base(name)}), archive.Close()); err != nil {
+	if err := errors.Join(archive.WriteHeader(&tar.Header{Name: job.ID()}), archive.Close()); err != nil {
 		return err
 	}
-	progress, err := daemon.ImageImport(ctx, image.ImportSource{Source: &layer, SourceName: "-"}, name, image.ImportOptions{})
+	source := image.ImportSource{Source: &layer, SourceName: "-"}
+	// Podman never removes its copy of a layer that it is sent. It cuts a path at a colon.
+	if podman && !strings.Contains(job.Folder, ":") {
+		source = image.ImportSource{SourceName: filepath.Join(job.Folder, "layer.tar")}
+		if err := os.WriteFile(source.SourceName, layer.Bytes(), 0o600); err != nil {
+			return err
+		}
+	}
+	progress, err := daemon.ImageImport(ctx, source, name, image.ImportOptions{})
 	if err != nil {
 		return err
 	}
