@@ -2,9 +2,7 @@
 package manual
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -32,7 +30,6 @@ func TestMain(m *testing.M) {
 		if err != nil {
 			return fmt.Errorf("pack and install: %w\n%s", err, output)
 		}
-		readme, err := os.ReadFile("../../README.md")
-		return errors.Join(err, os.CopyFS(filepath.Join(scratch, "docs"), os.DirFS("../../docs")), os.WriteFile(filepath.Join(scratch, "README.md"), readme, 0o644))
+		return exec.Command("cp", "-R", "../../README.md", "../../CHANGELOG.md", "../../docs", scratch).Run()
 	})
 }
