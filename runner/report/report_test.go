@@ -212,6 +212,7 @@ func TestWhatTheRecordCannotShowIsSkipped(t *testing.T) {
 	}{
 		"another agent":   {func(s *story) { s.lines["start"].Terms.Agent = "codex" }, "10 holds, 0 broken, 2 skipped"},
 		"an older record": {func(s *story) { s.lines["start"].Terms = nil }, "7 holds, 0 broken, 5 skipped"},
+		"no gate":         {func(s *story) { s.drop("check", "review"); s.lines["task"].Outcome.Milestone = "" }, "9 holds, 0 broken, 3 skipped"},
 		"a changed line": {func(s *story) {
 			s.tamper = func(text string) string { return strings.Replace(text, "make test", "make tost", 1) }
 		}, "0 holds, 0 broken, 12 skipped"},

@@ -152,9 +152,17 @@ func (f Facts) overrides() ruling {
 		return broken("no work has passed under the override of %s", render.Some(pending))
 	case len(applied) == 0:
 		return skipped("you overrode no choice")
+	case !f.anyJudged():
+		return skipped("there was no gate to judge the work under the override of %s: set `check`", render.Some(applied))
 	default:
 		return holds("work passed under the override of %s", render.Some(applied))
 	}
+}
+
+// anyJudged reports whether a gate or a reviewer has passed any work.
+func (f Facts) anyJudged() bool {
+	return slices.ContainsFunc(f.Picture.Tasks, func(t picture.Task) bool { return t.Passed && len(t.Held) > 0 }) ||
+		slices.ContainsFunc(f.Picture.Reviews, func(r picture.Review) bool { return r.Accepted })
 }
 
 // chosen returns the ids of some choices.
