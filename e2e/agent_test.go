@@ -236,7 +236,7 @@ func TestAProfileThatIsWrongNamesItsMistake(t *testing.T) {
 	w, _ := withOwnAgent(t, "", "")
 	for profile, says := range map[string]string{
 		"":                   "names no command",
-		"headles = ['a']":    `own.toml:1: unknown key "headles"`,
+		"headles = ['a']":    `own.toml:1: unknown key "headles" (did you mean "headless"?)`,
 		"\nheadless = 'a b'": "own.toml:2",
 		"headless = ['a']":   "[[backend]]",
 		plainProfile + "subscription = 'a login'":                   "backend.provider",

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -111,7 +112,8 @@ func Names(dir string) (names []string) {
 func describeMistake(file string, err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return fmt.Errorf("%s:%d: unknown key %q: correct or remove it", file, line, render.Line(strings.Join(unknown.Errors[0].Key(), "."), 60))
+		key := unknown.Errors[0].Key()
+		return fmt.Errorf("%s:%d: unknown key %q%s: correct or remove it", file, line, render.Line(strings.Join(key, "."), 60), render.DidYouMean(key[len(key)-1], keysOf(key[0])))
 	}
 	if mistake, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := mistake.Position()
@@ -119,6 +121,15 @@ func describeMistake(file string, err error) error {
 	}
 	return fmt.Errorf(`%s: %s: write key = value, with strings in "quotes" and commands as lists, such as ["agent", "--yes"]`,
 		file, render.Line(strings.TrimPrefix(err.Error(), "toml: "), 300))
+}
+
+// keysOf lists the keys of the table of that name, or else those of the top level.
+func keysOf(table string) (keys []string) {
+	tables := map[string]reflect.Type{"backend": reflect.TypeFor[Backend](), "output": reflect.TypeFor[Rule]()}
+	for field := range cmp.Or(tables[table], reflect.TypeFor[Profile]()).Fields() {
+		keys = append(keys, field.Tag.Get("toml"))
+	}
+	return keys
 }
 
 // overlay merges tables at every depth. Any other value in over takes the place of the one beneath.
