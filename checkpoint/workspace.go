@@ -28,7 +28,6 @@ type Workspace struct {
 
 	processes atomic.Pointer[string] // what Watch was given
 	snapshots int                    // calls of Snapshot
-	large     bool                   // it had over manyFiles
 
 	// In place only.
 	marks    *tree.Folder // the project, as far as it shows repositories
@@ -191,11 +190,9 @@ func (w *Workspace) Snapshot(ctx context.Context, l Label) (s Snapshot, changed 
 			w.marks.Watch()
 		}
 	}
-	if w.snapshots == 2 {
-		w.large = w.parts[workTree].folder.Files() > manyFiles
-	}
-	if w.large {
-		defer spareMemory()()
+	// For good: set anew at each snapshot, it would start a collection each time.
+	if w.snapshots == 2 && w.parts[workTree].folder.Files() > manyFiles {
+		spareMemory()
 	}
 	before := w.state.Snapshot.ID
 	if err := w.saveChanges(ctx, l); err != nil {

@@ -100,3 +100,10 @@ func TestPromiseDoneMeansPassedACheckThatCannotStartStopsTheRun(t *testing.T) {
 	w.Approve("")
 	w.Run("up", "--check", "true").Exits(0)
 }
+
+func TestACheckOfSeveralLinesFailsWithAnyOfThem(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	w.Run("up", "--check", "test -e made\necho fine\n", "--", "true").Exits(5)
+	w.Run("up", "--check", "test -e made\necho fine\n", "--", "touch", "made").Exits(0)
+}

@@ -62,6 +62,9 @@ func (s *supervisor) script(r role, what, text, name string) (verdict, error) {
 	ctx, cancel := context.WithCancelCause(s.ctx)
 	defer cancel(nil)
 	cmd := command.Script(text, s.settings.CommandTimeout)
+	if strings.Contains(strings.TrimSpace(text), "\n") { // or only its last line would count
+		cmd = command.Script("set -e; "+text, s.settings.CommandTimeout)
+	}
 	exit, err := s.runIn(ctx, r, cmd, command.Streams{Out: endOnError{output, cancel}})
 	v := verdict{what: what, command: text, exit: exit, result: exit.String()}
 	if errors.Is(err, window.ErrTooMuchOutput) || errors.Is(err, sandbox.ErrEnded) {

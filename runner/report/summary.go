@@ -59,9 +59,12 @@ func (f Facts) done() string {
 	if f.Plan != nil {
 		parts = append(parts, fmt.Sprintf("%d/%d of the plan", f.Plan.Done, f.Plan.Total))
 	}
-	if len(passed) > 0 {
+	switch {
+	case slices.Equal(passed, []string{"task"}): // the id of one that has no parts
+		parts = append(parts, "the task passed its gates")
+	case len(passed) > 0:
 		parts = append(parts, "passed: "+render.Some(passed))
-	} else {
+	default:
 		parts = append(parts, "nothing has passed a gate")
 	}
 	if len(failed) > 0 {
