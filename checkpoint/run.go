@@ -15,14 +15,15 @@ import (
 
 // A run is what can be known of a run without its lock.
 type run struct {
-	opts    Options
-	state   state
-	forest  *tree.Forest
-	hide    rules.Patterns
-	origin  origin
-	project *tree.Folder
-	git     func() (hostgit.Git, error)
-	commits commitCache
+	opts     Options
+	state    state
+	forest   *tree.Forest
+	hide     rules.Patterns
+	origin   origin
+	project  *tree.Folder
+	git      func() (hostgit.Git, error)
+	commits  commitCache
+	lastTree string // of the last commit that this process made
 }
 
 func newRun(o Options, s state, content *store.Store) *run {

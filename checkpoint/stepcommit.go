@@ -79,6 +79,7 @@ func (r *run) commit(ctx context.Context, t trees, l Label, when time.Time) (id 
 	if err != nil {
 		return "", err
 	}
+	r.lastTree = root
 	text := gitobj.Commit(root, r.state.Snapshot.Commit, gitobj.Signature(hostgit.Name, hostgit.Email, when), l.commitMessage())
 	if id, err = c.pack.Add(gitobj.KindCommit, gitobj.Bytes(text)); err != nil {
 		return "", err

@@ -156,6 +156,13 @@ func (w *Workspace) Last() Snapshot {
 	return w.state.Snapshot
 }
 
+// Fingerprint is the same whenever the files that git keeps are. It is empty until a snapshot has been taken since Open.
+func (w *Workspace) Fingerprint() string {
+	w.mu.calls.Lock()
+	defer w.mu.calls.Unlock()
+	return w.lastTree
+}
+
 // Watch names the proc file system of the container that writes the folders, which lets Snapshot look only at
 // what has changed. Its processes must run on this kernel. While it cannot be read, every snapshot is a full walk.
 func (w *Workspace) Watch(proc string) { w.processes.Store(&proc) }

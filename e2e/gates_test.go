@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -130,11 +131,11 @@ func TestH3ARepeatOrAFlipHaltsAndResumesButAPollGoesOn(t *testing.T) {
 		flips = append(flips, write("one"), write("two"))
 		polls = append(polls, rig.Sh("echo . >>/tmp/built; wc -l </tmp/built; false"), rig.Sh("true"))
 	}
-	for name, script := range map[string][]rig.Reply{"repeat": {rig.Sh("echo FAIL in 0.$(date +%N)s; false")}, "flip": flips, "poll": polls} {
+	for name, script := range map[string][]rig.Reply{"repeat": {rig.Sh("echo FAIL in 0.$(date +%N)s; false")}, "flip": flips, "poll": polls, "growth": slices.Repeat([]rig.Reply{rig.Sh("echo more >>notes")}, 15)} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := rig.New(t, nil)
-			if name == "poll" {
+			if name == "poll" || name == "growth" {
 				w.UseModel("", append(script, rig.Done())...)
 				w.Run("up", "work").Exits(0).Omits("stalled")
 				return

@@ -101,6 +101,9 @@ func (t *task) watchForStall(gist string, action record.Action) error {
 	if gist == "" || t.Harness {
 		return nil
 	}
+	if !action.Failed { // one that brings the files to a new state has got somewhere
+		gist += t.workspace.Fingerprint()
+	}
 	switch stale := t.watch.Note(gist, action.Failed); {
 	case stale == gates.StaleWarning:
 		t.progress.remember(step.Past{Result: fmt.Sprintf("Your last %d steps repeated earlier ones, and showed nothing new. Do something different.", stale)})

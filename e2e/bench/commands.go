@@ -7,10 +7,14 @@ import (
 	"strings"
 )
 
+// takingNotes is a recording of so many steps that each change a file.
+func takingNotes(steps int) []byte {
+	return []byte(strings.Repeat(`{"tool": "run", "cmd": "echo more >>notes.txt"}`+"\n", steps) + `{"tool": "done", "summary": "noted"}`)
+}
+
 // benchCommands times what a user calls, in a small project and a large one.
 func (m *machine) benchCommands() error {
-	recording := strings.Repeat(`{"tool": "run", "cmd": "echo more >>notes.txt"}`+"\n", 100) + `{"tool": "done", "summary": "noted"}`
-	if err := errors.Join(os.WriteFile(m.path("home/steps.jsonl"), []byte(recording), 0o644), m.makeProject("large", ".")); err != nil {
+	if err := errors.Join(os.WriteFile(m.path("home/steps.jsonl"), takingNotes(100), 0o644), m.makeProject("large", ".")); err != nil {
 		return err
 	}
 	if err := printTables(m.commands("small"), m.commands("large")); err != nil {

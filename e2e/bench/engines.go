@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 
 	"sbx/e2e/daemons"
@@ -11,12 +10,7 @@ import (
 // benchEngines times a start and a step on each engine.
 func (m *machine) benchEngines() error {
 	const steps = 100
-	var recording []byte
-	for step := range steps { // alike, they would count as a stall
-		recording = fmt.Appendf(recording, `{"tool": "run", "cmd": "echo %d >>notes.txt"}`+"\n", step)
-	}
-	recording = append(recording, `{"tool": "done", "summary": "noted"}`...)
-	if err := errors.Join(daemons.Prepare(m.dir, userID), os.WriteFile(m.path("home/engines.jsonl"), recording, 0o644)); err != nil {
+	if err := errors.Join(daemons.Prepare(m.dir, userID), os.WriteFile(m.path("home/engines.jsonl"), takingNotes(steps), 0o644)); err != nil {
 		return err
 	}
 	starts := table{title: "Warm `sbx up -- true`, ms", rounds: 15}
