@@ -78,8 +78,7 @@ func (t *turn) askAboutReply(reply agents.Reply) error {
 // askAboutAgents returns the person's answer, or the ending of a run that waits for it.
 func (t *task) askAboutAgents(w awaited) (Answer, error) {
 	wish := "use:" + quoted(w.Uses)
-	switch w.Uses {
-	case "":
+	if w.Uses == "" {
 		wish = "say, and use no tool:" + quoted(w.Proposal.Action.Summary)
 	}
 	t.say("step %d  the model wants to %s", t.currentStep(), wish)

@@ -188,7 +188,7 @@ func (p *Project) examine(ctx context.Context, e *exam, c config.Config, flags F
 		err = cmp.Or(err, tree.RemoveAll(dir), tree.RemoveAll(scratch.stateDir("store")), tree.RemoveAll(filepath.Join(p.Cache, "projects", scratch.key)))
 	}()
 	sign := p.stateDir(examsFolder, filepath.Base(dir))
-	defer os.Remove(sign) //nolint:errcheck // one that stays leads to no run
+	defer os.Remove(sign) // one that stays leads to no run
 	if err := cmp.Or(p.prepare(), os.MkdirAll(filepath.Dir(sign), 0o700), os.Symlink(scratch.Path, sign), e.fixture.Unpack(dir)); err != nil {
 		return q, err
 	}
