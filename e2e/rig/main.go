@@ -45,7 +45,7 @@ func MainWith(m *testing.M, top string, prepare func(scratch string) error) {
 }
 
 // Build makes Binary in dir.
-func Build(dir string) error { return build(filepath.Join(dir, "sbx"), "CGO_ENABLED=0") }
+func Build(dir string) error { return build(filepath.Join(dir, "sbx"), "CGO_ENABLED=0", "GOFLAGS=-trimpath") }
 
 // buildLinked makes LinkedBinary, unless its one test is not to run.
 func buildLinked(dir string) error {
@@ -57,7 +57,7 @@ func buildLinked(dir string) error {
 }
 
 func build(path string, env ...string) error {
-	cmd := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "sbx/cmd/sbx")
+	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "sbx/cmd/sbx")
 	cmd.Env, cmd.Stderr = append(os.Environ(), env...), os.Stderr
 	return cmd.Run()
 }
