@@ -45,7 +45,9 @@ func MainWith(m *testing.M, top string, prepare func(scratch string) error) {
 }
 
 // Build makes Binary in dir.
-func Build(dir string) error { return build(filepath.Join(dir, "sbx"), "CGO_ENABLED=0", "GOFLAGS=-trimpath") }
+func Build(dir string) error {
+	return build(filepath.Join(dir, "sbx"), "CGO_ENABLED=0", "GOFLAGS=-trimpath")
+}
 
 // buildLinked makes LinkedBinary, unless its one test is not to run.
 func buildLinked(dir string) error {
