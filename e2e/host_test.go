@@ -58,7 +58,7 @@ func TestDoctorStartsARealContainer(t *testing.T) {
 	var findings []struct{ Name, Result string }
 	rig.New(t, nil).Run("doctor", "--json").Exits(0).Says("ran a command").Decode(&findings)
 	for _, finding := range findings {
-		if finding.Result != "ok" && !slices.Contains([]string{"limits", "model", "docker", "containerd"}, finding.Name) {
+		if finding.Result != "ok" && !slices.Contains([]string{"limits", "model", "docker", "containerd", "gvisor"}, finding.Name) {
 			t.Errorf("%+v", finding)
 		}
 	}
