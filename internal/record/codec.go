@@ -55,12 +55,15 @@ func fieldsOf(t reflect.Type, part int) (fields []field) {
 
 func (e *Entry) appendJSON(line []byte) (_ []byte, err error) {
 	entry, separator := reflect.ValueOf(e).Elem(), byte('{')
+	holder, part := entry, ownField
 	for _, f := range entryLayout().ordered {
-		holder := entry
-		if f.part != ownField {
-			if holder = entry.Field(f.part).Elem(); !holder.IsValid() {
-				continue
+		if f.part != part {
+			if holder, part = entry, f.part; part != ownField {
+				holder = entry.Field(part).Elem()
 			}
+		}
+		if !holder.IsValid() {
+			continue
 		}
 		value := holder.Field(f.index)
 		if f.omitEmpty && value.IsZero() {

@@ -101,7 +101,8 @@ func (w *Writer) Append(e Entry) (int64, error) {
 	if e.Seq == 1 || e.Kind == KindStart {
 		e.Format, e.Project, e.Run = Format, w.project, w.run
 	}
-	lines, err := e.appendJSON(w.held)
+	w.line.Entry = e
+	lines, err := w.line.appendJSON(w.held)
 	if err != nil {
 		return 0, fmt.Errorf("write the record: %w", err)
 	}
@@ -112,7 +113,7 @@ func (w *Writer) Append(e Entry) (int64, error) {
 	mayWait := e.Response != nil && e.Error == "" && (e.Cost == nil || *e.Cost == Cost{}) && now.Sub(w.last) < rush
 	hash := Sum(line)
 	w.seq, w.head, w.last = e.Seq, hash.String(), now
-	w.line = Line{Entry: e, Raw: line, Hash: hash}
+	w.line.Raw, w.line.Hash = line, hash
 	w.addToIndex(&w.line)
 	if w.held = append(lines, '\n'); !mayWait { //nolint:gocritic // lines is w.held, grown
 		if err := w.flush(); err != nil {
