@@ -2,7 +2,9 @@ package egress
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"mime"
 	"net/http"
@@ -11,6 +13,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/sync/semaphore"
+
 	"sbx/internal/record"
 )
 
@@ -18,7 +22,25 @@ const (
 	// maxReadBody bounds a body that is parsed to tell a read from a write. A larger one is a write.
 	maxReadBody = 1 << 20
 	bodyTimeout = time.Minute
+	// roomPatience is how long a body waits for others to leave it room.
+	roomPatience = 10 * time.Second
 )
+
+var errNoRoom = errors.New("other requests hold all the room")
+
+// awaitRoom takes size from room, or returns errNoRoom once patience has passed.
+func awaitRoom(ctx context.Context, room *semaphore.Weighted, size int64, patience time.Duration) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errNoRoom)
+	defer cancel()
+	if room.Acquire(ctx, size) != nil {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+func refuseBody() *refusal {
+	return refuse(ruleBusy, "the bodies of open calls fill the %d MiB that sbx holds at once: try again when one has ended", maxCallBodies>>20)
+}
 
 // readForm recognises the reads that only their body tells from a write. The bytes that it read are those sent on.
 func (p *Proxy) readForm(w http.ResponseWriter, x *exchange) *refusal {
@@ -39,7 +61,9 @@ func (p *Proxy) readForm(w http.ResponseWriter, x *exchange) *refusal {
 		return nil // it is judged as a write
 	}
 	body, whole, err := p.readBody(w, x, maxReadBody)
-	if err != nil {
+	if errors.Is(err, errNoRoom) {
+		return refuseBody()
+	} else if err != nil {
 		return refuse(ruleMalformed, "the body must arrive whole within a minute")
 	}
 	x.body = io.MultiReader(bytes.NewReader(body), r.Body)
@@ -61,7 +85,7 @@ func (p *Proxy) readBody(w http.ResponseWriter, x *exchange, limit int64) (body 
 	if size < 0 {
 		size = limit + 1
 	}
-	if err := p.bodies.Acquire(x.in.Context(), size); err != nil {
+	if err := awaitRoom(x.in.Context(), p.bodies, size, roomPatience); err != nil {
 		return nil, false, err
 	}
 	control := http.NewResponseController(w)

@@ -25,7 +25,7 @@ func (p *Proxy) ServeCapture(c Capture) {
 		names.serveDatagrams(c.Queries)
 	})
 	p.serve(c.Conns, func(client *clientConn) bool {
-		to, redirected := c.Destination(client.Conn)
+		to, redirected := c.Destination(client.accepted)
 		switch {
 		case redirected && to == netip.AddrPortFrom(c.NameServer, dnsPort):
 			p.spawn(client, func() { names.serveStream(client) })

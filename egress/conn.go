@@ -3,41 +3,41 @@ package egress
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"sbx/internal/batch"
 )
 
-// maxConnections bounds the connections from inside. Further ones wait their turn.
-const maxConnections = 2048
-
 // A tiedConn is closed when a context ends, whoever holds it by then.
 type tiedConn struct {
 	net.Conn
 	untie   func() bool
 	release func()
+	closed  atomic.Bool
 }
 
 func tieTo(life context.Context, conn net.Conn, release func()) *tiedConn {
-	return &tiedConn{conn, context.AfterFunc(life, func() { _ = conn.Close() }), sync.OnceFunc(release)}
+	return &tiedConn{Conn: conn, untie: context.AfterFunc(life, func() { _ = conn.Close() }), release: release}
 }
 
 func (c *tiedConn) Close() error {
-	c.untie()
-	c.release()
+	if !c.closed.Swap(true) {
+		c.untie()
+		c.release()
+	}
 	return c.Conn.Close()
 }
 
 // CloseWrite lets net/http deliver a refusal to a client that is still sending.
-func (c *tiedConn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+func (c *tiedConn) CloseWrite() error { return closeHalf(c.Conn) }
+
+func closeHalf(conn net.Conn) error {
+	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}
 	return errors.ErrUnsupported
@@ -46,11 +46,16 @@ func (c *tiedConn) CloseWrite() error {
 // A clientConn is a connection from inside, and what is settled about where it leads.
 type clientConn struct {
 	*tiedConn
+	accepted net.Conn    // as its listener gave it
 	batched  *batch.Conn // the same connection, for writing
 	early    []byte      // read from the connection, and not yet by its user
 	tunnel   *target     // set once it can lead nowhere else
 	secure   bool        // the tunnel is TLS
 	unjudged atomic.Bool // bytes came that have not reached the handler as a request
+
+	surplus   bool        // it came past maxConnections, so all that it asks is refused
+	used      atomic.Bool // a request other than CONNECT has come
+	idleSince atomic.Int64
 }
 
 func (c *clientConn) Read(p []byte) (int, error) {
@@ -81,8 +86,8 @@ func (c *clientConn) peek(patience time.Duration) ([]byte, error) {
 type clientKey struct{}
 
 func asClient(conn net.Conn) *clientConn {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
+	if outer, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		return asClient(outer.NetConn())
 	}
 	return conn.(*clientConn)
 }
@@ -96,9 +101,8 @@ func clientOf(r *http.Request) *clientConn { return r.Context().Value(clientKey{
 // A door is one listener of the proxy's.
 type door struct {
 	net.Listener
-	life  context.Context
-	slots chan struct{}
-	take  func(*clientConn) bool // reports whether it has taken the connection off the server's hands
+	welcome func(net.Conn) *clientConn
+	take    func(*clientConn) bool // reports whether it has taken the connection off the server's hands
 }
 
 func (d door) Accept() (net.Conn, error) {
@@ -107,12 +111,7 @@ func (d door) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		select {
-		case d.slots <- struct{}{}:
-		case <-d.life.Done():
-			return nil, errors.Join(net.ErrClosed, conn.Close())
-		}
-		if client := (&clientConn{tiedConn: tieTo(d.life, conn, func() { <-d.slots }), batched: batch.New(conn)}); !d.take(client) {
+		if client := d.welcome(conn); client != nil && !d.take(client) {
 			return client, nil
 		}
 	}

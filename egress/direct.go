@@ -10,8 +10,6 @@ import (
 	"math"
 	"net"
 	"net/http"
-	"net/http/httptrace"
-	"net/textproto"
 	"slices"
 	"sync"
 	"time"
@@ -28,13 +26,6 @@ type direct struct {
 	sweeper *time.Timer
 }
 
-// isPlainRead reports whether x can safely be sent twice, and its client would itself have used HTTP/1.1. A HEAD is
-// left out: some servers answer one with a body, and nothing here watches an idle connection for that.
-func (x *exchange) isPlainRead() bool {
-	return x.in.ProtoMajor == 1 && x.in.Method == http.MethodGet && x.in.ContentLength == 0 && x.permit.limited == nil &&
-		x.route.proxy == nil && x.model == nil && len(x.secrets) == 0 && !isWebSocket(x.in)
-}
-
 type directConn struct {
 	net.Conn
 	plain  net.Conn // closing this never waits
@@ -46,21 +37,21 @@ type directConn struct {
 	since  time.Time
 }
 
-// roundTrip tries a new connection when a kept one turns out to be dead.
-func (d *direct) roundTrip(x *exchange, r *http.Request) (*http.Response, error) {
+// roundTrip tries a new connection when a kept one turns out to be dead. It gives hint each 1xx reply.
+func (d *direct) roundTrip(ctx context.Context, x *exchange, hint func(*http.Response)) (*http.Response, error) {
 	if kept := d.take(x); kept != nil {
-		reply, err := d.ask(kept, x, r)
+		reply, err := d.ask(ctx, kept, x, hint)
 		if err == nil && reply.StatusCode == http.StatusRequestTimeout { // sent while it was idle
 			_ = reply.Body.Close()
-		} else if err == nil || kept.room.N < maxResponseHeader || r.Context().Err() != nil {
+		} else if err == nil || kept.room.N < maxResponseHeader || ctx.Err() != nil {
 			return reply, err
 		}
 	}
-	conn, err := d.dial(r.Context(), x)
+	conn, err := d.dial(ctx, x)
 	if err != nil {
 		return nil, err
 	}
-	return d.ask(conn, x, r)
+	return d.ask(ctx, conn, x, hint)
 }
 
 func (d *direct) dial(ctx context.Context, x *exchange) (*directConn, error) {
@@ -84,10 +75,10 @@ func (d *direct) dial(ctx context.Context, x *exchange) (*directConn, error) {
 	return c, nil
 }
 
-func (d *direct) ask(c *directConn, x *exchange, r *http.Request) (*http.Response, error) {
+func (d *direct) ask(ctx context.Context, c *directConn, x *exchange, hint func(*http.Response)) (*http.Response, error) {
 	x.connected(c.plain)
-	body := &directBody{direct: d, conn: c, untie: context.AfterFunc(r.Context(), func() { _ = c.plain.Close() })}
-	reply, err := c.exchange(r)
+	body := &directBody{direct: d, conn: c, untie: context.AfterFunc(ctx, func() { _ = c.plain.Close() })}
+	reply, err := c.exchange(x, hint)
 	if err != nil {
 		_ = body.Close()
 		return nil, err
@@ -100,13 +91,13 @@ func (d *direct) ask(c *directConn, x *exchange, r *http.Request) (*http.Respons
 	return reply, nil
 }
 
-func (c *directConn) exchange(r *http.Request) (*http.Response, error) {
+func (c *directConn) exchange(x *exchange, hint func(*http.Response)) (*http.Response, error) {
 	c.room.N = maxResponseHeader
-	if err := errors.Join(r.Write(c.out), c.out.Flush()); err != nil {
+	if err := x.writeRead(c.out); err != nil {
 		return nil, err
 	}
 	for {
-		reply, err := http.ReadResponse(c.in, r)
+		reply, err := http.ReadResponse(c.in, nil)
 		switch {
 		case err != nil && c.room.N == 0:
 			return nil, errors.New("the reply's header is too long")
@@ -118,9 +109,7 @@ func (c *directConn) exchange(r *http.Request) (*http.Response, error) {
 			c.room.N = math.MaxInt64
 			return reply, nil
 		}
-		if err := httptrace.ContextClientTrace(r.Context()).Got1xxResponse(reply.StatusCode, textproto.MIMEHeader(reply.Header)); err != nil {
-			return nil, err
-		}
+		hint(reply)
 	}
 }
 

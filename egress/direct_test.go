@@ -2,13 +2,13 @@ package egress
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 )
 
 // rawOrigin answers each request with the bytes for its path, and hangs up where they end in a NUL.
@@ -71,16 +71,18 @@ func TestAConnectionIsKeptOnlyWhenItsReplyEndedCleanly(t *testing.T) {
 }
 
 func TestAReadThatItsClientLeavesIsCutUpstream(t *testing.T) {
-	address, seen := rawOrigin(t, map[string]string{"/": "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n"})
-	r := newRig(t, Config{Network: (&origin{}).network(address)})
-	conn := r.dial()
-	fmt.Fprintf(conn, "GET http://%s/ HTTP/1.1\r\nHost: %[1]s\r\n\r\n", address)
-	_, err := io.ReadFull(conn, make([]byte, 1))
-	must(t, err)
-	must(t, conn.Close())
-	for deadline := time.Now().Add(20 * time.Second); len(seen.all()) < 2; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the server's connection is still open")
+	for _, tunnelled := range []bool{false, true} {
+		address, seen := rawOrigin(t, map[string]string{"/": "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n"})
+		r := newRig(t, Config{Network: (&origin{}).network(address)})
+		conn, location := r.dial(), "http://"+address+"/"
+		if tunnelled {
+			conn, location = r.connect(address), "/"
 		}
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\n\r\n", location, address)
+		reply, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // it never ends
+		must(t, err)
+		_, err = io.ReadFull(reply.Body, make([]byte, 1))
+		must(t, errors.Join(err, conn.Close()))
+		eventually(t, "the server's connection is closed", func() bool { return len(seen.all()) == 2 })
 	}
 }

@@ -50,7 +50,7 @@ func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange)
 		conn.Gather()
 		defer conn.Release()
 	}
-	// ReverseProxy panics to abort a reply that was cut, so that it does not look whole.
+	// A reply that was cut is aborted by a panic, so that it does not look whole.
 	defer func() {
 		// A client may leave a stream as soon as it says that it is over.
 		over := x.finished || x.status == http.StatusSwitchingProtocols || x.meter != nil && x.meter.Ended()
@@ -61,18 +61,16 @@ func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange)
 		}
 		x.finish()
 	}()
-	headroom()
+	if headroom(); x.isPlainRead() {
+		p.forwardRead(ctx, w, x)
+		return
+	}
 	proxy := httputil.ReverseProxy{
-		Rewrite:    x.rewrite,
-		Transport:  x,
-		BufferPool: &p.buffers,
-		ErrorLog:   p.server.ErrorLog,
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			x.failure = err
-			x.finish()
-			why := render.Line(x.mask(true).text(err.Error()), maxRecordedText)
-			http.Error(w, fmt.Sprintf("sbx allowed the request to %s, but it failed: %s", x.to, why), failureStatus(w.Header(), err))
-		},
+		Rewrite:      x.rewrite,
+		Transport:    x,
+		BufferPool:   &p.buffers,
+		ErrorLog:     p.server.ErrorLog,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { x.fail(w, err) },
 	}
 	proxy.ModifyResponse = func(reply *http.Response) error {
 		if reply.ContentLength > smallReply {
@@ -87,15 +85,28 @@ func (p *Proxy) forward(ctx context.Context, w http.ResponseWriter, x *exchange)
 	proxy.ServeHTTP(w, x.in.WithContext(ctx))
 }
 
+// fail answers a request to which no reply can be passed on.
+func (x *exchange) fail(w http.ResponseWriter, err error) {
+	x.failure = err
+	x.finish()
+	why := render.Line(x.mask(true).text(err.Error()), maxRecordedText)
+	http.Error(w, fmt.Sprintf("sbx allowed the request to %s, but it failed: %s", x.to, why), failureStatus(w.Header(), err))
+}
+
+// url is where the request goes, as it was judged.
+func (x *exchange) url() *url.URL {
+	return &url.URL{
+		Scheme: scheme(x.secure), Host: x.to.authority(x.secure),
+		Path: "/" + strings.Join(x.path.segments, "/"), RawPath: x.path.escaped,
+		RawQuery: x.in.URL.RawQuery, ForceQuery: x.in.URL.ForceQuery,
+	}
+}
+
 // rewrite builds the outgoing request from what was judged. Hop-by-hop headers are already gone.
 func (x *exchange) rewrite(pr *httputil.ProxyRequest) {
 	out := pr.Out
-	out.Host, out.Trailer = x.to.authority(x.secure), nil
-	out.URL = &url.URL{
-		Scheme: scheme(x.secure), Host: out.Host,
-		Path: "/" + strings.Join(x.path.segments, "/"), RawPath: x.path.escaped,
-		RawQuery: pr.In.URL.RawQuery, ForceQuery: pr.In.URL.ForceQuery,
-	}
+	out.URL = x.url()
+	out.Host, out.Trailer = out.URL.Host, nil
 	if !isWebSocket(pr.In) {
 		out.Header.Del("Connection")
 		out.Header.Del("Upgrade")
@@ -133,9 +144,6 @@ func (x *exchange) readsReply() bool {
 func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
 	if x.permit.isBuiltIn() {
 		return x.model.Transport.RoundTrip(r)
-	}
-	if x.isPlainRead() {
-		return x.policy.pool.direct.roundTrip(x, r)
 	}
 	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) { x.connected(got.Conn) }}
 	if len(x.secrets) > 0 || x.route.hasLogin() {

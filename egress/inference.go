@@ -15,7 +15,7 @@ import (
 
 const (
 	maxCallBody = 16 << 20
-	// maxCallBodies bounds the bodies of all open calls together. Further calls wait.
+	// maxCallBodies bounds the bodies of all open calls together.
 	maxCallBodies = 4 * maxCallBody
 )
 
@@ -63,6 +63,9 @@ func (p *Proxy) readCall(w http.ResponseWriter, x *exchange, at *endpoint) *refu
 		r.Body, r.ContentLength = &decompressed{ReadCloser: r.Body, encoding: encoding}, -1
 	}
 	body, whole, err := p.readBody(w, x, maxCallBody)
+	if errors.Is(err, errNoRoom) {
+		return refuseBody()
+	}
 	if packed, ok := r.Body.(*decompressed); ok && err != nil {
 		return refuse(ruleMalformed, "the body cannot be decompressed as %.40q (%v): send it without Content-Encoding", packed.encoding, err)
 	}

@@ -14,10 +14,14 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	defer p.open.Done()
 	client := clientOf(r)
 	client.unjudged.Store(false)
+	if client.idleSince.Load() == evicted {
+		panic(http.ErrAbortHandler)
+	}
 	if r.Method == http.MethodConnect && client.tunnel == nil {
 		p.front.ServeHTTP(keepEarlyBytes{w}, r)
 		return
 	}
+	client.used.Store(true)
 
 	ctx, cancel := context.WithCancelCause(r.Context())
 	x := &exchange{in: r, journal: p.journal, client: client, cancel: cancel}
@@ -60,6 +64,10 @@ func (p *Proxy) release(x *exchange) {
 func (p *Proxy) read(w http.ResponseWriter, x *exchange) *refusal {
 	if no := x.locate(); no != nil {
 		return no
+	}
+	if clientOf(x.in).surplus {
+		w.Header().Set("Connection", "close")
+		return refuseSurplus()
 	}
 	if j := p.policy.Load(); j.hostsModel(x.to) {
 		return p.readCall(w, x, j.opening(x.question()))

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"sbx/internal/config"
 	"sbx/internal/record"
 	"sbx/limits"
@@ -50,14 +52,14 @@ type judging struct {
 	lookups   *lookups
 	redirects redirects
 	counts    publish.Counts
-	publishes chan struct{} // a place for each whose body is held
+	publishes *semaphore.Weighted // a place for each whose body is held
 }
 
 func (p *Proxy) load(ctx context.Context, cfg Config) error {
 	cfg.Secrets, cfg.Models = slices.Clone(cfg.Secrets), slices.Clone(cfg.Models)
 	p.started, p.account, p.journal.policy = cfg, cfg.Account, &p.policy
 	p.lookups = newLookups()
-	p.counts.Dir, p.publishes = cfg.Publishing.Dir, make(chan struct{}, maxPublishes)
+	p.counts.Dir, p.publishes = cfg.Publishing.Dir, semaphore.NewWeighted(maxPublishes)
 	p.upstream = newUpstream(p.life)
 	first, err := p.prepare(ctx, cfg)
 	if err != nil {

@@ -35,7 +35,7 @@ type Proxy struct {
 	journal   *journal
 	front     *goproxy.ProxyHttpServer
 	server    *http.Server
-	slots     chan struct{}
+	crowd     crowd
 	bodies    *semaphore.Weighted
 	buffers   bufferPool
 	shrinking sync.Mutex // one copy of a call is compressed at a time
@@ -55,7 +55,7 @@ func New(ctx context.Context, cfg Config) (*Proxy, error) {
 	}
 	p := &Proxy{
 		journal: &journal{record: cfg.Record, onRefusal: cfg.OnRefusal, onFault: cfg.OnFault, takeBack: cfg.TakeBack, floods: map[string]*flood{}},
-		slots:   make(chan struct{}, maxConnections),
+		crowd:   crowd{served: map[*clientConn]struct{}{}},
 		bodies:  semaphore.NewWeighted(maxCallBodies),
 	}
 	p.life, p.cut = context.WithCancel(context.WithoutCancel(ctx))
@@ -93,7 +93,7 @@ func (p *Proxy) ServeLocal(l net.Listener, port uint16) {
 
 func (p *Proxy) serve(l net.Listener, take func(*clientConn) bool) {
 	p.spawn(l, func() {
-		_ = p.server.Serve(door{l, p.life, p.slots, take}) // a listener may die with its container
+		_ = p.server.Serve(door{l, p.welcome, take}) // a listener may die with its container
 	})
 }
 
@@ -120,14 +120,19 @@ func (p *Proxy) enter() bool {
 	return true
 }
 
-// watchConn records what net/http turns away before any handler sees it.
+// watchConn notes which connections are idle, and records what net/http turns away before any handler sees it.
 func (p *Proxy) watchConn(conn net.Conn, state http.ConnState) {
 	client := asClient(conn)
 	switch state {
 	case http.StateActive:
+		client.wake()
 		// HTTP/2 is active with no request, too.
 		if secured, ok := conn.(*tls.Conn); !ok || secured.ConnectionState().NegotiatedProtocol != "h2" {
 			client.unjudged.Store(true)
+		}
+	case http.StateIdle:
+		if client.used.Load() {
+			client.rest()
 		}
 	case http.StateClosed:
 		if !client.unjudged.Load() || !p.enter() {

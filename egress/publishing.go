@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// maxPublishes bounds those whose bodies are held at once. Further ones wait.
-	maxPublishes = 4
-	maxAct       = 64 << 10 // as it is recorded
+	// maxPublishes bounds those whose bodies are held at once. A further one waits up to publishPatience.
+	maxPublishes    = 4
+	publishPatience = 30 * time.Second
+	maxAct          = 64 << 10 // as it is recorded
 )
 
 // Publishing is what publish limits need to know beyond the settings. A nil function says no.
@@ -66,7 +67,9 @@ func (b *publication) judge(ctx context.Context) *refusal {
 	if x.accesses[0].act = nil; h.limits != nil && h.shut == "" && x.policy.denies(x.accesses) == nil {
 		act := h.act
 		b.started.Publishing.note(&act, h.limits)
-		if err := b.examine(ctx, h, &act); err != nil {
+		if err := b.examine(ctx, h, &act); errors.Is(err, errNoRoom) {
+			return refuse(ruleBusy, "%d publishes are under way, which is the most at once: try again when one has ended", maxPublishes)
+		} else if err != nil {
 			act.Obstacle = fmt.Sprintf("%.800s", err)
 		}
 		if encoded, _ := json.Marshal(act); len(encoded) > maxAct { // it holds only text
@@ -168,6 +171,6 @@ func (b *publication) refuse() (answered bool) {
 func (b *publication) close() {
 	if b != nil && b.spool != nil {
 		_ = b.spool.file.Close() // it has no name, and nothing is lost
-		<-b.publishes
+		b.publishes.Release(1)
 	}
 }

@@ -31,8 +31,8 @@ func (s *redirects) note(x *exchange, reply *http.Response) {
 		!strings.HasSuffix(x.path.escaped, ".zip") && !x.accesses[0].isRedirected() {
 		return
 	}
-	location, err := reply.Location()
-	if err != nil {
+	location, err := x.url().Parse(reply.Header.Get("Location"))
+	if err != nil || reply.Header.Get("Location") == "" {
 		return
 	}
 	to, err := urlTarget(location)
@@ -66,7 +66,7 @@ func (s *redirects) claim(j *Judge, x *exchange) {
 		return
 	}
 	if _, no := j.grants(x.question()); no != nil {
-		x.accesses[0].form, x.header = form, http.Header{}
+		x.accesses[0].form, x.header = form, http.Header{"User-Agent": {"sbx"}}
 	}
 }
 

@@ -26,6 +26,7 @@ const (
 	ruleSecret    = "secret"
 	ruleStream    = "stream" // an uninspected stream would get round a secret or a deny
 	ruleReview    = "review" // a write while a fresh context is at work
+	ruleBusy      = "busy"   // too much is open at once
 	ruleFault     = "fault"  // the record or the ledger failed
 )
 
@@ -48,7 +49,9 @@ func refuse(rule, format string, args ...any) *refusal {
 	case ruleTunnel:
 		status = http.StatusMisdirectedRequest
 	case ruleLookup:
-		status = http.StatusBadGateway // worth another try, unlike the rest
+		status = http.StatusBadGateway
+	case ruleBusy:
+		status = http.StatusServiceUnavailable
 	case RuleBudget:
 		status = http.StatusPaymentRequired
 	}
@@ -71,7 +74,7 @@ func explain(r record.Request) string {
 // writeRefusal answers in the form that the client is likely to show.
 func (x *exchange) writeRefusal(w http.ResponseWriter, no *refusal) {
 	text := explain(x.shown)
-	if no.rule != ruleLookup {
+	if no.rule != ruleLookup && no.rule != ruleBusy { // only these are worth another try
 		w.Header().Set("X-Should-Retry", "false")
 	}
 	var body any

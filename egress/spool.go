@@ -62,14 +62,12 @@ func (b *publication) openSpool(ctx context.Context) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return errors.Unwrap(err) // without the host's path
 	}
-	select {
-	case b.publishes <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := awaitRoom(ctx, b.publishes, 1, publishPatience); err != nil {
+		return err
 	}
 	file, err := os.CreateTemp(dir, "body")
 	if err != nil {
-		<-b.publishes
+		b.publishes.Release(1)
 		return errors.Unwrap(err)
 	}
 	if b.spool = (&spool{file: file, rest: b.x.body}); b.x.body == nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -20,11 +21,13 @@ const (
 	lingerTime = 250 * time.Millisecond
 )
 
+var idleBuffers = sync.Pool{New: func() any { return new([idleBuffer]byte) }}
+
 // passage returns methodTCP or methodTLS when a rule asks that to be reached uninspected, or else "".
 func (p *Proxy) passage(to target) string { return p.policy.Load().passage(to) }
 
 // carry judges, records, dials and relays one uninspected stream, and closes conn.
-func (p *Proxy) carry(conn net.Conn, to target, method string) {
+func (p *Proxy) carry(conn *clientConn, to target, method string) {
 	defer conn.Close()
 	if !p.enter() {
 		return
@@ -37,6 +40,9 @@ func (p *Proxy) carry(conn net.Conn, to target, method string) {
 
 	var hello []byte
 	no := p.admit(x, func() (no *refusal) {
+		if conn.surplus {
+			return refuseSurplus()
+		}
 		if x.permit, no = x.policy.decide(x.question()); no == nil {
 			no = p.checkReview(x)
 		}
@@ -89,8 +95,9 @@ func (p *Proxy) relay(ctx context.Context, x *exchange, client net.Conn, early [
 
 // pump is io.Copy that holds a large buffer only while bytes come faster than the small one takes them.
 func (p *Proxy) pump(to io.Writer, from io.Reader, count *atomic.Int64) error {
-	small := make([]byte, idleBuffer)
-	for buffer := small; ; {
+	small := idleBuffers.Get().(*[idleBuffer]byte)
+	defer idleBuffers.Put(small)
+	for buffer := small[:]; ; {
 		n, err := from.Read(buffer)
 		if n > 0 {
 			written, failed := to.Write(buffer[:n])
@@ -101,7 +108,7 @@ func (p *Proxy) pump(to io.Writer, from io.Reader, count *atomic.Int64) error {
 			buffer = p.buffers.Get()
 		} else if !busy && large {
 			p.buffers.Put(buffer)
-			buffer = small
+			buffer = small[:]
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -113,7 +120,7 @@ func (p *Proxy) pump(to io.Writer, from io.Reader, count *atomic.Int64) error {
 
 // closeWrite passes the end of one direction on. Where a connection cannot, it ends both.
 func closeWrite(conn net.Conn) {
-	if half, ok := conn.(interface{ CloseWrite() error }); !ok || errors.Is(half.CloseWrite(), errors.ErrUnsupported) {
+	if errors.Is(closeHalf(conn), errors.ErrUnsupported) {
 		_ = conn.Close()
 	}
 }

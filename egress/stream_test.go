@@ -50,7 +50,7 @@ func (r *rig) stream(method, host string, port uint16) *net.TCPConn {
 	must(r.t, conn.SetDeadline(time.Now().Add(20*time.Second)))
 	inside, err := listener.Accept()
 	must(r.t, err)
-	go r.carry(inside, target{host, port}, method)
+	go r.carry(r.welcome(inside), target{host, port}, method)
 	return conn
 }
 

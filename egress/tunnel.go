@@ -2,7 +2,6 @@ package egress
 
 import (
 	"bytes"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -68,7 +67,7 @@ func (p *Proxy) openTunnel(client *clientConn, to target) {
 	case len(first) > 0 && first[0] == tlsHandshake:
 		p.endTLS(client, to)
 	case beginsHTTP(first):
-		p.readRequests(client)
+		p.serveReads(client, client)
 	default: // its refusal names the rule that such a stream needs
 		p.carry(client, to, methodTCP)
 	}
@@ -104,9 +103,8 @@ func (p *Proxy) endTLS(client *clientConn, to target) {
 			return p.authority.certificate(to, time.Now())
 		},
 	})
-	ctx, cancel := context.WithTimeout(p.life, handshakeTimeout)
-	defer cancel()
-	if err := secured.HandshakeContext(ctx); err != nil {
+	_ = client.SetDeadline(time.Now().Add(handshakeTimeout)) // a failure shows in the handshake
+	if err := secured.Handshake(); err != nil {
 		defer client.Close()
 		pinned := access{target: to, method: methodTLS}
 		no := refuse(ruleTunnel, "the TLS handshake failed (%v). It must name this host, and a client that does not trust $SSL_CERT_FILE needs a TLS rule", err)
@@ -114,7 +112,12 @@ func (p *Proxy) endTLS(client *clientConn, to target) {
 		return
 	}
 	client.secure = true
-	p.readRequests(secured)
+	_ = client.SetDeadline(time.Time{})
+	if secured.ConnectionState().NegotiatedProtocol == "h2" {
+		p.readRequests(secured)
+	} else {
+		p.serveReads(secured, client)
+	}
 }
 
 func (p *Proxy) refuseTunnel(to target, no *refusal) record.Request {

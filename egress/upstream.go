@@ -126,7 +126,7 @@ func (u *upstream) dial(ctx context.Context, _, address string) (net.Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return tieTo(u.life, batch.ReadAhead(conn), func() {}), nil
+	return tieTo(u.life, batch.ReadAhead(asSocket(conn)), func() {}), nil
 }
 
 // dial ignores the address that it is asked for, unless that is the person's proxy.

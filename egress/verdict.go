@@ -26,7 +26,7 @@ type Verdict struct {
 
 // beyondPolicy are the rules that can refuse on grounds which the record does not hold,
 // such as a call's content, the budget or a failed look-up.
-var beyondPolicy = []string{ruleMalformed, ruleTunnel, ruleLookup, ruleModel, ruleStream, ruleFault, RuleBudget}
+var beyondPolicy = []string{ruleMalformed, ruleTunnel, ruleLookup, ruleModel, ruleStream, ruleBusy, ruleFault, RuleBudget}
 
 // Check judges a recorded request again. dialled is its response's Address, or empty.
 // A refusal on grounds outside the policy stands as it was recorded.

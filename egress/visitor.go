@@ -22,6 +22,10 @@ func (p *Proxy) ServeVisitors(l net.Listener, port uint16, dial func() (net.Conn
 
 // visit is allowed by the person's flag. No rule has a say, so no change of policy cuts it.
 func (p *Proxy) visit(visitor *clientConn, port uint16, dial func() (net.Conn, error)) {
+	if visitor.surplus {
+		p.turnAway(visitor)
+		return
+	}
 	defer visitor.Close()
 	at := visitor.LocalAddr().(*net.TCPAddr).AddrPort()
 	seq, err := p.journal.append(record.Entry{Kind: record.KindRequest, Cost: &record.Cost{}, Request: &record.Request{

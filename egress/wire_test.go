@@ -2,14 +2,12 @@ package egress
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 )
 
 // sendAll writes text to the proxy, and returns once that has hung up.
@@ -29,6 +27,7 @@ func FuzzRequestBytes(f *testing.F) {
 	f.Add("GET http://ORIGIN/open/a HTTP/1.1\r\nHost: b.test\r\n\r\nGET http://ORIGIN/open/../shut HTTP/1.1\r\nHost: ORIGIN\r\n\r\n")
 	f.Add("CONNECT ORIGIN HTTP/1.1\r\nHost: ORIGIN\r\n\r\nPOST /open HTTP/1.1\r\nHost: ORIGIN\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n")
 	f.Add("GET http://ORIGIN/open/%2fa HTTP/1.0\r\nConnection: upgrade\r\nUpgrade: websocket\r\nContent-Length: 3\r\n\r\nabc")
+	f.Add("CONNECT ORIGIN HTTP/1.1\r\nHost: ORIGIN\r\n\r\nGET /open HTTP/1.1\r\nHost: ORIGIN\r\nA: b\r\n c\r\n\r\nGET /shut HTTP/1.1\nHost: ORIGIN\n\n")
 	f.Fuzz(func(t *testing.T, sent string) {
 		o := newOrigin(t, false, nil)
 		r := newRig(t, Config{Network: o.network(o.at("a.test") + "/open/**")})
@@ -52,8 +51,8 @@ func FuzzReplyBytes(f *testing.F) {
 	f.Fuzz(func(t *testing.T, sent string) {
 		host, _ := rawOrigin(t, map[string]string{"/": sent + "\x00"})
 		r := newRig(t, Config{Network: new(origin).network(host)})
-		conn := r.dial()
-		fmt.Fprintf(conn, "GET http://%s/ HTTP/1.1\r\nHost: %[1]s\r\nConnection: close\r\n\r\n", host)
+		conn := r.connect(host)
+		fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n", host)
 		got, err := io.ReadAll(conn)
 		_, unread := http.ReadResponse(bufio.NewReader(strings.NewReader(string(got))), nil) //nolint:bodyclose // it is in memory
 		if len(got) > 0 && unread != nil || err != nil {
@@ -75,20 +74,4 @@ func TestRequestsCannotGrowTheRecordWithoutEnd(t *testing.T) {
 	r.get("http://"+o.at("a.test")).want(t, 403, "nothing leaves")
 	o.wantRequests(t, 1)
 	wantText(t, fmt.Sprint(r.faults.all()), "20 GiB", "sbx up")
-}
-
-func TestAConnectionPastTheMostWaitsForAnotherToClose(t *testing.T) {
-	r := newRig(t, Config{})
-	first := r.dial()
-	for range maxConnections - 1 {
-		r.dial()
-	}
-	late := r.dial()
-	fmt.Fprint(late, "GET http://a.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n")
-	must(t, late.SetReadDeadline(time.Now().Add(300*time.Millisecond)))
-	if n, _ := late.Read(make([]byte, 1)); n > 0 {
-		t.Fatal("it was served at once")
-	}
-	must(t, errors.Join(first.Close(), late.SetReadDeadline(time.Now().Add(time.Minute))))
-	resultOf(http.ReadResponse(bufio.NewReader(late), nil)).want(t, 403)
 }

@@ -1,0 +1,117 @@
+package egress
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"sbx/internal/config"
+	"sbx/internal/record"
+)
+
+func TestOnlyAnIdleConnectionMakesRoomForAnother(t *testing.T) {
+	release := make(chan struct{})
+	o := newOrigin(t, true, func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/held" {
+			<-release
+		}
+	})
+	host := o.at("a.test")
+	r := newRig(t, Config{Network: o.network(host, "TCP "+o.at("b.test"))})
+	idle := func() (count int) {
+		r.crowd.mu.Lock()
+		defer r.crowd.mu.Unlock()
+		for c := range r.crowd.served {
+			if c.idleSince.Load() > atWork {
+				count++
+			}
+		}
+		return count
+	}
+	get, working := "GET / HTTP/1.1\r\nHost: "+host, r.tunnel(host, "a.test")
+	raw(working, get).want(t, 200)
+	held := make(chan result)
+	go func() { held <- raw(working, strings.Replace(get, "/", "/held", 1)) }()
+	eventually(t, "it is at work", func() bool { return len(o.seen.all()) == 2 })
+	oldest, plain := r.tunnel(host, "a.test"), r.dial()
+	raw(oldest, get).want(t, 200)
+	eventually(t, "the oldest rests", func() bool { return idle() == 1 })
+	raw(plain, get).want(t, 400)
+	r.get("https://"+host).want(t, 200) // over HTTP/2
+	eventually(t, "three rest", func() bool { return idle() == 3 })
+	for range maxConnections - 4 + 1 {
+		r.dial()
+	}
+	if _, err := io.ReadAll(oldest); idle() != 2 || err != nil && !strings.Contains(err.Error(), "EOF") {
+		t.Fatalf("%d are idle, and the oldest gives %v", idle(), err)
+	}
+	last := []net.Conn{r.dial(), r.dial()}
+
+	const why = "(rule: busy): 2048 connections are in use"
+	raw(r.tunnel(host, "a.test"), get).want(t, 503, why)
+	r.client.CloseIdleConnections()
+	r.get("https://"+host).want(t, 503, why)
+	said, _ := io.ReadAll(r.connect(o.at("b.test")))
+	wantText(t, string(said), why)
+	for range maxSurplus {
+		r.dial()
+	}
+	began := time.Now()
+	if said, _ = io.ReadAll(r.dial()); time.Since(began) >= surplusTime {
+		t.Error("one past all the room was kept waiting")
+	}
+	wantText(t, string(said), "503", why)
+
+	close(release)
+	(<-held).want(t, 200)
+	raw(last[1], "GET https://"+host+"/ HTTP/1.1\r\nHost: "+host).want(t, 200)
+}
+
+type patientRecorder struct{ *httptest.ResponseRecorder }
+
+func (patientRecorder) SetReadDeadline(time.Time) error { return nil }
+
+func TestABodyThatFindsNoRoomIsRefusedInTime(t *testing.T) {
+	for location, c := range map[string]struct {
+		patience time.Duration
+		says     string
+	}{
+		"http://localhost:1/v1/chat/completions": {roomPatience, "fill the 64 MiB"},
+		"http://a.test/app.git/git-receive-pack": {publishPatience, "4 publishes are under way"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			writer, err := record.Open(filepath.Join(t.TempDir(), "record.jsonl"))
+			must(t, err)
+			defer writer.Close()
+			p, err := New(t.Context(), Config{
+				Record: writer, Publishing: Publishing{Dir: t.TempDir()},
+				Models:  []Model{{Model: config.Model{Name: "small", Endpoint: "http://localhost:1/v1"}}},
+				Network: config.Network{Publish: []record.Limit{{Outlet: record.Git, Target: "a.test/app", Branches: []string{"x"}}}},
+			})
+			must(t, err)
+			defer p.Close()
+			unsent, sender := io.Pipe()
+			defer sender.Close()
+			post := func() result {
+				reply, request := httptest.NewRecorder(), httptest.NewRequestWithContext(withClient(t.Context(), &clientConn{}), http.MethodPost, location, unsent)
+				p.serveHTTP(patientRecorder{reply}, request)
+				return resultOf(reply.Result(), nil)
+			}
+			for range maxPublishes { // and more than fit of calls that state no length
+				go post()
+			}
+			synctest.Wait()
+			began := time.Now()
+			got := post()
+			if got.want(t, 503, "rule: busy", c.says); time.Since(began) != c.patience || got.header["X-Should-Retry"] != nil {
+				t.Errorf("it was refused after %s, with %v", time.Since(began), got.header)
+			}
+		})
+	}
+}
