@@ -15,6 +15,7 @@ import (
 
 	"sbx/checkpoint/tree"
 	"sbx/internal/durable"
+	"sbx/internal/paths"
 )
 
 // In place, git on the host would obey the settings and hooks of any repository that the
@@ -28,7 +29,7 @@ const disarmedSuffix = ".disarmed"
 
 // isDisarmed reports whether a git folder is one that the person has not made their own.
 func isDisarmed(gitDir string) bool {
-	return !isPresent(gitDir+"/HEAD") && isFile(gitDir+"/HEAD"+disarmedSuffix)
+	return !paths.Exists(gitDir+"/HEAD") && isFile(gitDir+"/HEAD"+disarmedSuffix)
 }
 
 // repositoryMarks are the names by which git knows a repository.

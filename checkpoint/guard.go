@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"sbx/checkpoint/hostgit"
+	"sbx/internal/paths"
 )
 
 // findGuarded lists what git on the host would run or obey, and the agent must therefore
@@ -29,7 +29,7 @@ func (w *Workspace) findGuarded(ctx context.Context) error {
 			folders, err = append(folders, dir), errors.Join(err, w.checkNoLink(full))
 		case filepath.Base(dir) == ".git":
 			folders = append(folders, filepath.Dir(dir))
-		case !strings.Contains(path, "/.git/") && isPresent(full):
+		case !strings.Contains(path, "/.git/") && paths.Exists(full):
 			err = errors.Join(err, w.guard(dir))
 		}
 	}
@@ -71,13 +71,13 @@ func (w *Workspace) guardRepository(repo *hostgit.Repo) error {
 		}
 	}
 	for _, path := range repo.Includes {
-		if w.writable(resolved(path)) && !isPresent(resolved(path)) {
+		if w.writable(resolved(path)) && !paths.Exists(resolved(path)) {
 			err = errors.Join(err, fmt.Errorf("git's settings include %s, which the agent could make: make that file, or remove the include", path))
 		}
 	}
 	// A repository made where a submodule belongs would be entered by a mere `git status`.
 	for path := range repo.Gitlinks {
-		if dir := filepath.Join(repo.Folder, path); !isPresent(filepath.Join(dir, ".git")) {
+		if dir := filepath.Join(repo.Folder, path); !paths.Exists(filepath.Join(dir, ".git")) {
 			err = errors.Join(err, w.guardFolder(dir))
 		}
 	}
@@ -99,7 +99,7 @@ func (w *Workspace) checkNoLink(path string) error {
 
 // guardFolder is guard for a folder that is made if it is missing.
 func (w *Workspace) guardFolder(path string) error {
-	if dir := resolved(path); w.writable(dir) && !isPresent(dir) {
+	if dir := resolved(path); w.writable(dir) && !paths.Exists(dir) {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
@@ -117,15 +117,10 @@ func (w *Workspace) guard(path string) error {
 	case !w.writable(path):
 	case path == w.opts.Project:
 		return errors.New("git takes its hooks from the project's top folder: point core.hooksPath at a folder of their own")
-	case !isPresent(path):
+	case !paths.Exists(path):
 		return fmt.Errorf("a git hook links to %s, which the agent could make: remove that link", path)
 	default:
 		w.guarded = append(w.guarded, strings.TrimPrefix(path, w.opts.Project+"/"))
 	}
 	return nil
-}
-
-func isPresent(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -172,7 +172,7 @@ func (w *Workspace) Masks() []Mask {
 		}
 	}
 	for _, path := range w.guarded {
-		if isPresent(filepath.Join(w.opts.Project, path)) {
+		if paths.Exists(filepath.Join(w.opts.Project, path)) {
 			pin(path, filepath.Join(w.opts.Project, path), true)
 		}
 	}

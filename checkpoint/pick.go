@@ -15,6 +15,7 @@ import (
 	"sbx/checkpoint/rules"
 	"sbx/checkpoint/store"
 	"sbx/checkpoint/tree"
+	"sbx/internal/paths"
 )
 
 // dependencies come into the workspace though they are ignored, as the project does not run without them.
@@ -35,7 +36,7 @@ var (
 )
 
 func (r *run) isEnvironment(dir string) bool {
-	return slices.ContainsFunc(environmentMarks, func(mark string) bool { return isPresent(filepath.Join(r.opts.Project, dir, mark)) })
+	return slices.ContainsFunc(environmentMarks, func(mark string) bool { return paths.Exists(filepath.Join(r.opts.Project, dir, mark)) })
 }
 
 // A picker chooses what of the project belongs in the workspace.

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"sbx/egress"
+	"sbx/internal/durable"
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/agents"
@@ -102,7 +103,7 @@ func (t *task) readyAgent() error {
 	if !isAgent {
 		return nil
 	}
-	if err := readJSON(w.path(conversationFile), &w.conversation); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := durable.ReadJSON(w.path(conversationFile), &w.conversation); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if w.conversation.Agent != w.profile.Name {
@@ -117,7 +118,7 @@ func (t *task) readyAgent() error {
 
 func (w *agentWorker) keepConversation(c agents.Conversation) error {
 	w.conversation.Conversation = c
-	return writeJSON(w.path(conversationFile), w.conversation)
+	return durable.WriteJSON(w.path(conversationFile), w.conversation)
 }
 
 func (w *agentWorker) launch(c agents.Conversation) agents.Launch {

@@ -18,6 +18,7 @@ import (
 
 	"sbx/images"
 	"sbx/images/layer"
+	"sbx/internal/paths"
 	"sbx/internal/render"
 	"sbx/runner/agents"
 	"sbx/sandbox"
@@ -51,7 +52,7 @@ func (w *agentWorker) locate() error {
 	}
 	libc := w.libc()
 	folder := filepath.Join(w.Project.Cache, "agents", fmt.Sprintf("%s-%s-%.8x", w.profile.Name, libc, sha256.Sum256([]byte(w.profile.Package))))
-	if !exists(folder) {
+	if !paths.Exists(folder) {
 		w.note("%s is not installed here, so sbx installs %s, once for all your projects", name, w.profile.Package)
 		if err := w.install(folder, libc); err != nil {
 			return fmt.Errorf("install %s: %w\nInstall it yourself, on PATH or in the image, and sbx will use that copy", w.profile.Package, err)
@@ -117,7 +118,7 @@ func (w *agentWorker) install(folder, libc string) (err error) {
 	if len(w.profile.Executables) > 0 && w.profile.Executable(staged, libc == musl) == "" {
 		return errors.New("npm did not fetch the program for this platform")
 	}
-	if err := os.Rename(staged, folder); err != nil && !exists(folder) { // another run may have been first
+	if err := os.Rename(staged, folder); err != nil && !paths.Exists(folder) { // another run may have been first
 		return err
 	}
 	return nil

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"sbx/egress"
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/runner/agents"
 	"sbx/runner/models"
 )
@@ -105,11 +105,8 @@ func consentOf(route agents.Route) consent { return consent{route.Model.Endpoint
 
 func (p *Project) consentsPath() string { return p.stateDir("approvals", "providers.json") }
 
-func (p *Project) consents() (given []consent, err error) {
-	if err := readJSON(p.consentsPath(), &given); !errors.Is(err, fs.ErrNotExist) {
-		return given, err
-	}
-	return nil, nil
+func (p *Project) consents() ([]consent, error) {
+	return durable.ReadOrZero[[]consent](p.consentsPath())
 }
 
 // consentTo refuses a provider that lacks the person's yes or a cap. A saved yes brings its cap.
@@ -171,5 +168,5 @@ func (o *Offer) saveConsent(c clerk) error {
 	if err := c.keepApproval("an agent's use of "+o.Model, fmt.Append(nil, *o.consent)); err != nil {
 		return err
 	}
-	return writeJSON(o.project.consentsPath(), append(given, *o.consent))
+	return durable.WriteJSON(o.project.consentsPath(), append(given, *o.consent))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"sbx/checkpoint/rules"
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/internal/record"
 	"sbx/runner/recipe"
 )
@@ -41,9 +41,7 @@ type approvedBases struct {
 }
 
 func (p *Project) approvedBases() (approved approvedBases, err error) {
-	if err = readJSON(p.stateDir(basesFile), &approved); errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	} else if approved.Format > pinFormat {
+	if approved, err = durable.ReadOrZero[approvedBases](p.stateDir(basesFile)); approved.Format > pinFormat {
 		err = fmt.Errorf("%s has a newer format than this sbx reads: upgrade sbx", p.stateDir(basesFile))
 	}
 	return approved, err
@@ -78,7 +76,7 @@ func (p *Project) ApproveBases(ctx context.Context, names []string) error {
 		if err := keep(c.record, record.KindApproval, "approved the images "+strings.Join(names, ", ")); err != nil {
 			return err
 		}
-		return writeJSON(p.stateDir(basesFile), approvedBases{pinFormat, append(approved.Names, names...)})
+		return durable.WriteJSON(p.stateDir(basesFile), approvedBases{pinFormat, append(approved.Names, names...)})
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"sbx/images/build"
 	"sbx/images/layer"
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/internal/paths"
 	"sbx/internal/record"
 	"sbx/internal/render"
@@ -62,7 +63,7 @@ func (s *supervisor) makeImage(r *recipe.Recipe, old, next *pin) error {
 	}
 	s.image.pin = next
 	s.say("image %s is %.19s", next.Setting, next.Image.Digest)
-	return writeJSON(s.path(pinFile), next)
+	return durable.WriteJSON(s.path(pinFile), next)
 }
 
 func (m *making) findApproved(old *pin) error {

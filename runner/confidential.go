@@ -140,7 +140,7 @@ func (p *Project) meantBy(pattern string) (typed, found string) {
 		if strings.ContainsAny(name, `*?[\`) {
 			break
 		}
-		if typed = path.Join(typed, name); !exists(filepath.Join(found, name)) {
+		if typed = path.Join(typed, name); !paths.Exists(filepath.Join(found, name)) {
 			entries, _ := os.ReadDir(found) // what cannot be listed cannot be brought in
 			if i := slices.IndexFunc(entries, func(e os.DirEntry) bool { return strings.EqualFold(e.Name(), name) }); i >= 0 {
 				name = entries[i].Name()

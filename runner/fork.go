@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"sbx/checkpoint"
+	"sbx/internal/durable"
 	"sbx/internal/record"
 	"sbx/runner/step"
 	"sbx/runner/window"
@@ -75,7 +76,7 @@ func (s *supervisor) forkFrom(first *Run, at checkpoint.Snapshot) (err error) {
 			return err
 		}
 		notice := fmt.Sprintf("This run began as a copy of another at its step %d. Later changes are not here, whatever STATE.md says: look before you go on.", at.Step)
-		if err := writeJSON(s.path(progressFile), progress{State: had.State, Choices: had.Choices, Recent: []step.Past{{Result: notice}}}); err != nil {
+		if err := durable.WriteJSON(s.path(progressFile), progress{State: had.State, Choices: had.Choices, Recent: []step.Past{{Result: notice}}}); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"sbx/internal/paths"
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/gates"
@@ -132,7 +133,7 @@ func (s *supervisor) openGate(name string, leftOut []string) (verdict, error) {
 		if err != nil {
 			return verdict{}, err
 		}
-		setup = gates.Reinstall(pending.Ignored, func(path string) bool { return exists(filepath.Join(dir, path)) })
+		setup = gates.Reinstall(pending.Ignored, func(path string) bool { return paths.Exists(filepath.Join(dir, path)) })
 	}
 	if setup != "" {
 		if v, err := s.script(gate, "setup", setup, name+"-setup"); err != nil || !v.passed {

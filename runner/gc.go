@@ -11,6 +11,7 @@ import (
 
 	"sbx/checkpoint"
 	"sbx/checkpoint/tree"
+	"sbx/internal/paths"
 )
 
 // Tidied is what a collection did in one project.
@@ -38,10 +39,10 @@ func (p *Project) Tidy(ctx context.Context, keep int, force bool, console Consol
 }
 
 func (p *Project) tidy(ctx context.Context, thin bool, keep int, force bool, console Console) (done Tidied, err error) {
-	done = Tidied{Project: p.Path, Gone: !exists(p.Path), Removed: []string{}, Kept: []string{}}
+	done = Tidied{Project: p.Path, Gone: !paths.Exists(p.Path), Removed: []string{}, Kept: []string{}}
 	runs, err := subfolders(p.stateDir("runs"))
 	for _, dir := range runs {
-		if !done.Gone && !exists(filepath.Join(dir, removedFile)) { // else a removal was cut short
+		if !done.Gone && !paths.Exists(filepath.Join(dir, removedFile)) { // else a removal was cut short
 			continue
 		}
 		name := filepath.Base(dir)

@@ -10,6 +10,7 @@ import (
 
 	"sbx/egress"
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/internal/program"
 	"sbx/internal/record"
 	"sbx/internal/render"
@@ -216,7 +217,7 @@ func (s *supervisor) takeWhileStopped(g Grant, saved bool) (done Steered, err er
 		return done, err
 	}
 	p.remember(g.notice())
-	return done, writeJSON(s.path(progressFile), p)
+	return done, durable.WriteJSON(s.path(progressFile), p)
 }
 
 func (g Grant) notice() step.Past {

@@ -14,6 +14,7 @@ import (
 	"sbx/images/build"
 	"sbx/images/layer"
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/recipe"
@@ -198,7 +199,7 @@ func (s *supervisor) imageFor(r role) (images.Stack, error) {
 		return p.Image, s.interrupted()
 	}
 	p.Gate = built.Image.Layers
-	return built.Image, writeJSON(s.path(pinFile), p)
+	return built.Image, durable.WriteJSON(s.path(pinFile), p)
 }
 
 // installLacking tries again, after a setup that may have added their sources, to give the gate the

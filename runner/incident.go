@@ -56,11 +56,10 @@ func (p *Project) DeclareIncident(ctx context.Context, what string, length time.
 		text += " until " + incident.Until.Format(time.RFC3339)
 	}
 	return p.withClerk(ctx, func(c clerk) error {
-		data, err := json.Marshal(incident)
-		if err := errors.Join(err, keep(c.record, record.KindGrant, text+": "+incident.What)); err != nil {
+		if err := keep(c.record, record.KindGrant, text+": "+incident.What); err != nil {
 			return err
 		}
-		return durable.WriteFile(p.stateDir(incidentFile), data)
+		return durable.WriteJSON(p.stateDir(incidentFile), incident)
 	})
 }
 

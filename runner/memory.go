@@ -2,14 +2,13 @@ package runner
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 	"time"
 
 	"sbx/egress"
+	"sbx/internal/durable"
 	"sbx/internal/render"
 	"sbx/limits/publish"
 	"sbx/runner/step"
@@ -51,11 +50,8 @@ func (p *progress) remember(past step.Past) {
 	}
 }
 
-func (r *Run) loadProgress() (p progress, err error) {
-	if err := readJSON(r.path(progressFile), &p); !errors.Is(err, fs.ErrNotExist) {
-		return p, err
-	}
-	return p, nil
+func (r *Run) loadProgress() (progress, error) {
+	return durable.ReadOrZero[progress](r.path(progressFile))
 }
 
 func (t *task) saveProgress() error {
@@ -68,7 +64,7 @@ func (t *task) saveProgress() error {
 	for i := range saved.Recent { // the full outputs are in the window
 		saved.Recent[i].Output = render.Cut(saved.Recent[i].Output, 2<<10)
 	}
-	return writeJSON(t.path(progressFile), saved)
+	return durable.WriteJSON(t.path(progressFile), saved)
 }
 
 // context gathers, afresh from the files, all that the worker will know.

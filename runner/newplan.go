@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/durable"
 	"sbx/internal/program"
 	"sbx/internal/render"
 	"sbx/runner/chain"
@@ -148,9 +149,11 @@ func (t *task) followChain() error {
 	}
 }
 
-func (r *Run) loadChainState() (chainState, error) { return readIfThere[chainState](r.path(chainFile)) }
+func (r *Run) loadChainState() (chainState, error) {
+	return durable.ReadOrZero[chainState](r.path(chainFile))
+}
 
-func (p *planner) saveState() error { return writeJSON(p.path(chainFile), p.state) }
+func (p *planner) saveState() error { return durable.WriteJSON(p.path(chainFile), p.state) }
 
 // view lends the chain's files as the last snapshot has them, but for the pending edits to leftOut. The caller holds workMu.
 func (p *planner) view(leftOut []string, use func(chain.Project) error) error {

@@ -11,6 +11,7 @@ import (
 	"sbx/images/build"
 	"sbx/images/layer"
 	"sbx/internal/config"
+	"sbx/internal/durable"
 )
 
 const (
@@ -44,7 +45,7 @@ type pin struct {
 // pinned returns nil for a run in the host image.
 func (r *Run) pinned() (*pin, error) {
 	var p pin
-	if err := readJSON(r.path(pinFile), &p); errors.Is(err, fs.ErrNotExist) {
+	if err := durable.ReadJSON(r.path(pinFile), &p); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -61,7 +62,7 @@ func (r *Run) passPinTo(fork *Run) error {
 	if p == nil {
 		return err
 	}
-	return writeJSON(fork.path(pinFile), p)
+	return durable.WriteJSON(fork.path(pinFile), p)
 }
 
 // Images returns the person's store of images.
@@ -76,7 +77,7 @@ func (f Folders) CollectImages(ctx context.Context) (images.Freed, error) {
 			err = errors.Join(err, unlisted)
 			for _, dir := range runs {
 				var p pin
-				if unread := readJSON(dir+"/"+pinFile, &p); !errors.Is(unread, fs.ErrNotExist) {
+				if unread := durable.ReadJSON(dir+"/"+pinFile, &p); !errors.Is(unread, fs.ErrNotExist) {
 					layers, err = slices.Concat(layers, p.Image.Layers, p.Steps, p.Gate), errors.Join(err, unread)
 				}
 			}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/internal/program"
 	"sbx/internal/record"
 	"sbx/internal/render"
@@ -154,7 +155,7 @@ func (r *planRun) read() (err error) {
 	return r.keep()
 }
 
-func (r *planRun) keep() error { return writeJSON(r.path(planStateFile), r.state) }
+func (r *planRun) keep() error { return durable.WriteJSON(r.path(planStateFile), r.state) }
 
 func (r *planRun) file() string {
 	if r.plan == nil {
@@ -266,7 +267,7 @@ func (r *planRun) awaitGate(phase plan.Phase) error {
 			return err
 		}
 		approval.Pass(r.plan, phase.ID)
-		return writeJSON(r.Project.stateDir(planApprovalFile), approval)
+		return durable.WriteJSON(r.Project.stateDir(planApprovalFile), approval)
 	})
 }
 

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
+	"sbx/internal/durable"
 	"sbx/internal/render"
 	"sbx/runner/plan"
 )
@@ -19,16 +19,8 @@ const (
 	planStateFile    = "plan.json"          // in a run's
 )
 
-// readIfThere gives the zero value for a file that has yet to be written.
-func readIfThere[T any](path string) (value T, err error) {
-	if err := readJSON(path, &value); !errors.Is(err, fs.ErrNotExist) {
-		return value, err
-	}
-	return value, nil
-}
-
 func (r *Run) loadPlanState() (plan.Progress, error) {
-	return readIfThere[plan.Progress](r.path(planStateFile))
+	return durable.ReadOrZero[plan.Progress](r.path(planStateFile))
 }
 
 // Plan returns the progress of the run's plan, or nil if it follows none. It takes no lock.
@@ -41,7 +33,7 @@ func (r *Run) Plan() (*plan.Status, error) {
 }
 
 func (p *Project) planApproval() (plan.Approval, error) {
-	return readIfThere[plan.Approval](p.stateDir(planApprovalFile))
+	return durable.ReadOrZero[plan.Approval](p.stateDir(planApprovalFile))
 }
 
 func (p *Project) planFacts(loaded *plan.Plan, from plan.Source) (f plan.Facts, err error) {
@@ -82,7 +74,7 @@ func (o PlanOffer) Approve(ctx context.Context) error {
 		if err := c.keepApproval(fmt.Sprintf("%s, with %s", o.File, render.Count(len(o.Tasks), "task")), content); err != nil {
 			return err
 		}
-		return writeJSON(o.project.stateDir(planApprovalFile), o.Approval)
+		return durable.WriteJSON(o.project.stateDir(planApprovalFile), o.Approval)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"sbx/internal/paths"
 	"sbx/internal/render"
 	"sbx/runner/gates"
 	"sbx/runner/plan"
@@ -57,7 +58,7 @@ func (r *planRun) missing() []string {
 func (r *planRun) firstTurn() (*attempt, error) {
 	for _, file := range slices.Concat(plan.Files(), r.missing()) {
 		kept, err := r.workspace.PassedFile(file, plan.MaxFile)
-		if kept == nil && err == nil && !r.inPlace() && exists(filepath.Join(r.Project.Path, file)) {
+		if kept == nil && err == nil && !r.inPlace() && paths.Exists(filepath.Join(r.Project.Path, file)) {
 			return nil, fmt.Errorf("%s is ignored, hidden or a link, so the run cannot keep it: make it a plain file that git can track", file)
 		}
 	}

@@ -7,13 +7,16 @@ import (
 
 	"sbx/checkpoint"
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/runner/plan"
 )
 
 // undoneFile holds the plan.Marks that a restore took back.
 const undoneFile = "undone-tasks.json"
 
-func (r *Run) undoneMarks() (plan.Marks, error) { return readIfThere[plan.Marks](r.path(undoneFile)) }
+func (r *Run) undoneMarks() (plan.Marks, error) {
+	return durable.ReadOrZero[plan.Marks](r.path(undoneFile))
+}
 
 // noteUndoneTasks follows a restore by the person. What was handed back stays so, and would else still count as done.
 func (s *supervisor) noteUndoneTasks() error {
@@ -26,7 +29,7 @@ func (s *supervisor) noteUndoneTasks() error {
 		return nil //nolint:nilerr // a plan that cannot be read says nothing of marks
 	}
 	state, err := s.loadPlanState()
-	if err := errors.Join(err, writeJSON(s.path(undoneFile), passed.MarksBeyond(restored))); err != nil {
+	if err := errors.Join(err, durable.WriteJSON(s.path(undoneFile), passed.MarksBeyond(restored))); err != nil {
 		return err
 	}
 	return (&planRun{task: &task{supervisor: s}, state: state}).read()
@@ -58,7 +61,7 @@ func (s *supervisor) inheritPlan(first *Run, at checkpoint.Snapshot) error {
 		return err
 	}
 	if s.Flags.NewPlan != nil {
-		return writeJSON(s.path(chainFile), chainState{Answered: chained.Answered, Proven: chained.Proven})
+		return durable.WriteJSON(s.path(chainFile), chainState{Answered: chained.Answered, Proven: chained.Proven})
 	}
 	had, err := first.loadPlanState()
 	if err != nil {

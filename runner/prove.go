@@ -13,6 +13,7 @@ import (
 	"sbx/images"
 	"sbx/images/layer"
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/internal/record"
 	"sbx/runner/proof"
 	"sbx/runner/report"
@@ -108,7 +109,7 @@ func (p *Project) lendImage(c config.Config, to *Run) error {
 			continue
 		}
 		lent := pin{Format: pinFormat, Setting: made.Setting, FromFlag: true, Stamp: images.Stamp(), Built: made.Built, Env: made.Env}
-		return cmp.Or(os.MkdirAll(to.path(), 0o700), writeJSON(to.path(pinFile), lent))
+		return cmp.Or(os.MkdirAll(to.path(), 0o700), durable.WriteJSON(to.path(pinFile), lent))
 	}
 	return errors.Join(unread, fmt.Errorf("no run has made the image %s yet, and a trial fetches nothing: run `sbx up -- true` first", c.Image))
 }

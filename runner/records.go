@@ -12,6 +12,8 @@ import (
 
 	"sbx/audit"
 	"sbx/checkpoint"
+	"sbx/internal/durable"
+	"sbx/internal/paths"
 	"sbx/internal/record"
 )
 
@@ -21,7 +23,7 @@ import (
 func (p *Project) RunRecord(name string) (audit.Source, error) {
 	latest, _ := os.Readlink(p.stateDir("latest")) // empty before the first run
 	if wanted := cmp.Or(name, filepath.Base(latest)); slices.Contains(p.recordedRuns(), wanted) {
-		if source := p.runRecord(wanted); source.Begun || exists(source.Path) || name != "" {
+		if source := p.runRecord(wanted); source.Begun || paths.Exists(source.Path) || name != "" {
 			return source, nil
 		}
 	}
@@ -47,7 +49,7 @@ func (p *Project) OwnRecord() audit.Source {
 func (p *Project) Records(name string) ([]audit.Source, error) {
 	own := p.OwnRecord()
 	run, err := p.RunRecord(name)
-	if errors.Is(err, ErrNoRun) && exists(own.Path) {
+	if errors.Is(err, ErrNoRun) && paths.Exists(own.Path) {
 		return []audit.Source{own}, nil
 	}
 	return []audit.Source{own, run}, err
@@ -66,11 +68,6 @@ func (f Folders) AllRecords() (all []audit.Source, err error) {
 		all = append(all, p.removedRecords()...)
 	}
 	return all, err
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, os.ErrNotExist)
 }
 
 func (p *Project) recordedRuns() []string {
@@ -113,7 +110,7 @@ func projectNamedIn(path string) string {
 func (p *Project) runRecord(name string) audit.Source {
 	r := &Run{Project: p, manifest: manifest{Name: name}}
 	var m manifest
-	begun := !errors.Is(readJSON(r.path(manifestFile), &m), os.ErrNotExist) // it is saved after the record's first line
+	begun := !errors.Is(durable.ReadJSON(r.path(manifestFile), &m), os.ErrNotExist) // it is saved after the record's first line
 	return audit.Source{
 		Owner: audit.Owner{Project: p.Path, Run: name}, Path: r.RecordPath(), SentDir: r.path(sentFolder), Begun: begun, Growing: r.Supervised,
 		Heads: func(ctx context.Context) ([]record.Head, error) {

@@ -68,7 +68,7 @@ func (p *Project) Remove(ctx context.Context, name string, force bool, console C
 	if err := r.checkFormat(); err != nil {
 		return "", err
 	}
-	if r.Name = name; damage == nil && exists(p.Path) {
+	if r.Name = name; damage == nil && paths.Exists(p.Path) {
 		_, damage = r.Settle(ctx, console)
 	}
 	lock, err := r.lockAlone(ctx)
@@ -102,21 +102,21 @@ func (r *Run) lockAlone(ctx context.Context) (*os.File, error) {
 
 func (r *Run) checkHandedBack(ctx context.Context, damage error) error {
 	options := r.checkpoints()
-	if !exists(options.Dir) {
+	if !paths.Exists(options.Dir) {
 		return nil
 	}
 	last, unread := record.Last(r.RecordPath())
 	if damage == nil && unread == nil && (last.End == nil || r.has(unsavedFile)) {
 		damage = errors.New("its last changes are not saved")
 	}
-	paths, err := checkpoint.Unhanded(ctx, options)
+	unhanded, err := checkpoint.Unhanded(ctx, options)
 	if err := errors.Join(damage, err); err != nil {
 		return &UnhandedError{r.Name, fmt.Sprintf("sbx cannot tell whether its work was handed back (%v). Its files are in %s", err, checkpoint.WorkPath(options))}
 	}
-	if len(paths) == 0 {
+	if len(unhanded) == 0 {
 		return nil
 	}
-	why := "its work on " + render.Some(paths) + " is neither in your files nor on a finished task's branch"
+	why := "its work on " + render.Some(unhanded) + " is neither in your files nor on a finished task's branch"
 	if branch := r.lastEnding(last).Branch; strings.Contains(branch, "-wip") {
 		why += " (" + branch + " has unfinished work, and would stay)"
 	}
@@ -134,9 +134,9 @@ func (r *Run) drop(ctx context.Context) error {
 		for _, head := range heads {
 			left.Heads = append(left.Heads, head.String())
 		}
-		err := writeJSON(r.path(removedFile), left)
+		err := durable.WriteJSON(r.path(removedFile), left)
 		if durable.IsFull(err) && checkpoint.Drop(r.checkpoints()) == nil { // making room is what the removal is for
-			err = writeJSON(r.path(removedFile), left)
+			err = durable.WriteJSON(r.path(removedFile), left)
 		}
 		if err != nil {
 			return err
@@ -176,7 +176,7 @@ func (p *Project) removedRecords() (sources []audit.Source) {
 	for _, dir := range dirs {
 		name, _, _ := strings.Cut(filepath.Base(dir), "@")
 		var left remains
-		unread := readJSON(filepath.Join(dir, removedFile), &left)
+		unread := durable.ReadJSON(filepath.Join(dir, removedFile), &left)
 		sources = append(sources, audit.Source{
 			Owner: audit.Owner{Project: p.Path, Run: name}, Path: filepath.Join(dir, recordFile), SentDir: filepath.Join(dir, sentFolder),
 			Begun: left.ID != "" || errors.Is(unread, fs.ErrNotExist), Growing: func() (bool, error) { return false, nil },

@@ -43,7 +43,7 @@ func (p *Project) Reported(name string) (Reported, error) {
 
 func (p *Project) remainsOf(source audit.Source) Reported {
 	var left remains
-	_ = readJSON(filepath.Join(filepath.Dir(source.Path), removedFile), &left) // the audit of its record says so
+	_ = durable.ReadJSON(filepath.Join(filepath.Dir(source.Path), removedFile), &left) // the audit of its record says so
 	left.Name = source.Run
 	return Reported{&Run{Project: p, manifest: left.manifest}, source, true}
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"sbx/checkpoint"
+	"sbx/internal/durable"
 	"sbx/internal/frame"
 	"sbx/internal/record"
 	"sbx/internal/render"
@@ -221,15 +221,10 @@ func (s *supervisor) leaveNotice(done Restored, back checkpoint.Back, who string
 		return err
 	}
 	untold = append(untold, strings.Join(slices.Concat(lines, advice, []string{restartNotice.Result}), "\n"))
-	return writeJSON(s.path(untoldFile), untold[max(0, len(untold)-mostRecent/2):])
+	return durable.WriteJSON(s.path(untoldFile), untold[max(0, len(untold)-mostRecent/2):])
 }
 
-func (r *Run) untold() (notices []string, err error) {
-	if err := readJSON(r.path(untoldFile), &notices); !errors.Is(err, fs.ErrNotExist) {
-		return notices, err
-	}
-	return nil, nil
-}
+func (r *Run) untold() ([]string, error) { return durable.ReadOrZero[[]string](r.path(untoldFile)) }
 
 // hearOfRestores moves the notices into what the worker remembers.
 func (t *task) hearOfRestores() error {

@@ -2,9 +2,9 @@ package runner
 
 import (
 	"errors"
-	"io/fs"
 	"slices"
 
+	"sbx/internal/durable"
 	"sbx/internal/render"
 )
 
@@ -33,19 +33,14 @@ func (p *progress) pass(milestone string, work, at int) {
 	p.Milestones, p.PassedOn[milestone] = append(p.Milestones, milestone), pass{at, work}
 }
 
-func (r *Run) rewinds() (all []rewind, err error) {
-	if err := readJSON(r.path(rewindsFile), &all); !errors.Is(err, fs.ErrNotExist) {
-		return all, err
-	}
-	return nil, nil
-}
+func (r *Run) rewinds() ([]rewind, error) { return durable.ReadOrZero[[]rewind](r.path(rewindsFile)) }
 
 func (s *supervisor) noteRewind(done Restored) error {
 	all, err := s.rewinds()
 	if s.Task == "" || err != nil {
 		return err
 	}
-	return writeJSON(s.path(rewindsFile), append(all, rewind{done.After.Step, done.To.Step}))
+	return durable.WriteJSON(s.path(rewindsFile), append(all, rewind{done.After.Step, done.To.Step}))
 }
 
 // undoneMilestones returns those that passed on work which the person has since taken back, wholly or in part.

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -104,7 +103,7 @@ func (r *Run) account(caps limits.Caps) *limits.Account {
 }
 
 func (r *Run) load() error {
-	if err := readJSON(r.path(manifestFile), &r.manifest); err != nil {
+	if err := durable.ReadJSON(r.path(manifestFile), &r.manifest); err != nil {
 		return err
 	}
 	return r.checkFormat()
@@ -122,26 +121,7 @@ func (r *Run) checkFormat() error {
 	return nil
 }
 
-func (r *Run) save() error { return writeJSON(r.path(manifestFile), r.manifest) }
-
-func readJSON(path string, value any) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, value); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	return nil
-}
-
-func writeJSON(path string, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(path, data)
-}
+func (r *Run) save() error { return durable.WriteJSON(r.path(manifestFile), r.manifest) }
 
 // named returns the run of that name, which need not exist.
 func (p *Project) named(name string) (*Run, error) {
@@ -227,7 +207,7 @@ func (f Folders) runsIn(dir, file string) (runs []*Run, err error) {
 	dirs, err := subfolders(dir)
 	for _, dir := range dirs {
 		var m manifest
-		if unread := readJSON(filepath.Join(dir, file), &m); unread == nil {
+		if unread := durable.ReadJSON(filepath.Join(dir, file), &m); unread == nil {
 			runs = append(runs, &Run{Project: f.project(m.Path), manifest: m})
 		} else if !errors.Is(unread, fs.ErrNotExist) {
 			err = errors.Join(err, unread)

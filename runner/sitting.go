@@ -17,6 +17,7 @@ import (
 
 	"sbx/egress"
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/runner/briefing"
 	"sbx/runner/suggest"
 	"sbx/runner/window"
@@ -81,13 +82,14 @@ func (p *Project) readBriefingFile() (page *briefing.Page, data []byte, err erro
 // Interview asks on the console, and keeps each answer for the next sitting until Save.
 func (s *Sitting) Interview(ctx context.Context, console Console) (briefing.Answers, error) {
 	path := s.project.stateDir(draftFile)
-	interview := briefing.Interview{
-		Say: console.Say, Check: s.check,
-		Ask:  func(prompt string) (string, error) { return console.Ask(ctx, prompt) },
-		Keep: func(draft briefing.Draft) error { return writeJSON(path, draft) },
-	}
-	if err := readJSON(path, &interview.Draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	draft, err := durable.ReadOrZero[briefing.Draft](path)
+	if err != nil {
 		return nil, fmt.Errorf("%w: remove it", err)
+	}
+	interview := briefing.Interview{
+		Draft: draft, Say: console.Say, Check: s.check,
+		Ask:  func(prompt string) (string, error) { return console.Ask(ctx, prompt) },
+		Keep: func(draft briefing.Draft) error { return durable.WriteJSON(path, draft) },
 	}
 	s.asked = true
 	return interview.Hold(s.facts.Questions())

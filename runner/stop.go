@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"sbx/internal/durable"
 )
 
 // RunsToStop returns the run of that name, or the latest when name is empty. Unlike Run,
@@ -41,7 +43,7 @@ func (p *Project) unlisted() (runs []*Run) {
 	dirs, _ := subfolders(p.stateDir("runs")) // the search for listed runs reports that
 	for _, dir := range dirs {
 		r := &Run{Project: p, manifest: manifest{Name: filepath.Base(dir)}}
-		if held, _ := r.Supervised(); held && readJSON(r.path(manifestFile), new(manifest)) != nil {
+		if held, _ := r.Supervised(); held && durable.ReadJSON(r.path(manifestFile), new(manifest)) != nil {
 			runs = append(runs, r)
 		}
 	}

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
 
 	"sbx/internal/config"
+	"sbx/internal/durable"
 	"sbx/internal/program"
 	"sbx/internal/record"
 	"sbx/runner/loop"
@@ -46,7 +46,7 @@ func (r *Run) Supervise(mode config.Supervision) error {
 	if r.Harness {
 		return fmt.Errorf("run %s is under the harness contract, which never waits", r.Name)
 	}
-	return writeJSON(r.path(supervisionFile), mode)
+	return durable.WriteJSON(r.path(supervisionFile), mode)
 }
 
 // supervisionUnder returns the run's own supervision, or else that of the settings. The run may be nil.
@@ -55,7 +55,7 @@ func (r *Run) supervisionUnder(c config.Config) (mode config.Supervision, err er
 		return config.Unattended, nil
 	}
 	if r != nil {
-		if err := readJSON(r.path(supervisionFile), &mode); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if mode, err = durable.ReadOrZero[config.Supervision](r.path(supervisionFile)); err != nil {
 			return "", err
 		}
 	}

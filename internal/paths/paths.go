@@ -2,6 +2,9 @@
 package paths
 
 import (
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 )
@@ -18,4 +21,10 @@ func WithoutLinks(path string) string {
 		return resolved
 	}
 	return filepath.Join(WithoutLinks(filepath.Dir(path)), filepath.Base(path))
+}
+
+// Exists reports whether anything may be at path, a dangling link included. What cannot be looked at counts.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -2,9 +2,7 @@
 package recipe
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,7 +55,7 @@ func (p Project) Read(setting string) (r *Recipe, err error) {
 		return r, r.addBases(setting)
 	}
 	path := setting
-	for at := len(path); isMissing(path); { // the rest names one image in an archive
+	for at := len(path); !paths.Exists(path); { // the rest names one image in an archive
 		if at = strings.LastIndex(setting[:at], ":"); at < 0 {
 			return nil, fmt.Errorf(`%s does not exist: name another image, or "host", with --image or in sbx.toml`, setting)
 		}
@@ -71,7 +69,7 @@ func (p Project) Read(setting string) (r *Recipe, err error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case info.IsDir() && !isMissing(path+"/devcontainer.json"):
+	case info.IsDir() && paths.Exists(path+"/devcontainer.json"):
 		return p.Read(path + "/devcontainer.json")
 	case info.IsDir():
 		r.useArchive(path, path+"/index.json", path+"/manifest.json")
@@ -181,9 +179,4 @@ func (p Project) readDevcontainer(r *Recipe, path string) error {
 func inEngine(setting string) (engine config.Engine, name string) {
 	prefix, name, _ := strings.Cut(setting, ":")
 	return map[string]config.Engine{"docker-daemon": config.Docker, "containerd": config.Containerd}[prefix], name
-}
-
-func isMissing(path string) bool {
-	_, err := os.Lstat(path)
-	return errors.Is(err, fs.ErrNotExist)
 }
