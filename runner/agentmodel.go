@@ -33,32 +33,6 @@ func (f Folders) profileIfAny(name string) agents.Profile {
 	return agents.Profile{}
 }
 
-// pickRoutes returns the routes to models that the flags select and the mode permits, best first, or an error for none.
-func pickRoutes(ctx context.Context, profile *agents.Profile, c config.Config, f Flags) (permitted []agents.Route, _ error) {
-	c.Models = models.MarkRelayed(ctx, f.withEndpoint(c.Models), func(m config.Model) bool { return f.selects(m) && egress.IsLocal(m) })
-	if f.Model != "" && !slices.ContainsFunc(c.Models, f.selects) {
-		c.Models = slices.DeleteFunc(models.Discover(ctx), func(m config.Model) bool { return !f.selects(m) })
-	}
-	routes, refusals := profile.Routes(c, f.Model)
-	routes = slices.DeleteFunc(routes, func(r agents.Route) bool { return !f.selects(r.Model) })
-	// A name that the person has listed means that model, and no provider's.
-	if listed := slices.IndexFunc(routes, func(r agents.Route) bool { return r.Key == nil }); listed >= 0 && f.Model != "" && f.Endpoint == "" {
-		routes = routes[listed:]
-	}
-	for _, route := range routes {
-		route.Model = f.permit(c.Mode, route.Model)
-		err := cmp.Or(egress.Permitted(c.Mode, route.Model), checkAnswered(c, route.Model))
-		if err == nil {
-			permitted = append(permitted, route)
-		}
-		refusals = errors.Join(refusals, err)
-	}
-	if permitted == nil {
-		return nil, cmp.Or(refusals, profile.NoRoute())
-	}
-	return permitted, nil
-}
-
 // chooseModels returns the model of the first route, and then the others that the agent may call at the same endpoint or move on to.
 func (w *agentWorker) chooseModels(ctx context.Context, c *config.Config, f Flags, routes []agents.Route) (chosen []egress.Model, err error) {
 	route := routes[0]
@@ -88,13 +62,13 @@ func (w *agentWorker) chooseModels(ctx context.Context, c *config.Config, f Flag
 		model.Name, model.Price = "", nil
 		chosen = append(chosen, egress.Model{Model: model})
 	}
-	w.routesLeft = spareRoutes(*c, f, routes)
+	w.routesLeft = agents.Spares(*c, f.Wish, routes)
 	for _, spare := range w.routesLeft {
 		if !slices.ContainsFunc(chosen, func(m egress.Model) bool { return m.Same(spare.Model) }) {
 			chosen = append(chosen, egress.Model{Model: spare.Model})
 		}
 	}
-	keepOnly(c, chosen)
+	models.KeepOnly(c, chosen)
 	return chosen, nil
 }
 
@@ -113,7 +87,7 @@ func (p *Project) consents() ([]consent, error) {
 func (p *Project) consentTo(route agents.Route, budget *config.Budget, f Flags) error {
 	given, err := p.consents()
 	saved := slices.Contains(given, consentOf(route))
-	capped, flag := isCapped(*budget), "--budget USD"
+	capped, flag := models.IsCapped(*budget), "--budget USD"
 	if route.Model.Subscription {
 		capped, flag = budget.Tokens > 0, "--max-tokens N"
 	}
@@ -125,7 +99,7 @@ func (p *Project) consentTo(route agents.Route, budget *config.Budget, f Flags) 
 	case route.Model.Subscription:
 		budget.Tokens = firstTokenCap
 	default:
-		budget.USD = new(firstCap)
+		budget.USD = new(models.FirstCap)
 	}
 	return nil
 }
@@ -135,7 +109,7 @@ func describeRoute(route agents.Route, budget config.Budget) string {
 		return fmt.Sprintf("your subscription at %s, with the token in %s and a cap of %d tokens for each run",
 			route.Key.Hosts[0], route.Key.Name, cmp.Or(budget.Tokens, firstTokenCap))
 	}
-	return find{route.Model, route.Key}.describe(budget)
+	return models.Found{Model: route.Model, Key: route.Key}.Describe(budget)
 }
 
 // suggestRoute offers the model that the agent would use.
@@ -144,7 +118,7 @@ func (o *Offer) suggestRoute(ctx context.Context, c config.Config, f Flags) erro
 	if err != nil {
 		return err
 	}
-	routes, err := pickRoutes(ctx, profile, c, f)
+	routes, err := profile.PickRoutes(ctx, c, f.Wish)
 	if err != nil {
 		return err
 	}

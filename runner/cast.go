@@ -13,12 +13,12 @@ import (
 	"sbx/runner/models"
 )
 
-// castModels is chooseModels by the models' scores. It also settles who plays the other roles, and leaves those models in c too.
+// castModels is models.Choose by the models' scores. It also settles who plays the other roles, and leaves those models in c too.
 func (t *task) castModels(ctx context.Context, p *Project, c *config.Config, f Flags, harness bool) (err error) {
 	w, isAgent := t.worker.(*agentWorker)
 	// A model that the person names plays every role.
-	if routed := f.ModelFlags == (ModelFlags{}); !harness && t.exam == nil && (routed || t.library != nil) {
-		if t.scores, err = presentScores(ctx, p.State, f.withEndpoint(c.Models), f); err != nil {
+	if routed := !f.NamesModel(); !harness && t.exam == nil && (routed || t.library != nil) {
+		if t.scores, err = presentScores(ctx, p.State, f.WithEndpoint(c.Models), f); err != nil {
 			return err
 		}
 		if !routed {
@@ -32,17 +32,17 @@ func (t *task) castModels(ctx context.Context, p *Project, c *config.Config, f F
 	if c.Models = t.scores.Rank(lead, all.Models); len(c.Models) == 0 && len(all.Models) > 0 {
 		return unqualified(lead)
 	}
-	chosen, err := chooseModels(ctx, c, f, harness)
+	chosen, err := models.Choose(ctx, c, f.Wish, harness)
 	if err != nil {
 		return err
 	}
 	t.model, t.spares = chosen[0], chosen[1:]
-	if len(t.scores.Scores) == 0 || f.ModelFlags != (ModelFlags{}) {
+	if len(t.scores.Scores) == 0 || f.NamesModel() {
 		return nil
 	}
 	all.Models = models.MarkRelayed(ctx, all.Models, egress.IsLocal)
 	// These may see all that the first model may, and so all that is inside.
-	for _, other := range otherModels(ctx, all, f, t.model.Model) {
+	for _, other := range models.Others(ctx, all, f.Wish, t.model.Model) {
 		if t.hasPartFor(other.Model) {
 			t.enlist(c, all, other)
 		}
@@ -59,12 +59,12 @@ func (t *task) hasPartFor(other config.Model) bool {
 // castAgent is castModels for another agent, whose profile has a say.
 func (w *agentWorker) castAgent(ctx context.Context, c *config.Config, f Flags) error {
 	all, lead := *c, cmp.Or(f.Role, gates.Builder)
-	routes, err := pickRoutes(ctx, w.profile, all, f)
+	routes, err := w.profile.PickRoutes(ctx, all, f.Wish)
 	if err != nil {
 		return err
 	}
 	fit := gates.RankBy(w.scores, lead, routes, func(r agents.Route) config.Model { return r.Model })
-	if understood := slices.DeleteFunc(slices.Clone(fit), func(r agents.Route) bool { return !isUnderstood(all, r) }); len(understood) > 0 {
+	if understood := slices.DeleteFunc(slices.Clone(fit), func(r agents.Route) bool { return !r.IsUnderstood(all) }); len(understood) > 0 {
 		fit = understood
 	} else if len(fit) == 0 {
 		return unqualified(lead)
@@ -76,7 +76,7 @@ func (w *agentWorker) castAgent(ctx context.Context, c *config.Config, f Flags) 
 	w.model, w.spares = chosen[0], chosen[1:]
 	w.routes = append([]agents.Route{{Backend: fit[0].Backend, Model: w.model.Model}}, routes...)
 	for _, r := range routes {
-		if f.ModelFlags == (ModelFlags{}) && mayStandInFor(all, r, w.model.Model) && w.hasPartFor(r.Model) {
+		if !f.NamesModel() && r.MayStandIn(all, w.model.Model) && w.hasPartFor(r.Model) {
 			w.enlist(c, all, egress.Model{Model: r.Model})
 		}
 	}
@@ -94,7 +94,7 @@ func presentScores(ctx context.Context, dir string, listed []config.Model, f Fla
 	editions := map[[2]string]string{}
 	for i, s := range scores.Scores {
 		isIts := func(m config.Model) bool { return m.Endpoint == s.Endpoint }
-		if key := [2]string{s.Endpoint, s.Model}; s.Edition != "" && (slices.ContainsFunc(listed, isIts) || f.Model != "" && f.selects(s.Whose())) {
+		if key := [2]string{s.Endpoint, s.Model}; s.Edition != "" && (slices.ContainsFunc(listed, isIts) || f.Model != "" && f.Selects(s.Whose())) {
 			if _, asked := editions[key]; !asked {
 				editions[key] = models.Edition(ctx, s.Whose())
 			}

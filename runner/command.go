@@ -12,6 +12,7 @@ import (
 	"sbx/internal/frame"
 	"sbx/internal/record"
 	"sbx/internal/render"
+	"sbx/runner/models"
 	"sbx/runner/window"
 	"sbx/sandbox/command"
 )
@@ -165,7 +166,7 @@ func (s *supervisor) startForCommand(cmd command.Command, judged bool) error {
 	if err := s.openNotices(); err != nil {
 		s.say("no notices are sent: %v", err)
 	}
-	if err := s.boot(commandLine(cmd), commandModels(&s.settings, s.flags)); err != nil {
+	if err := s.boot(commandLine(cmd), models.ForCommand(&s.settings, s.flags.Wish)); err != nil {
 		return err
 	}
 	if err := s.setUp(); err != nil {

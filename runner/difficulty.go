@@ -16,11 +16,11 @@ func (t *task) castByDifficulty(ctx context.Context, c *config.Config, listed co
 		// Another agent is set up for one endpoint.
 		return len(m.Difficulty) == 0 || f.Agent != "" && m.Endpoint != t.model.Endpoint
 	})
-	if !f.Plan || f.ModelFlags != (ModelFlags{}) || len(listed.Models) == 0 {
+	if !f.Plan || f.NamesModel() || len(listed.Models) == 0 {
 		return
 	}
 	listed.Models = models.MarkRelayed(ctx, listed.Models, egress.IsLocal)
-	for _, other := range otherModels(ctx, listed, f, t.model.Model) {
+	for _, other := range models.Others(ctx, listed, f.Wish, t.model.Model) {
 		t.enlist(c, listed, other)
 	}
 }
@@ -33,7 +33,7 @@ func (r *planRun) pickModel(a *attempt) (back func()) {
 		return func() {}
 	}
 	model, spares, scores := all[i], r.spares, gates.Scores{}
-	if isFree(model.Model) { // it never falls back to one that costs
+	if models.IsFree(model.Model) { // it never falls back to one that costs
 		spares = nil
 	}
 	swap := func() {
@@ -45,6 +45,6 @@ func (r *planRun) pickModel(a *attempt) (back func()) {
 		return r.review(j, of)
 	}
 	swap()
-	r.note("%s is %s, so it goes to %s", a.id, a.task.Difficulty, describeModel(r.model.Model, r.flags))
+	r.note("%s is %s, so it goes to %s", a.id, a.task.Difficulty, models.Describe(r.model.Model, r.flags.Wish))
 	return swap
 }

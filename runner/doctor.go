@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"sbx/internal/config"
+	"sbx/runner/models"
 	"sbx/sandbox"
 	"sbx/sandbox/command"
 )
@@ -143,4 +144,16 @@ func (p *Project) tryContainer(ctx context.Context, engine config.Engine, set co
 		_, err = container.Listen(ctx, sandbox.ProxyPort)
 	}
 	return tried, errors.Join(err, container.Kill())
+}
+
+// findModel tells the doctor which model a task would use.
+func findModel(ctx context.Context, c config.Config) Finding {
+	if len(c.Models) > 0 {
+		return Finding{"model", Fine, models.Describe(c.Models[0], models.Wish{})}
+	}
+	found, err := models.Find(ctx, c.Mode, models.Wish{})
+	if err != nil {
+		return Finding{"model", Lacking, err.Error()}
+	}
+	return Finding{"model", Fine, found[0].Describe(c.Budget)}
 }

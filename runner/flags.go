@@ -7,6 +7,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/money"
 	"sbx/runner/gates"
+	"sbx/runner/models"
 )
 
 // Flags are settings from the command line. They beat every file, and a task keeps
@@ -25,9 +26,6 @@ type Flags struct {
 	MaxTime        time.Duration `json:"max_time,omitempty"`
 	CommandTimeout time.Duration `json:"command_timeout,omitempty"`
 	WaiveLimits    bool          `json:"waive_limits,omitempty"`
-	AllowRemote    bool          `json:"allow_remote,omitempty"`
-	ContextTokens  int           `json:"context_tokens,omitempty"`
-	ReplyTokens    int           `json:"reply_tokens,omitempty"`
 	Ports          Ports         `json:"ports,omitempty"`
 	InPlace        bool          `json:"-"`               // the manifest keeps it
 	Agent          string        `json:"agent,omitempty"` // works in place of the loop
@@ -37,14 +35,7 @@ type Flags struct {
 	Role        gates.Role         `json:"role,omitempty"`
 	Supervision config.Supervision `json:"-"` // the run keeps it apart, since it can change meanwhile
 	Stages      string             `json:"-"` // its progress keeps them
-	ModelFlags
-}
-
-// ModelFlags pick the model. Giving any of them again replaces them all.
-type ModelFlags struct {
-	Model    string `json:"model,omitempty"`
-	Endpoint string `json:"endpoint,omitempty"`
-	Replay   string `json:"replay,omitempty"`
+	models.Wish
 }
 
 // over returns f, with kept filling in what f leaves out.
@@ -66,16 +57,13 @@ func (f Flags) over(kept Flags) Flags {
 		MaxTime:        cmp.Or(f.MaxTime, kept.MaxTime),
 		CommandTimeout: cmp.Or(f.CommandTimeout, kept.CommandTimeout),
 		WaiveLimits:    f.WaiveLimits || kept.WaiveLimits,
-		AllowRemote:    f.AllowRemote || kept.AllowRemote,
-		ContextTokens:  cmp.Or(f.ContextTokens, kept.ContextTokens),
-		ReplyTokens:    cmp.Or(f.ReplyTokens, kept.ReplyTokens),
 		Ports:          cmp.Or(f.Ports, kept.Ports),
 		InPlace:        f.InPlace,
 		Agent:          cmp.Or(f.Agent, kept.Agent),
 		NewPlan:        cmp.Or(f.NewPlan, kept.NewPlan),
 		Plan:           f.Plan || kept.Plan,
 		Role:           cmp.Or(f.Role, kept.Role),
-		ModelFlags:     cmp.Or(f.ModelFlags, kept.ModelFlags),
+		Wish:           f.Over(kept.Wish),
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/program"
 	"sbx/internal/record"
 	"sbx/internal/render"
+	"sbx/runner/models"
 	"sbx/runner/step"
 )
 
@@ -196,7 +197,7 @@ func (s *supervisor) takeWhileStopped(g Grant, saved bool) (done Steered, err er
 		s.previous = Ending{State: Idle, Reason: "made to hold a rule; nothing has run in it"}
 	}
 	s.configure(loaded, s.Flags)
-	if usableModels(&s.settings, s.flags); !made {
+	if models.Usable(&s.settings, s.flags.Wish); !made {
 		s.settings.Models = nil // which of them the run gets is settled, and checked, when it starts
 	}
 	// Leaving then saves what a crash left, which the ending that it writes would otherwise hide.

@@ -9,6 +9,7 @@ import (
 
 	"sbx/checkpoint"
 	"sbx/internal/render"
+	"sbx/runner/models"
 	"sbx/runner/window"
 )
 
@@ -56,7 +57,7 @@ func (p *Project) resolve(job Job) (Flags, *Run, error) {
 	}
 	kept := r.Flags
 	if job.Flags.Agent != "" && job.Flags.Agent != kept.Agent { // the model, and the yes to it, were for another
-		kept.ModelFlags, kept.AllowRemote = ModelFlags{}, false
+		kept.Named, kept.AllowRemote = models.Named{}, false
 	}
 	return job.Flags.over(kept), r, nil
 }

@@ -3,38 +3,28 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 
 	"sbx/egress"
-	"sbx/internal/config"
+	"sbx/runner/models"
 	"sbx/sandbox"
 )
 
 func proxyURL() string { return "http://127.0.0.1:" + strconv.Itoa(sandbox.ProxyPort) }
 
 // useProxy makes proxy the way out of the containers that are started from now on.
-func (s *supervisor) useProxy(proxy *egress.Proxy, models []egress.Model) {
+func (s *supervisor) useProxy(proxy *egress.Proxy, usable []egress.Model) {
 	s.sealMu.Lock()
 	defer s.sealMu.Unlock()
 	s.proxy, s.modelPorts = proxy, nil
 	// A model on the host's loopback appears inside at the same address, for commands and other agents.
 	// The loop has no need of that, and its dev server may want the port.
-	for _, model := range models {
-		if port := loopbackPort(model.Model); port != 0 && (!s.looping || s.flags.Agent != "") && !slices.Contains(s.modelPorts, port) {
+	for _, model := range usable {
+		if port := models.LoopbackPort(model.Model); port != 0 && (!s.looping || s.flags.Agent != "") && !slices.Contains(s.modelPorts, port) {
 			s.modelPorts = append(s.modelPorts, port)
 		}
 	}
-}
-
-func loopbackPort(model config.Model) uint16 {
-	endpoint, err := url.Parse(model.Endpoint)
-	if err != nil || endpoint.Hostname() != "localhost" && endpoint.Hostname() != "127.0.0.1" {
-		return 0
-	}
-	port, _ := strconv.ParseUint(endpoint.Port(), 10, 16)
-	return uint16(port)
 }
 
 // connect gives a new container its only way out.

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"sbx/internal/config"
+	"sbx/runner/models"
 	"sbx/runner/suggest"
 )
 
@@ -69,45 +70,35 @@ func (p *Project) Offer(ctx context.Context, job Job, withFile bool) (*Offer, er
 	if s := offer.Suggested; s.Model == nil && s.Check == "" && len(s.Presets) == 0 && offer.Image == "" && offer.Pending == nil && offer.consent == nil {
 		return nil, nil
 	}
-	if offer.Model == "" && flags.Agent == "" && (!fileHasModel || flags.ModelFlags != (ModelFlags{})) {
-		model, err := pickModel(ctx, &c, flags)
+	if offer.Model == "" && flags.Agent == "" && (!fileHasModel || flags.NamesModel()) {
+		model, err := models.Pick(ctx, &c, flags.Wish)
 		if err != nil {
 			return nil, err
 		}
-		offer.Model = describeModel(model, flags)
+		offer.Model = models.Describe(model, flags.Wish)
 	}
 	return offer, nil
 }
 
 // suggestModel offers the best model that can be found. One nearby that --model names needs no yes.
 func (o *Offer) suggestModel(ctx context.Context, c config.Config, flags Flags) error {
-	found, err := discover(ctx, c.Mode, flags)
-	i := slices.IndexFunc(found, func(m find) bool { return flags.selects(m.Model) })
-	if i < 0 || flags.Model != "" && found[i].key == nil {
+	found, err := models.Find(ctx, c.Mode, flags.Wish)
+	i := slices.IndexFunc(found, func(m models.Found) bool { return flags.Selects(m.Model) })
+	if i < 0 || flags.Model != "" && found[i].Key == nil {
 		return err
 	}
 	best := found[i]
 	best.Context = 0 // it is asked for at each start, since the server may be restarted with another
-	o.Model, o.Suggested.Model = best.describe(c.Budget), &best.Model
-	if best.key != nil {
-		o.Suggested.Secret, o.Suggested.Budget = best.key, cmp.Or(c.Budget.USD, new(firstCap))
+	o.Model, o.Suggested.Model = best.Describe(c.Budget), &best.Model
+	if best.Key != nil {
+		o.Suggested.Secret, o.Suggested.Budget = best.Key, cmp.Or(c.Budget.USD, new(models.FirstCap))
 	}
 	for _, other := range found {
-		if other.key != nil && other.key != best.key && flags.Model == "" {
-			o.Others = append(o.Others, fmt.Sprintf("--model %s would use %s", other.Name, other.key.Name))
+		if other.Key != nil && other.Key != best.Key && flags.Model == "" {
+			o.Others = append(o.Others, fmt.Sprintf("--model %s would use %s", other.Name, other.Key.Name))
 		}
 	}
 	return nil
-}
-
-func describeModel(model config.Model, flags Flags) string {
-	switch {
-	case flags.Replay != "":
-		return "none (replies come from the recording " + flags.Replay + ")"
-	case model.Name == "":
-		return "the one at " + model.Endpoint
-	}
-	return model.Name + " at " + model.Endpoint
 }
 
 // Accept records and saves the yes.

@@ -5,6 +5,7 @@ import (
 
 	"sbx/internal/render"
 	"sbx/limits"
+	"sbx/runner/models"
 	"sbx/runner/step"
 )
 
@@ -25,7 +26,7 @@ func (t *task) warnOfLimits() {
 	if float64(used.Time) >= warnAt*float64(budget.Time) {
 		warn(mostlyUsed("the time limit of " + budget.Time.String()))
 	}
-	if !isFree(t.model.Model) {
+	if !models.IsFree(t.model.Model) {
 		warn(t.spendWarning())
 	}
 }

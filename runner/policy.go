@@ -11,9 +11,10 @@ import (
 	"sbx/internal/money"
 	"sbx/internal/record"
 	"sbx/limits"
+	"sbx/runner/models"
 )
 
-func (s *supervisor) openProxy(models []egress.Model) error {
+func (s *supervisor) openProxy(usable []egress.Model) error {
 	s.account = s.Run.account(limits.Caps{Run: s.settings.Budget.USD, Daily: s.settings.Budget.DailyUSD, Tokens: int64(s.settings.Budget.Tokens)})
 	if err := s.account.ForfeitOpen(); err != nil {
 		return err
@@ -21,41 +22,30 @@ func (s *supervisor) openProxy(models []egress.Model) error {
 	if err := s.checkCurrent(); err != nil {
 		return err
 	}
-	s.steering.models = models
+	s.steering.models = usable
 	proxy, err := egress.New(s.ctx, s.policyOf(s.settings))
 	if err != nil {
 		return err
 	}
-	s.useProxy(proxy, models)
+	s.useProxy(proxy, usable)
 	return nil
 }
 
 // policyOf returns what egress needs to describe c.
-func (p *Project) policyOf(c config.Config, models []egress.Model) egress.Config {
+func (p *Project) policyOf(c config.Config, usable []egress.Model) egress.Config {
 	return egress.Config{
-		Mode: c.Mode, Network: c.Network, Services: c.Services, Secrets: c.Secrets, Models: models,
+		Mode: c.Mode, Network: c.Network, Services: c.Services, Secrets: c.Secrets, Models: usable,
 		CacheDir: filepath.Join(p.Cache, "presets"),
 	}
 }
 
 // likelyPolicy returns the policy that the run would start with under c, as far as that can be told without asking a server.
 func (r *Run) likelyPolicy(c config.Config) egress.Config {
-	c.Models = r.Flags.withEndpoint(c.Models)
-	models := usableModels(&c, r.Flags)
-	policy := r.Project.policyOf(c, models)
+	c.Models = r.Flags.WithEndpoint(c.Models)
+	usable := models.Usable(&c, r.Flags.Wish)
+	policy := r.Project.policyOf(c, usable)
 	policy.RunName, policy.Network.Image = r.Name, r.pinnedSettings()
 	return policy
-}
-
-// usableModels returns the models that the mode and the budget permit, and leaves in c only what those need.
-func usableModels(c *config.Config, f Flags) (usable []egress.Model) {
-	for _, model := range c.Models {
-		if model = f.permit(c.Mode, model); isAffordable(model, c.Budget) && hasKey(*c, model) && egress.Permitted(c.Mode, model) == nil {
-			usable = append(usable, egress.Model{Model: model})
-		}
-	}
-	keepOnly(c, usable)
-	return usable
 }
 
 // policyOf returns the proxy's settings under c's mode, network and services. The rest is as the run started.
@@ -122,4 +112,14 @@ func (s *supervisor) spent() money.Micros {
 	}
 	totals, _ := s.account.Totals()
 	return totals.Spent
+}
+
+// recordProbes writes what sbx asked of model servers before the run had a record.
+func (s *supervisor) recordProbes() error {
+	for _, probe := range models.TakeProbes() {
+		if _, err := s.record.Append(record.Entry{Kind: record.KindProbe, Probe: &probe}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -92,7 +92,7 @@ func (c clerk) keepProof(p record.Proof) error {
 func permittedModes(c config.Config, f Flags) []config.Mode {
 	modes := []config.Mode{config.Offline, config.Mixed, config.Online}
 	return slices.DeleteFunc(modes[:slices.Index(modes, c.Mode)+1], func(mode config.Mode) bool {
-		usable := func(m config.Model) bool { return egress.Permitted(mode, f.permit(mode, m)) == nil }
+		usable := func(m config.Model) bool { return egress.Permitted(mode, f.Permit(mode, m)) == nil }
 		return mode != c.Mode && len(c.Models) > 0 && !slices.ContainsFunc(c.Models, usable)
 	})
 }

@@ -274,7 +274,7 @@ func (t *task) qualifyCommand(fixtures ...string) string {
 			words = append(words, flag[0], flag[1])
 		}
 	}
-	if t.flags.ModelFlags == (ModelFlags{}) && t.flags.Agent == "" && len(t.steering.approved.Models) > 1 && t.model.Name != "" {
+	if !t.flags.NamesModel() && t.flags.Agent == "" && len(t.steering.approved.Models) > 1 && t.model.Name != "" {
 		words = append(words, "--model", t.model.Name)
 	}
 	words = append(words, slices.Compact(slices.Sorted(slices.Values(fixtures)))...)

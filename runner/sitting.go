@@ -19,6 +19,7 @@ import (
 	"sbx/internal/config"
 	"sbx/internal/durable"
 	"sbx/runner/briefing"
+	"sbx/runner/models"
 	"sbx/runner/suggest"
 	"sbx/runner/window"
 )
@@ -57,10 +58,7 @@ func (p *Project) OpenSitting(ctx context.Context) (*Sitting, error) {
 	c, found := loaded.Config, suggest.For(p.Path)
 	f := briefing.Facts{Page: page, File: present.Before, Settings: c, Check: found.Check, Presets: found.Presets}
 	if len(c.Models) == 0 {
-		models, _ := discover(ctx, c.Mode, Flags{}) // with none, the person names one
-		for _, m := range models {
-			f.Models = append(f.Models, briefing.Found{Model: m.Model, Key: m.key})
-		}
+		f.Models, _ = models.Find(ctx, c.Mode, models.Wish{}) // with none, the person names one
 	}
 	if c.Image == "" {
 		f.Image, f.Bases = p.OwnImage(c)
@@ -115,13 +113,13 @@ func (s *Sitting) amend(answers briefing.Answers) (*config.Amendment, error) {
 	if err != nil && amended != nil { // it names a line of a file that is never written
 		return nil, errors.New(regexp.MustCompile(`^.*?sbx\.toml(:\d+)?: `).ReplaceAllString(err.Error(), ""))
 	}
-	models, _ := settings["model"].([]any)
+	listed, _ := settings["model"].([]any)
 	isRemote := func(item any) bool {
 		entry, _ := item.(config.Table)
 		endpoint, _ := entry["endpoint"].(string)
 		return entry["remote"] == true || !egress.IsLocal(config.Model{Endpoint: endpoint})
 	}
-	if err == nil && settings["mode"] == string(config.Offline) && len(models) == 1 && isRemote(models[0]) {
+	if err == nil && settings["mode"] == string(config.Offline) && len(listed) == 1 && isRemote(listed[0]) {
 		err = errors.New("the model is remote, so nothing could run offline: choose mixed, or start again with a local model")
 	}
 	return amended, err

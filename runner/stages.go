@@ -18,6 +18,7 @@ import (
 	"sbx/runner/gates"
 	"sbx/runner/library"
 	"sbx/runner/loop"
+	"sbx/runner/models"
 	"sbx/runner/step"
 )
 
@@ -78,7 +79,7 @@ func (t *task) stagesOf(whole assignment) (assignments []assignment, err error) 
 	}
 	if len(unproven) > 0 { // said now, so that the run does not come to wait halfway
 		return nil, &Ending{State: Waiting, Reason: fmt.Sprintf("%s has not passed the fixtures for its stages: run `%s`",
-			describeModel(t.model.Model, t.flags), t.qualifyCommand(unproven...))}
+			models.Describe(t.model.Model, t.flags.Wish), t.qualifyCommand(unproven...))}
 	}
 	return assignments, nil
 }

@@ -94,7 +94,7 @@ func (t *task) prepare(ctx context.Context, p *Project, c *config.Config, flags 
 		return err
 	}
 	if t.byHand = !planned.Harness && job.Terminal == nil && cmp.Or(job.Flags.Supervision, mode) == config.ByHand; t.byHand {
-		t.cast = commandModels(c, flags)
+		t.cast = models.ForCommand(c, flags.Wish)
 		return nil
 	}
 	listed := *c
@@ -202,7 +202,7 @@ func (t *task) start(job Job) (err error) {
 		return err
 	}
 	if !t.byHand {
-		t.note("model: %s", describeModel(t.model.Model, t.flags))
+		t.note("model: %s", models.Describe(t.model.Model, t.flags.Wish))
 		t.askForScore()
 	}
 	if t.stages != nil {

@@ -11,6 +11,7 @@ import (
 
 	"sbx/egress"
 	"sbx/internal/config"
+	"sbx/runner/models"
 )
 
 // These read the short forms in which settings are typed. The settings' own reader then judges the result.
@@ -67,8 +68,8 @@ func (f Facts) readModel(line string) (Answers, error) {
 		return nil, nil
 	}
 	words := strings.Fields(line)
-	var m Found
-	if i := slices.IndexFunc(f.Models, func(m Found) bool { return m.Name == line }); i >= 0 {
+	var m models.Found
+	if i := slices.IndexFunc(f.Models, func(m models.Found) bool { return m.Name == line }); i >= 0 {
 		m = f.Models[i]
 	} else {
 		endpoint, err := config.ParseEndpoint(words[0])

@@ -10,6 +10,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/limits/publish"
+	"sbx/runner/models"
 )
 
 // Facts are what sbx knows of a project before it asks.
@@ -19,15 +20,9 @@ type Facts struct {
 	Settings config.Config // in force
 	Check    string        // this and the rest are what could be found
 	Presets  []string
-	Models   []Found
+	Models   []models.Found
 	Image    string // from the top of the project
 	Bases    []string
-}
-
-// A Found is a model that the settings do not list.
-type Found struct {
-	config.Model
-	Key *config.Secret // if it is hosted
 }
 
 // A Question is answered by a line, or by any number of lines if it takes Many.

@@ -1,5 +1,5 @@
-// Package models finds the model servers that run nearby, asks them what the
-// settings left open, and replays recorded replies in place of one.
+// Package models chooses a run's models among those that are listed or can be found, asks their
+// servers what the settings left open, and replays recorded replies in place of one.
 package models
 
 import (
