@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,12 +11,10 @@ import (
 
 	"sbx/checkpoint/rules"
 	"sbx/internal/config"
-	"sbx/internal/durable"
 	"sbx/internal/record"
+	"sbx/runner/imaging"
 	"sbx/runner/recipe"
 )
-
-const basesFile = "approvals/bases.json"
 
 // keptOut picks what no build may read. An image outlasts a run's policy, so that is every class.
 func keptOut(c config.Config) rules.Patterns {
@@ -34,17 +31,8 @@ func (p *Project) readRecipe(setting string, c config.Config) (*recipe.Recipe, e
 	return recipe.Project{Path: p.Path, KeptOut: keptOut(c)}.Read(setting)
 }
 
-// approvedBases is what basesFile holds.
-type approvedBases struct {
-	Format int      `json:"format"`
-	Names  []string `json:"names"`
-}
-
-func (p *Project) approvedBases() (approved approvedBases, err error) {
-	if approved, err = durable.ReadOrZero[approvedBases](p.stateDir(basesFile)); approved.Format > pinFormat {
-		err = fmt.Errorf("%s has a newer format than this sbx reads: upgrade sbx", p.stateDir(basesFile))
-	}
-	return approved, err
+func (p *Project) approvedBases() imaging.Approvals {
+	return imaging.Approvals(p.stateDir("approvals", "bases.json"))
 }
 
 // PendingBases returns the images that the project's own Dockerfile, devcontainer file or archive
@@ -59,24 +47,24 @@ func (p *Project) PendingBases(file string) ([]string, error) {
 
 func (p *Project) pendingBases(setting string, c config.Config) ([]string, error) {
 	r, unread := p.readRecipe(setting, c)
-	approved, err := p.approvedBases()
+	approved, err := p.approvedBases().Names()
 	if err := cmp.Or(unread, err); err != nil || !r.InProject {
 		return nil, err
 	}
-	return slices.DeleteFunc(r.Bases, func(name string) bool { return slices.Contains(approved.Names, name) }), nil
+	return slices.DeleteFunc(r.Bases, func(name string) bool { return slices.Contains(approved, name) }), nil
 }
 
 // ApproveBases lets sbx pull those images with the person's logins, and lets presets take their hosts from them.
 func (p *Project) ApproveBases(ctx context.Context, names []string) error {
 	return p.withClerk(ctx, func(c clerk) error {
-		approved, err := p.approvedBases()
+		approved, err := p.approvedBases().Names()
 		if err := errors.Join(err, os.MkdirAll(c.sources.Approvals, 0o700)); err != nil {
 			return err
 		}
 		if err := keep(c.record, record.KindApproval, "approved the images "+strings.Join(names, ", ")); err != nil {
 			return err
 		}
-		return durable.WriteJSON(p.stateDir(basesFile), approvedBases{pinFormat, append(approved.Names, names...)})
+		return p.approvedBases().Save(append(approved, names...))
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,10 +14,9 @@ import (
 	"sbx/images/build"
 	"sbx/images/layer"
 	"sbx/internal/config"
-	"sbx/internal/durable"
 	"sbx/internal/paths"
 	"sbx/internal/record"
-	"sbx/internal/render"
+	"sbx/runner/imaging"
 	"sbx/runner/recipe"
 	"sbx/sandbox"
 	"sbx/sandbox/command"
@@ -26,88 +24,31 @@ import (
 
 const buildStepTimeout = 2 * time.Hour
 
-// A making is the work of turning a recipe into a pin. Nothing of the agent's runs meanwhile.
-type making struct {
-	*supervisor
-	recipe   *recipe.Recipe
-	next     *pin
-	approved []string                // the bases that the person stands behind
-	pulled   map[string]images.Stack // by reference
-	trusted  []string                // the digests of the approved bases
-	basis    string                  // of the settings that the proxy has
-}
-
-func (s *supervisor) makeImage(r *recipe.Recipe, old, next *pin) error {
+// makeImage makes next from r, and pins the run to it.
+func (s *supervisor) makeImage(r *recipe.Recipe, old, next *imaging.Pin) error {
 	release, err := s.Project.Images().Hold(s.ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
-	defer s.progress("")
-	m := &making{supervisor: s, recipe: r, next: next, pulled: map[string]images.Stack{}}
-	next.Files, next.Stamp, next.Content = r.Files, images.Stamp(r.Files...), r.Content
-	if err := m.findApproved(old); err != nil {
+	maker := imaging.Maker{
+		Builder: s.builder(), Settings: s.settings, Home: s.Project.Home, Project: s.Project.Path,
+		Approvals: s.Project.approvedBases(), Named: s.flags.Image != "",
+		Context: s.buildContext, Transport: s.proxy.Transport, Say: s.say, Note: s.note, Progress: s.console.Progress,
+		Enforce: func(c config.Config) error {
+			s.image.settings = c.Network.Image
+			return s.proxy.Update(s.ctx, s.policyOf(c))
+		},
+	}
+	if err := maker.Make(s.ctx, r, old, next); err != nil {
 		return err
-	}
-	if err := m.make(); err != nil {
-		return fmt.Errorf("make the image: %w\nTo work with this machine's own programs instead, pass --image host, or set image = \"host\" in sbx.toml", err)
-	}
-	if err := m.grant(next.Base); err != nil {
-		return err
-	}
-	if !slices.Contains(m.trusted, next.Base.Digest) {
-		next.Base = images.Stack{}
 	}
 	if old == nil || old.Image.Top() != next.Image.Top() {
 		s.SetUp = ""
 	}
 	s.image.pin = next
 	s.say("image %s is %.19s", next.Setting, next.Image.Digest)
-	return durable.WriteJSON(s.path(pinFile), next)
-}
-
-func (m *making) findApproved(old *pin) error {
-	saved, err := m.Project.approvedBases()
-	if m.approved = saved.Names; !m.recipe.InProject || m.flags.Image != "" {
-		m.approved = m.recipe.Bases
-	} else if old != nil && old.Setting == m.next.Setting {
-		m.approved = append(m.approved, old.Approved...)
-	}
-	for _, name := range m.recipe.Bases {
-		if slices.Contains(m.approved, name) {
-			m.next.Approved = append(m.next.Approved, name)
-		} else {
-			m.next.Unapproved = append(m.next.Unapproved, name)
-		}
-	}
-	if len(m.next.Unapproved) > 0 {
-		m.say("not approved: %s. It is fetched only where the network rules allow, with no login, and presets take no host from it. "+
-			"To change that, run `sbx approve`.", render.Some(m.next.Unapproved))
-	}
-	return err
-}
-
-// makeFirst makes the image as it is before its packages.
-func (m *making) makeFirst(b *build.Builder) (_ build.Built, err error) {
-	var base images.Stack
-	switch r := m.recipe; {
-	case r.Dockerfile != nil:
-		files, err := m.buildContext(r)
-		if err != nil {
-			return build.Built{}, err
-		}
-		return b.Build(m.ctx, r.Dockerfile, files)
-	case r.Archive != "":
-		base, err = b.Store.Load(m.ctx, r.Archive, r.Tag, m.bar(r.Archive))
-	case r.Engine != "":
-		base, err = m.copyFromEngine(r.Engine, r.Reference)
-	default:
-		base, err = m.pull(m.ctx, r.Reference)
-	}
-	if len(m.next.Unapproved) == 0 {
-		m.trusted = append(m.trusted, base.Digest)
-	}
-	return build.Built{Image: base, Base: base}, err
+	return next.Save(s.path())
 }
 
 // buildContext refuses one that holds the person's own folders.
@@ -131,58 +72,11 @@ func (s *supervisor) buildContext(r *recipe.Recipe) (layer.View, error) {
 	return project.Context(r, repo, rules.NewPatterns(s.settings.Include...), p.Config+"/config.toml")
 }
 
-func (m *making) make() (err error) {
-	r, next, b := m.recipe, m.next, m.builder()
-	var more []string
-	b.Pull, b.Run = m.pull, func(ctx context.Context, step build.Step) error {
-		if err := m.grant(step.Base, more...); err != nil {
-			return err
-		}
-		return m.runStep(ctx, step)
-	}
-	next.Built, err = m.makeFirst(b)
-	if err == nil && len(next.Packages) > 0 {
-		more = []string{"preset:apt"} // to list packages is to allow their download
-		if next.Built, err = b.Install(m.ctx, next.Built, next.Packages); err != nil {
-			err = fmt.Errorf("install its packages: %w", err)
-		}
-	}
-	if next.Steps = b.Used; err == nil && r.Devcontainer != nil {
-		next.Env, next.Setup = r.Devcontainer.Apply(next.Image.Variables(), next.Image.User)
-		if ignored := r.Devcontainer.Ignored; len(ignored) > 0 {
-			m.note("%s: these are not obeyed: %s", r.Files[0], strings.Join(ignored, ", "))
-		}
-	}
-	return err
-}
-
-// grant gives the proxy the run's own policy and more rules, with presets that follow base if it is approved.
-func (m *making) grant(base images.Stack, more ...string) error {
-	if !slices.Contains(m.trusted, base.Digest) {
-		base = images.Stack{}
-	}
-	basis := images.Key(base.Digest, more)
-	if basis == m.basis {
-		return nil
-	}
-	m.image.settings, m.basis = m.Project.settingsOf(base), basis
-	return m.widen(nil, more)
-}
-
-// widen gives the proxy the run's own policy, with more services and rules.
-func (m *making) widen(services map[string]config.Service, rules []string) error {
-	c := m.settings
-	c.Network.Allow, c.Services = slices.Concat(c.Network.Allow, rules), map[string]config.Service{}
-	maps.Copy(c.Services, m.settings.Services)
-	maps.Copy(c.Services, services)
-	return m.proxy.Update(m.ctx, m.policyOf(c))
-}
-
 func (s *supervisor) builder() *build.Builder {
 	return &build.Builder{
 		Store: s.Project.Images(), Scope: s.Project.key, Run: s.runStep, Fetch: s.proxy.Transport(),
 		Say: func(message string) {
-			s.progress("")
+			s.console.Progress.Show("")
 			s.tell(record.KindNote, "%s", message)
 		},
 	}
@@ -205,10 +99,10 @@ func (s *supervisor) runStep(ctx context.Context, step build.Step) error {
 	if err != nil {
 		return err
 	}
-	output := &stepOutput{show: s.progress}
+	output := &stepOutput{show: s.console.Progress.Show}
 	step.Command.JoinErr, step.Command.Timeout = true, buildStepTimeout
 	exit, err := container.Run(ctx, step.Command, command.Streams{Out: output})
-	s.progress("")
+	s.console.Progress.Show("")
 	if err := errors.Join(err, s.endContainer(builder)); err != nil {
 		return err
 	}

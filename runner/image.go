@@ -14,9 +14,9 @@ import (
 	"sbx/images/build"
 	"sbx/images/layer"
 	"sbx/internal/config"
-	"sbx/internal/durable"
 	"sbx/internal/record"
 	"sbx/internal/render"
+	"sbx/runner/imaging"
 	"sbx/runner/recipe"
 	"sbx/sandbox"
 	"sbx/sandbox/command"
@@ -24,7 +24,7 @@ import (
 
 // imageState is what a supervisor knows of its run's image. It is zero in the host image.
 type imageState struct {
-	pin       *pin
+	pin       *imaging.Pin
 	settings  config.ImageSettings // for the presets
 	inspected *hostgit.Repo        // for a build's context, so that the import need not ask git again
 	lacking   []string             // the agent's packages, if the gate's image could not be made with them
@@ -36,7 +36,7 @@ func (s *supervisor) openImage(models []egress.Model) error {
 	if err != nil {
 		return err
 	}
-	next := &pin{Format: pinFormat, Setting: cmp.Or(s.flags.Image, s.settings.Image), FromFlag: s.flags.Image != "", Packages: s.settings.Packages}
+	next := &imaging.Pin{Setting: cmp.Or(s.flags.Image, s.settings.Image), FromFlag: s.flags.Image != "", Packages: s.settings.Packages}
 	if old != nil && old.FromFlag && !next.FromFlag {
 		next.Setting, next.FromFlag = old.Setting, true
 	}
@@ -48,10 +48,10 @@ func (s *supervisor) openImage(models []egress.Model) error {
 		return err
 	}
 	if r == nil {
-		s.image = imageState{pin: old, settings: s.Project.settingsOf(old.Base)}
+		s.image = imageState{pin: old, settings: imaging.SettingsOf(s.Project.Images(), old.Base)}
 		err = s.openProxy(models)
 	} else {
-		s.image.settings = s.Project.settingsOf(images.Stack{})
+		s.image.settings = imaging.SettingsOf(s.Project.Images(), images.Stack{})
 		if err = s.openProxy(models); err == nil {
 			err = s.keepIfFailed(s.makeImage(r, old, next))
 		}
@@ -62,7 +62,7 @@ func (s *supervisor) openImage(models []egress.Model) error {
 	return s.useImage()
 }
 
-func (s *supervisor) leaveImage(old *pin) error {
+func (s *supervisor) leaveImage(old *imaging.Pin) error {
 	if len(s.settings.Packages) > 0 && s.flags.Image == "" {
 		return errors.New(`packages needs an image other than this machine's own programs: set one, such as image = "debian:12"`)
 	}
@@ -71,11 +71,11 @@ func (s *supervisor) leaveImage(old *pin) error {
 	}
 	s.SetUp = ""
 	s.note("run %s leaves the image %s for this machine's own programs", s.Name, old.Setting)
-	return os.Remove(s.path(pinFile))
+	return os.Remove(s.path(imaging.PinFile))
 }
 
 // recipeFor returns what next must be made from, or nil if old still holds.
-func (s *supervisor) recipeFor(old, next *pin) (*recipe.Recipe, error) {
+func (s *supervisor) recipeFor(old, next *imaging.Pin) (*recipe.Recipe, error) {
 	if old == nil || old.Setting != next.Setting {
 		return s.Project.readRecipe(next.Setting, s.settings)
 	}
@@ -101,12 +101,12 @@ func (s *supervisor) recipeFor(old, next *pin) (*recipe.Recipe, error) {
 }
 
 // approvedSince reports whether the person has approved a base that old was made without.
-func (s *supervisor) approvedSince(old *pin) bool {
+func (s *supervisor) approvedSince(old *imaging.Pin) bool {
 	if len(old.Unapproved) == 0 {
 		return false
 	}
-	approved, _ := s.Project.approvedBases() // what cannot be read approves nothing
-	return slices.ContainsFunc(old.Unapproved, func(name string) bool { return slices.Contains(approved.Names, name) })
+	approved, _ := s.Project.approvedBases().Names() // what cannot be read approves nothing
+	return slices.ContainsFunc(old.Unapproved, func(name string) bool { return slices.Contains(approved, name) })
 }
 
 // keepIfFailed keeps a new run whose image could not be made, since its record has the requests that left.
@@ -199,7 +199,7 @@ func (s *supervisor) imageFor(r role) (images.Stack, error) {
 		return p.Image, s.interrupted()
 	}
 	p.Gate = built.Image.Layers
-	return built.Image, durable.WriteJSON(s.path(pinFile), p)
+	return built.Image, p.Save(s.path())
 }
 
 // installLacking tries again, after a setup that may have added their sources, to give the gate the

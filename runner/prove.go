@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +9,8 @@ import (
 	"slices"
 
 	"sbx/egress"
-	"sbx/images"
 	"sbx/images/layer"
 	"sbx/internal/config"
-	"sbx/internal/durable"
 	"sbx/internal/record"
 	"sbx/runner/proof"
 	"sbx/runner/report"
@@ -95,23 +92,6 @@ func permittedModes(c config.Config, f Flags) []config.Mode {
 		usable := func(m config.Model) bool { return egress.Permitted(mode, f.Permit(mode, m)) == nil }
 		return mode != c.Mode && len(c.Models) > 0 && !slices.ContainsFunc(c.Models, usable)
 	})
-}
-
-// lendImage gives a trial's run the image that one of the project's has made, since making it would need the network.
-func (p *Project) lendImage(c config.Config, to *Run) error {
-	if c.Image == "" {
-		return nil
-	}
-	runs, unread := p.Runs()
-	for _, r := range slices.Backward(runs) {
-		made, _ := r.pinned() // another run may have it
-		if made == nil || made.Setting != c.Image || !slices.Equal(made.Packages, c.Packages) || !p.Images().Has(made.Image.Layers...) {
-			continue
-		}
-		lent := pin{Format: pinFormat, Setting: made.Setting, FromFlag: true, Stamp: images.Stamp(), Built: made.Built, Env: made.Env}
-		return cmp.Or(os.MkdirAll(to.path(), 0o700), durable.WriteJSON(to.path(pinFile), lent))
-	}
-	return errors.Join(unread, fmt.Errorf("no run has made the image %s yet, and a trial fetches nothing: run `sbx up -- true` first", c.Image))
 }
 
 // clearBench removes the trials' projects and state, and the caches that those projects were given.

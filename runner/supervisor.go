@@ -257,6 +257,9 @@ func (s *supervisor) currentStep() int {
 
 func (s *supervisor) say(format string, args ...any) { s.console.Say(program.Sprintf(format, args...)) }
 
+// awhile shows what the run waits for, and for how long, once that has taken a second. The function that it returns ends that.
+func (s *supervisor) awhile(what string) (done func()) { return s.console.Progress.Begin(what) }
+
 func (s *supervisor) note(format string, args ...any) { s.tell(record.KindNote, format, args...) }
 
 // tell says something and keeps it in the record. A run that cannot be recorded halts.

@@ -28,14 +28,6 @@ func (s *supervisor) terms() *record.Terms {
 	return terms
 }
 
-// withItsImage fills in the image that an earlier --image has left the run in.
-func (r *Run) withItsImage(f Flags) Flags {
-	if made, _ := r.pinned(); made != nil && made.FromFlag && f.Image == "" { // a start reports one that cannot be read
-		f.Image = made.Setting
-	}
-	return f
-}
-
 // triedSettings returns the settings for which a trial counts: those of the files, and of the flags
 // that shape a container. The budget is left out, since raising it is the usual way to go on.
 func (p *Project) triedSettings(f Flags) (config.Config, error) {

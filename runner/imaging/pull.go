@@ -1,4 +1,4 @@
-package runner
+package imaging
 
 import (
 	"context"
@@ -55,7 +55,7 @@ func (m *making) pull(ctx context.Context, text string) (images.Stack, error) {
 }
 
 func (m *making) fetch(ctx context.Context, ref oci.Reference, approved bool) (stack images.Stack, err error) {
-	store := m.Project.Images()
+	store := m.Builder.Store
 	// What the store remembers may have been pulled with a login, for another project.
 	known, wasPulled := store.Recall(ref.String())
 	if wasPulled = wasPulled && approved; !wasPulled {
@@ -76,7 +76,7 @@ func (m *making) fetch(ctx context.Context, ref oci.Reference, approved bool) (s
 	image, err := m.ask(asking, ref, known.Digest, approved)
 	switch {
 	case err != nil && wasPulled && ctx.Err() == nil && !errors.Is(err, oci.ErrMismatch):
-		m.note("%s is used as it was last pulled, since its registry cannot be asked: %s", ref, render.Line(err.Error(), 200))
+		m.Note("%s is used as it was last pulled, since its registry cannot be asked: %s", ref, render.Line(err.Error(), 200))
 		return known, nil
 	case err != nil:
 		return stack, err
@@ -94,15 +94,15 @@ func (m *making) fetch(ctx context.Context, ref oci.Reference, approved bool) (s
 // ask reads the manifest from the mirror that the mode picks, if there is one, and else from the registry.
 func (m *making) ask(ctx context.Context, ref oci.Reference, known string, approved bool) (image oci.Image, err error) {
 	from := func(server url.URL, repository, loginHost string) (oci.Image, error) {
-		registry := &oci.Registry{URL: server, Repository: repository, Transport: m.proxy.Transport(), Known: known}
+		registry := &oci.Registry{URL: server, Repository: repository, Transport: m.Transport(), Known: known}
 		if approved {
 			registry.Transport = &puller{making: m, registry: server.Hostname(), next: registry.Transport, services: map[string]config.Service{}}
-			registry.Login = func() (oci.Login, error) { return oci.FindLogin(loginHost, m.Project.Home, m.Project.Path) }
+			registry.Login = func() (oci.Login, error) { return oci.FindLogin(loginHost, m.Home, m.Project) }
 		}
 		return registry.Image(ctx, ref)
 	}
 	server := ref.Server()
-	_, mirrored := m.settings.Services[mirrorService].In(m.settings.Mode)
+	_, mirrored := m.Settings.Services[mirrorService].In(m.Settings.Mode)
 	if mirror, _ := url.Parse(mirrored); mirrored != "" && !isNear(server.Hostname()) { // the settings have checked it
 		repository := ref.Repository
 		if ref.Host != oci.Hub { // so that no one's image on the Hub can stand in for it
@@ -157,7 +157,7 @@ func (p *puller) admit(method string, to *url.URL) error {
 		return nil
 	case host == p.registry || isNear(p.registry) && isNear(host):
 		service := config.Service{Remote: origin, Methods: []string{method}}
-		if p.settings.Mode == config.Offline {
+		if p.Settings.Mode == config.Offline {
 			service.Local = origin
 		}
 		p.services[strings.TrimSuffix(fmt.Sprint("image-", len(p.seen)), "-0")] = service
@@ -168,7 +168,7 @@ func (p *puller) admit(method string, to *url.URL) error {
 	}
 	p.seen = append(p.seen, method+origin)
 	err := p.widen(p.services, p.rules)
-	if err != nil && p.settings.Mode == config.Offline {
+	if err != nil && p.Settings.Mode == config.Offline {
 		return fmt.Errorf("the mode is offline, and %s is not known to be local: pull the image once in another mode, "+
 			"or name a mirror as local under [service.%s]", host, mirrorService)
 	}
@@ -176,22 +176,22 @@ func (p *puller) admit(method string, to *url.URL) error {
 }
 
 // bar returns what shows the progress of a pull.
-func (s *supervisor) bar(name string) images.Progress {
+func (m Maker) bar(name string) images.Progress {
 	var mu sync.Mutex
 	shown := int64(-1)
 	return func(done, total int64) {
 		mu.Lock()
 		defer mu.Unlock()
 		if shown < 0 {
-			s.say("pulling %s (%s)", name, render.Size(total/2))
+			m.Say("pulling %s (%s)", name, render.Size(total/2))
 		}
 		const width = 25
 		if percent := min(100, done*100/max(total, 1)); percent > shown {
 			shown = percent
-			s.progress(fmt.Sprintf("[%-*s] %3d%%", width, strings.Repeat("=", int(percent)*width/100), percent))
+			m.Progress.Show(fmt.Sprintf("[%-*s] %3d%%", width, strings.Repeat("=", int(percent)*width/100), percent))
 		}
 		if done == total {
-			s.progress("")
+			m.Progress.Show("")
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package runner
+package imaging
 
 import (
 	"io"
@@ -14,7 +14,7 @@ func (m *making) copyFromEngine(engine config.Engine, name string) (images.Stack
 	if err != nil {
 		return images.Stack{}, err
 	}
-	store, key := m.Project.Images(), images.Key(engine, image.ID)
+	store, key := m.Builder.Store, images.Key(engine, image.ID)
 	if stack, known := store.Recall(key); known {
 		return stack, nil
 	}

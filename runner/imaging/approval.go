@@ -1,0 +1,29 @@
+package imaging
+
+import (
+	"fmt"
+
+	"sbx/internal/durable"
+)
+
+// Approvals is the file that names the images that a project's own Dockerfile and the like may start from.
+type Approvals string
+
+type approved struct {
+	Format int      `json:"format"`
+	Names  []string `json:"names"`
+}
+
+// Names returns those images.
+func (a Approvals) Names() ([]string, error) {
+	saved, err := durable.ReadOrZero[approved](string(a))
+	if saved.Format > format {
+		return nil, fmt.Errorf("%s has a newer format than this sbx reads: upgrade sbx", a)
+	}
+	return saved.Names, err
+}
+
+// Save replaces them.
+func (a Approvals) Save(names []string) error {
+	return durable.WriteJSON(string(a), approved{format, names})
+}
