@@ -21,6 +21,7 @@ import (
 	"sbx/internal/paths"
 	"sbx/internal/render"
 	"sbx/runner/agents"
+	"sbx/runner/machine"
 	"sbx/sandbox"
 	"sbx/sandbox/command"
 )
@@ -126,10 +127,10 @@ func (w *agentWorker) install(folder, libc string) (err error) {
 
 // installerPlan uses the host's programs, whatever the project's image is, since every project runs what it makes.
 func (s *supervisor) installerPlan() (sandbox.Plan, error) {
-	plan := sandbox.Plan{Dir: sandbox.AgentHome, Limits: withDefaults(s.settings.Resources), Mounts: []sandbox.Mount{
+	plan := sandbox.Plan{Dir: sandbox.AgentHome, Limits: machine.Limits(s.settings.Resources), Mounts: []sandbox.Mount{
 		{Source: s.other.installHome, Target: sandbox.AgentHome, Writable: true},
 	}}
-	err := s.Project.addImage(&plan, s.Project.Path, s.path("root", string(installer)), s.proxy.Files(images.CAPath))
+	err := s.Project.machine().AddImage(&plan, s.Project.Path, s.path("root", string(installer)), s.proxy.Files(images.CAPath))
 	plan.Env = append(plan.Env, s.proxy.Environment(proxyURL(), images.CAPath)...)
 	return plan, err
 }

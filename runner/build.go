@@ -17,6 +17,7 @@ import (
 	"sbx/internal/paths"
 	"sbx/internal/record"
 	"sbx/runner/imaging"
+	"sbx/runner/machine"
 	"sbx/runner/recipe"
 	"sbx/sandbox"
 	"sbx/sandbox/command"
@@ -87,7 +88,7 @@ func (s *supervisor) runStep(ctx context.Context, step build.Step) error {
 	view := s.Project.Images().View(step.Image)
 	cover := images.NewCover(view, s.proxy.Files(images.OwnCAPath))
 	plan := sandbox.Plan{
-		Upper: step.Upper, Work: step.Scratch + "/work", KeepTmp: true, Dir: "/", Mounts: step.Mounts, Limits: withDefaults(s.settings.Resources),
+		Upper: step.Upper, Work: step.Scratch + "/work", KeepTmp: true, Dir: "/", Mounts: step.Mounts, Limits: machine.Limits(s.settings.Resources),
 		Env: slices.Concat(step.Env, cover.Env, s.proxy.Environment(proxyURL(), images.OwnCAPath)),
 	}
 	if err := stack(&plan, view, cover, step.Scratch+"/cover"); err != nil {

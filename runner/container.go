@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"sbx/checkpoint"
 	"sbx/images"
-	"sbx/internal/config"
+	"sbx/runner/machine"
 	"sbx/runner/window"
 	"sbx/sandbox"
 )
@@ -70,7 +66,7 @@ func (s *supervisor) running(r role) *sandbox.Container {
 
 // start starts the role's container, with the proxy as its way out or with none. The caller holds sealMu.
 func (s *supervisor) start(r role, plan sandbox.Plan, connected bool) (*sandbox.Container, error) {
-	container, err := startOn(s.ctx, s.settings.Engine, plan)
+	container, err := machine.Start(s.ctx, s.settings.Engine, plan)
 	if err != nil {
 		return nil, err
 	}
@@ -79,13 +75,15 @@ func (s *supervisor) start(r role, plan sandbox.Plan, connected bool) (*sandbox.
 	s.presence.Containers[r], s.presence.Limits = container.Handle(), &inForce
 	err = s.announce(s.presence, false)
 	if err == nil && !s.flags.WaiveLimits {
-		err = checkLimits(s.settings.Resources, inForce, fix)
+		err = machine.CheckLimits(s.settings.Resources, inForce, fix)
 	}
 	if err == nil && connected {
 		err = s.connect(container)
 	}
 	if err == nil && r == agent {
-		s.sayFlaw(container)
+		if flaw := container.Flaw(); flaw != "" {
+			s.say("%s", flaw)
+		}
 		s.watchWrites(container)
 		_, err = s.showPorts(container, s.flags.Ports, func(line string) { s.say("%s", line) })
 	}
@@ -135,7 +133,7 @@ func (s *supervisor) plan(r role, image images.Stack) (sandbox.Plan, error) {
 	if r == gate && s.reviewing.Load() { // what a fresh context leaves there must not bear on a gate
 		cache = s.cacheDir("review")
 	}
-	plan := sandbox.Plan{Dir: project, Limits: withDefaults(s.settings.Resources), Mounts: []sandbox.Mount{
+	plan := sandbox.Plan{Dir: project, Limits: machine.Limits(s.settings.Resources), Mounts: []sandbox.Mount{
 		{Source: home, Target: sandbox.AgentHome, Writable: true},
 		{Source: cache + "/cache", Target: sandbox.AgentHome + "/.cache", Writable: true},
 		{Source: cache + "/npm", Target: sandbox.AgentHome + "/.npm", Writable: true},
@@ -153,7 +151,7 @@ func (s *supervisor) plan(r role, image images.Stack) (sandbox.Plan, error) {
 	var err error
 	caPath := images.CAPath
 	if s.image.pin == nil {
-		err = s.Project.addImage(&plan, project, s.path("root", string(r)), s.proxy.Files(caPath))
+		err = s.Project.machine().AddImage(&plan, project, s.path("root", string(r)), s.proxy.Files(caPath))
 	} else {
 		caPath, err = images.OwnCAPath, s.addLayers(&plan, r, image)
 	}
@@ -162,23 +160,6 @@ func (s *supervisor) plan(r role, image images.Stack) (sandbox.Plan, error) {
 		plan.Env = append(plan.Env, name+"="+s.settings.Env[name])
 	}
 	return plan, err
-}
-
-// addImage gives plan the host image, laid out in dir with files, and the agent's variables.
-func (f Folders) addImage(plan *sandbox.Plan, project, dir string, files map[string]string) (err error) {
-	image := images.Host(images.Machine{Getenv: os.Getenv, Home: f.Home, Project: project, Private: []string{f.State, f.Cache, f.Config}})
-	plan.Mounts, plan.Masked = append(image.Mounts, plan.Mounts...), append(image.Masked, plan.Masked...)
-	plan.Env = slices.Concat(image.Env, agentVariables())
-	plan.Root, err = image.Lay(dir, files)
-	return err
-}
-
-func agentVariables() []string {
-	return []string{
-		"HOME=" + sandbox.AgentHome, "USER=" + sandbox.AgentName, "LOGNAME=" + sandbox.AgentName, "SHELL=/bin/sh", "LANG=C.UTF-8",
-		// These are caches, and so are kept out of snapshots.
-		"GOMODCACHE=" + sandbox.AgentHome + "/.cache/go-mod", "CARGO_HOME=" + sandbox.AgentHome + "/.cache/cargo",
-	}
 }
 
 // coverPersonsFiles keeps the agent from writing what only the person and the supervisor may.
@@ -222,36 +203,6 @@ func (s *supervisor) coverPersonsFiles(plan *sandbox.Plan) error {
 		plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: inside(name), Target: inside(name)})
 	}
 	return nil
-}
-
-// withDefaults leaves the person's own programs a quarter of the memory.
-func withDefaults(set config.Resources) sandbox.Limits {
-	var system unix.Sysinfo_t
-	_ = unix.Sysinfo(&system) // it fails only on a bad pointer
-	const mebibyte = 1 << 20
-	memory := int64(system.Totalram) * int64(system.Unit) / 4 * 3 / mebibyte * mebibyte
-	return sandbox.Limits{Memory: cmp.Or(set.Memory, memory), CPUs: set.CPUs, Processes: cmp.Or(set.Processes, 4096)}
-}
-
-// checkLimits refuses a container that lacks a limit that the person set.
-func checkLimits(set config.Resources, inForce sandbox.Limits, fix string) error {
-	var missing []string
-	if set.Memory > 0 && inForce.Memory == 0 {
-		missing = append(missing, "resources.memory")
-	}
-	if set.CPUs > 0 && inForce.CPUs == 0 {
-		missing = append(missing, "resources.cpus")
-	}
-	if set.Processes > 0 && inForce.Processes == 0 {
-		missing = append(missing, "resources.processes")
-	}
-	if len(missing) == 0 {
-		return nil
-	}
-	return &sandbox.UnavailableError{
-		Cause: strings.Join(missing, " and ") + " cannot be enforced here, so the run does not start",
-		Fix:   fix + "\nOr run without: remove the setting, or pass --waive-limits.",
-	}
 }
 
 // sweep ends what the agent's finished commands left running.

@@ -17,6 +17,7 @@ import (
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/imaging"
+	"sbx/runner/machine"
 	"sbx/runner/recipe"
 	"sbx/sandbox"
 	"sbx/sandbox/command"
@@ -161,7 +162,7 @@ func (s *supervisor) addLayers(plan *sandbox.Plan, r role, image images.Stack) (
 	if err != nil {
 		return err
 	}
-	plan.Env = slices.Concat(agentVariables(), image.Variables(), s.image.pin.Env, cover.Env, []string{"HOME=" + sandbox.AgentHome})
+	plan.Env = slices.Concat(machine.AgentVariables(), image.Variables(), s.image.pin.Env, cover.Env, []string{"HOME=" + sandbox.AgentHome})
 	return stack(plan, view, cover, s.path("root", string(r)))
 }
 

@@ -16,6 +16,7 @@ import (
 	"sbx/egress"
 	"sbx/internal/config"
 	"sbx/internal/paths"
+	"sbx/runner/machine"
 )
 
 // Folders are where sbx keeps one person's things. All are absolute, with no links.
@@ -41,6 +42,8 @@ func FindFolders() (Folders, error) {
 		Config: base("XDG_CONFIG_HOME", ".config"),
 	}, nil
 }
+
+func (f Folders) machine() machine.Machine { return machine.Machine(f) }
 
 // prepare makes the state folder, and refuses one on which locks and appends cannot be relied on.
 func (f Folders) prepare() error {

@@ -12,6 +12,7 @@ import (
 	"sbx/internal/program"
 	"sbx/internal/render"
 	"sbx/runner"
+	"sbx/runner/machine"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -28,7 +29,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			}
 			findings := project.Examine(cmd.Context(), flags)
 			for _, f := range findings {
-				if f.Result == runner.Broken {
+				if f.Result == machine.Broken {
 					a.status = exitError
 				}
 				if !a.json {
