@@ -5,12 +5,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"sbx/internal/config"
 	"sbx/internal/record"
 	"sbx/internal/render"
+	"sbx/runner/presence"
 )
 
 // RecordPath returns the file that holds the project's own record: approvals and saved grants.
@@ -25,15 +25,16 @@ type clerk struct {
 
 // withClerk waits a short while for the project's lock, which is held only to write.
 func (p *Project) withClerk(ctx context.Context, use func(clerk) error) error {
-	if err := errors.Join(p.prepare(), os.MkdirAll(p.stateDir(), 0o700)); err != nil {
+	if err := p.prepare(); err != nil {
 		return err
 	}
 	stuck := errors.New("another sbx is changing this project's approvals and does not finish, so nothing was changed: " +
 		"end or resume that one (it may be suspended), and try again")
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Second, stuck)
 	defer cancel()
-	lock, err := tryLock(p.stateDir(lockFile))
-	for ; errors.Is(err, errBusy); lock, err = tryLock(p.stateDir(lockFile)) {
+	folder := presence.Folder(p.stateDir())
+	lock, err := folder.Lock()
+	for ; errors.Is(err, presence.ErrBusy); lock, err = folder.Lock() {
 		if err := pause(ctx, 5*time.Millisecond); err != nil {
 			return err
 		}

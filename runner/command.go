@@ -13,6 +13,7 @@ import (
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/models"
+	"sbx/runner/presence"
 	"sbx/runner/window"
 	"sbx/sandbox/command"
 )
@@ -64,7 +65,7 @@ func (p *Project) Command(ctx context.Context, job CommandJob, console Console) 
 			done.Exit.Status, done.Interrupted = command.Killed, true
 			done.Result, err = s.leave(s.hostCommand(job, &done))
 			return done, err
-		} else if !errors.Is(err, errBusy) {
+		} else if !errors.Is(err, presence.ErrBusy) {
 			return done, err
 		}
 		conn, err := r.ask(ctx, command.Service, 10*time.Second)
@@ -99,7 +100,7 @@ func (r *Run) visit(ctx context.Context, conn *frame.Conn, job CommandJob, conso
 		return done, nil
 	}
 	cause := context.Cause(ctx)
-	if r.stopRequested() {
+	if r.presence().StopRequested() {
 		cause = errStopCommand
 	} else if window.StopRequested(r.Project.Path) {
 		cause = errStopFile

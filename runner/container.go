@@ -72,8 +72,8 @@ func (s *supervisor) start(r role, plan sandbox.Plan, connected bool) (*sandbox.
 	}
 	inForce, fix := container.Limits()
 	// `sbx stop` can find the container before anything runs in it.
-	s.presence.Containers[r], s.presence.Limits = container.Handle(), &inForce
-	err = s.announce(s.presence, false)
+	s.processes.Containers[string(r)], s.processes.Limits = container.Handle(), &inForce
+	err = s.presence().Announce(s.processes)
 	if err == nil && !s.flags.WaiveLimits {
 		err = machine.CheckLimits(s.settings.Resources, inForce, fix)
 	}

@@ -72,7 +72,7 @@ func (r *Run) lastEnding(last record.Entry) Ending {
 	switch {
 	case last.End != nil:
 		return Ending{State: State(last.State), Reason: last.Text, Branch: last.Branch, Verified: last.Verified}
-	case r.stopRequested():
+	case r.presence().StopRequested():
 		return Ending{State: Stopped, Reason: "stopped by `sbx stop`, which had to kill the supervisor"}.reworded()
 	}
 	return Ending{State: Crashed, Reason: "the supervisor was killed or the machine went down, and the container ended with it"}

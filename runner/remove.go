@@ -18,6 +18,7 @@ import (
 	"sbx/internal/paths"
 	"sbx/internal/record"
 	"sbx/internal/render"
+	"sbx/runner/presence"
 	"sbx/runner/window"
 )
 
@@ -76,7 +77,7 @@ func (p *Project) Remove(ctx context.Context, name string, force bool, console C
 		return "", err
 	}
 	defer lock.Close()
-	if err := r.presence().killContainers(); err != nil {
+	if err := r.presence().Last().KillContainers(); err != nil {
 		return "", err
 	}
 	if !force {
@@ -90,8 +91,8 @@ func (p *Project) Remove(ctx context.Context, name string, force bool, console C
 // lockAlone takes the lock without reading anything of the run, which may be damaged.
 func (r *Run) lockAlone(ctx context.Context) (*os.File, error) {
 	for began := time.Now(); ; {
-		lock, err := r.lock()
-		if !errors.Is(err, errBusy) {
+		lock, err := r.presence().Lock()
+		if !errors.Is(err, presence.ErrBusy) {
 			return lock, err
 		}
 		if err := r.awaitLeaving(ctx, began); err != nil {

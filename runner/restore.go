@@ -74,7 +74,7 @@ func (r *Run) Restore(ctx context.Context, back checkpoint.Back, console Console
 
 func (r *Run) askForRestore(ctx context.Context, back checkpoint.Back) (answer restoreAnswer, err error) {
 	var conn *frame.Conn
-	if err = os.ErrDeadlineExceeded; !r.presence().Supervisor.Frozen() {
+	if err = os.ErrDeadlineExceeded; !r.presence().Last().Supervisor.Frozen() {
 		conn, err = r.ask(ctx, restoreService, 10*time.Second)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {

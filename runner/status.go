@@ -9,6 +9,7 @@ import (
 	"sbx/checkpoint"
 	"sbx/internal/record"
 	"sbx/limits"
+	"sbx/runner/presence"
 	"sbx/sandbox"
 )
 
@@ -29,6 +30,11 @@ type Status struct {
 	PID    int             `json:"pid,omitempty"`    // of its supervisor
 }
 
+func (r *Run) presence() presence.Folder { return presence.Folder(r.path()) }
+
+// Supervised reports whether the run's lock is held.
+func (r *Run) Supervised() (bool, error) { return r.presence().Held() }
+
 // Status needs nothing from the supervisor. When the ledger cannot be read, the rest is still filled in.
 func (r *Run) Status() (Status, error) {
 	held, err := r.Supervised() // before the record, which is complete once the lock is free
@@ -39,7 +45,7 @@ func (r *Run) Status() (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	present := r.presence()
+	present := r.presence().Last()
 	status := Status{
 		Name: r.Name, Ending: r.lastEnding(last), Step: last.Step, Task: r.Subject, Finished: r.Finished,
 		Project: r.Project.Path, Workspace: checkpoint.WorkPath(r.checkpoints()), Record: r.RecordPath(),
@@ -47,7 +53,7 @@ func (r *Run) Status() (Status, error) {
 	}
 	switch {
 	case !held:
-	case r.stopRequested():
+	case r.presence().StopRequested():
 		status.Ending = endingOf(errStopCommand)
 	case present.Supervisor.Frozen():
 		status.Ending, status.PID = Ending{State: Running, Reason: "its supervisor is frozen; `sbx stop` still ends it"}.reworded(), present.Supervisor.PID
@@ -69,7 +75,7 @@ func (e *RunningError) Error() string {
 func (r *Run) superviseAlone(ctx context.Context, console Console) (*supervisor, error) {
 	for began := time.Now(); ; {
 		s, err := r.supervise(ctx, console)
-		if !errors.Is(err, errBusy) {
+		if !errors.Is(err, presence.ErrBusy) {
 			return s, err
 		}
 		if err := r.awaitLeaving(ctx, began); err != nil {
@@ -81,8 +87,8 @@ func (r *Run) superviseAlone(ctx context.Context, console Console) (*supervisor,
 // awaitLeaving waits a moment for the holder of the lock, unless it is there to stay.
 func (r *Run) awaitLeaving(ctx context.Context, began time.Time) error {
 	// A lock outlasts its holder by a moment when that is killed.
-	dying := !r.presence().Supervisor.Alive() && time.Since(began) < time.Second
-	if !dying && (!r.stopRequested() || r.presence().Supervisor.Frozen()) {
+	dying := !r.presence().Last().Supervisor.Alive() && time.Since(began) < time.Second
+	if !dying && (!r.presence().StopRequested() || r.presence().Last().Supervisor.Frozen()) {
 		if held, err := r.Supervised(); held || err != nil {
 			return &RunningError{r.Name}
 		}

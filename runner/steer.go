@@ -14,6 +14,7 @@ import (
 	"sbx/images"
 	"sbx/internal/config"
 	"sbx/internal/frame"
+	"sbx/runner/presence"
 )
 
 const (
@@ -70,7 +71,7 @@ func (s *steering) setOpen(open bool) {
 func (r *Run) steer(ctx context.Context, o order, console Console) (done Steered, err error) {
 	defer func() { done.Run = r.Name }()
 	for began := time.Now(); time.Since(began) < time.Minute; {
-		if done, err = r.steerUnsupervised(ctx, o, console); !errors.Is(err, errBusy) {
+		if done, err = r.steerUnsupervised(ctx, o, console); !errors.Is(err, presence.ErrBusy) {
 			return done, err
 		}
 		answer, err := r.send(ctx, o)
@@ -89,12 +90,12 @@ func (r *Run) steer(ctx context.Context, o order, console Console) (done Steered
 	return done, fmt.Errorf("the policy of run %s is unchanged, because the run is still starting or ending: try again", r.Name)
 }
 
-// steerUnsupervised fails with errBusy when the run has a supervisor.
+// steerUnsupervised fails with presence.ErrBusy when the run has a supervisor.
 func (r *Run) steerUnsupervised(ctx context.Context, o order, console Console) (Steered, error) {
 	if o.Grant == nil {
 		held, err := r.Supervised()
 		if held {
-			err = errBusy
+			err = presence.ErrBusy
 		}
 		return Steered{}, err
 	}
@@ -112,7 +113,7 @@ func (r *Run) steerUnsupervised(ctx context.Context, o order, console Console) (
 func (r *Run) send(ctx context.Context, o order) (answer outcome, err error) {
 	const advice = "`sbx stop --name %[1]s` ends the run and all its traffic"
 	var conn *frame.Conn
-	if err = os.ErrDeadlineExceeded; !r.presence().Supervisor.Frozen() {
+	if err = os.ErrDeadlineExceeded; !r.presence().Last().Supervisor.Frozen() {
 		conn, err = r.ask(ctx, steerService, 10*time.Second)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {

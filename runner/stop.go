@@ -3,13 +3,13 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"sbx/internal/durable"
+	"sbx/runner/presence"
 )
 
 // RunsToStop returns the run of that name, or the latest when name is empty. Unlike Run,
@@ -54,46 +54,22 @@ func (p *Project) unlisted() (runs []*Run) {
 // and needs no help from the supervisor. It returns once the processes and traffic are gone.
 func (r *Run) Stop() (wasRunning bool, err error) {
 	began := time.Now()
-	running, err := r.awaitPresence()
+	running, err := r.presence().Await()
 	if running == nil {
 		return false, err
 	}
-	// The request is only so that the run says why it ended. A full disk must not keep it going.
-	_ = os.WriteFile(r.path(stopRequestFile), nil, 0o600)
-	err = running.killContainers()
+	r.presence().RequestStop()
+	err = running.KillContainers()
 	if running.Supervisor.Frozen() || !r.answersStop(*running) {
 		// It may have started another container meanwhile.
-		return true, errors.Join(err, running.Supervisor.Kill(), r.presence().killContainers())
+		return true, errors.Join(err, running.Supervisor.Kill(), r.presence().Last().KillContainers())
 	}
 	// It is only saving the workspace now. Commands that need that done wait for it.
 	_, _ = running.Supervisor.Wait(200*time.Millisecond - time.Since(began))
 	return true, err
 }
 
-// awaitPresence returns nil when the run has no supervisor.
-func (r *Run) awaitPresence() (*presence, error) {
-	for deadline := time.Now().Add(2 * time.Second); ; time.Sleep(time.Millisecond) {
-		last := r.presence()
-		if last.Supervisor.Alive() {
-			return &last, nil
-		}
-		if held, err := r.Supervised(); err != nil || !held {
-			return nil, errors.Join(err, last.killContainers())
-		}
-		if time.Now().After(deadline) { // a new supervisor announces itself at once
-			return nil, fmt.Errorf("run %s is held by a process that cannot be seen from here: stop it from where it was started, or create .agent/STOP", r.Name)
-		}
-	}
-}
-
-func (p presence) killContainers() (err error) {
-	for _, container := range p.Containers {
-		err = errors.Join(err, container.Kill())
-	}
-	return err
-}
-
-func (r *Run) answersStop(running presence) bool {
+func (r *Run) answersStop(running presence.Processes) bool {
 	const patience = 2 * time.Second
 	conn, err := r.ask(context.Background(), stopService, patience)
 	if err == nil {

@@ -21,6 +21,7 @@ import (
 	"sbx/internal/render"
 	"sbx/internal/statusline"
 	"sbx/limits"
+	"sbx/runner/presence"
 	"sbx/runner/window"
 	"sbx/sandbox"
 	"sbx/sandbox/process"
@@ -85,16 +86,16 @@ type supervisor struct {
 	proxy      *egress.Proxy
 	modelPorts []uint16
 	containers map[role]*sandbox.Container
-	presence   presence
+	processes  presence.Processes
 	onInside   func(request []byte) (string, error) // answers `sbx` in the agent's container, if set
 }
 
-// supervise takes the run's lock, or fails with errBusy. The caller must call leave.
+// supervise takes the run's lock, or fails with presence.ErrBusy. The caller must call leave.
 func (r *Run) supervise(ctx context.Context, console Console) (*supervisor, error) {
 	if err := r.Project.prepare(); err != nil {
 		return nil, err
 	}
-	lock, err := r.lock()
+	lock, err := r.presence().Lock()
 	if err != nil {
 		return nil, err
 	}
@@ -124,8 +125,8 @@ func (s *supervisor) takeOver() (err error) {
 	}
 	s.record.SetOwner(s.Project.Path, s.Name)
 	// The last supervisor's containers are dead or dying, and must not write behind this one's back.
-	old := s.Run.presence()
-	if err := old.killContainers(); err != nil {
+	old := s.presence().Last()
+	if err := old.KillContainers(); err != nil {
 		return err
 	}
 	s.unhanded = s.has(unsavedFile)
@@ -139,17 +140,14 @@ func (s *supervisor) takeOver() (err error) {
 			return err
 		}
 	}
-	if err := os.Remove(s.path(stopRequestFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	s.presence = presence{Containers: map[role]process.ID{}, Limits: old.Limits}
-	if s.presence.Supervisor, err = process.Identify(os.Getpid()); err != nil {
+	s.processes = presence.Processes{Containers: map[string]process.ID{}, Limits: old.Limits}
+	if s.processes.Supervisor, err = process.Identify(os.Getpid()); err != nil {
 		return err
 	}
 	if err := s.listen(); err != nil {
 		return err
 	}
-	return s.announce(s.presence, true)
+	return s.presence().Arrive(s.processes)
 }
 
 // configure puts loaded in force, and names what of the project's file is not.
@@ -222,7 +220,7 @@ func (s *supervisor) started() error {
 // halted returns why the run must end now, or nil. `sbx stop` kills the container
 // before it tells the supervisor, so this also looks for its request.
 func (s *supervisor) halted() error {
-	if s.stopRequested() {
+	if s.presence().StopRequested() {
 		s.halt(errStopCommand)
 	} else if window.StopRequested(s.Project.Path) {
 		s.halt(errStopFile)
