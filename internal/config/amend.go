@@ -4,20 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"github.com/pelletier/go-toml/v2"
 )
 
 // A Table is settings as TOML decodes them.
 type Table = map[string]any
-
-// ErrUnapproved means that approving an edit would approve more than the edit.
-var ErrUnapproved = errors.New(projectFile + " is not approved as it stands, and adding to it would approve the rest too: read it, and run `sbx approve` first")
 
 // ParseAnswers checks text that has the keys of sbx.toml, further keys that hold words, and a table of questions with their answers.
 func ParseAnswers(sources Sources, path, text string, words []string, questions string) (Table, error) {
@@ -39,52 +34,20 @@ func ParseAnswers(sources Sources, path, text string, words []string, questions 
 	return top, f.err
 }
 
-// An Amendment is the project's approved file with more in it. It has not been written.
-type Amendment struct {
-	Pending
-	Before  Table
-	Changed bool
-	data    []byte
-}
-
 // Amend puts more into the project's sbx.toml, which must be approved as it stands. A value replaces
 // the one that is there, lists add up, and the rest keeps its bytes. sources.Project must have no links.
 func Amend(sources Sources, more Table) (*Amendment, error) {
-	a := &Amendment{Pending: Pending{Path: filepath.Join(sources.Project, projectFile)}, Before: Table{}}
-	loaded, err := Load(sources)
+	a, err := openApproved(sources)
 	if err != nil {
 		return nil, err
-	}
-	data, err := readForEdit(sources.Project)
-	if err != nil {
-		return nil, err
-	}
-	text, err := DecodeText(data)
-	approvals, unread := readApprovals(sources)
-	if err := errors.Join(err, unread, toml.Unmarshal([]byte(text), &a.Before)); err != nil {
-		return nil, err
-	}
-	if loaded.Pending != nil || text != "" && text != approvals.Files[a.Path] {
-		return nil, ErrUnapproved
 	}
 	want := Merged(a.Before, more)
-	if a.data, err = inSameEncoding(data, func(text string) string { return rewrite(text, nil, a.Before, want) }); err != nil {
+	if err := a.change(want, func(text string) string { return rewrite(text, nil, a.Before, want) }); errors.Is(err, errMisfit) {
+		return nil, fmt.Errorf("the answers do not fit into %s as that is laid out: put them there yourself, and run `sbx approve`", a.Path)
+	} else if err != nil {
 		return nil, err
 	}
-	if len(a.data) > maxFile {
-		return nil, fmt.Errorf("%s would be larger than the limit of %d bytes: shorten it", a.Path, maxFile)
-	}
-	got := Table{}
-	if a.Text, err = DecodeText(a.data); err != nil || toml.Unmarshal([]byte(a.Text), &got) != nil || !reflect.DeepEqual(got, want) {
-		return nil, fmt.Errorf("the answers do not fit into %s as that is laid out: put them there yourself, and run `sbx approve`", a.Path)
-	}
-	a.Changed = a.Text != text
-	return a, loaded.Config.grantText(sources, a.Path, a.Text)
-}
-
-// Write saves the file, which is then the caller's to Approve.
-func (a *Amendment) Write() error {
-	return renameio.WriteFile(a.Path, a.data, 0o644, renameio.WithTempDir(filepath.Dir(a.Path)))
+	return a, a.loaded.grantText(sources, a.Path, a.Text)
 }
 
 // Merged returns a copy of under with over in it. An entry such as a [[secret]] takes the place of the one that it restates.
@@ -144,12 +107,4 @@ func subjectOf(item any) (subject string) {
 		}
 	}
 	return subject
-}
-
-// ReadBelow reads a text file of at most 256 KiB in dir, through no link.
-func ReadBelow(dir, name string) (string, error) { return readInProject(dir, name) }
-
-// InSameForm returns text in the encoding and with the line endings that like has.
-func InSameForm(like []byte, text string) ([]byte, error) {
-	return inSameEncoding(like, func(old string) string { return strings.ReplaceAll(text, "\n", lineEnding(old)) })
 }

@@ -8,7 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+	"reflect"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
@@ -18,73 +21,63 @@ import (
 
 const projectFile = "sbx.toml"
 
-// A RuleList is one of the two lists under [network], by its key.
-type RuleList string
+// ErrUnapproved means that approving an edit would approve more than the edit.
+var ErrUnapproved = errors.New(projectFile + " is not approved as it stands, and adding to it would approve the rest too: read it, and run `sbx approve` first")
 
-// The lists.
-const (
-	AllowList RuleList = "allow"
-	DenyList  RuleList = "deny"
-)
-
-// Rules returns that list of n.
-func (n *Network) Rules(list RuleList) *[]string {
-	if list == DenyList {
-		return &n.Deny
-	}
-	return &n.Allow
+// An Amendment is the project's approved file with more in it. It has not been written.
+type Amendment struct {
+	Pending
+	Before  Table
+	Changed bool
+	data    []byte
+	loaded  Config
 }
 
-// AddRule adds rule to the project's sbx.toml and changes no other byte of it. The file must
-// be approved as it stands, so that the result, which is the caller's to Approve, holds nothing
-// else that is new. It is nil when the list has the rule. sources.Project must have no links.
-func AddRule(sources Sources, list RuleList, rule string) (*Pending, error) {
-	path := filepath.Join(sources.Project, projectFile)
-	data, err := readForEdit(sources.Project)
-	if err != nil {
-		return nil, err
-	}
-	text, err := DecodeText(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	approvals, err := readApprovals(sources)
-	if err != nil {
-		return nil, err
-	}
+// errMisfit means that an edit of the text did not have the meaning that it should.
+var errMisfit = errors.New("the edit does not fit")
+
+// openApproved returns the project's file with nothing added yet.
+func openApproved(sources Sources) (*Amendment, error) {
+	a := &Amendment{Pending: Pending{Path: filepath.Join(sources.Project, projectFile)}, Before: Table{}}
 	loaded, err := Load(sources)
 	if err != nil {
 		return nil, err
 	}
-	if loaded.Pending != nil || text != "" && text != approvals.Files[path] {
-		return nil, fmt.Errorf("%s is not approved as it stands, and saving a rule would approve the rest of it: run `sbx approve` first, or leave out --save", path)
-	}
-	before, err := parse(sources, path, text, loaded.Config.Secrets)
-	if err != nil {
+	if a.data, err = readForEdit(sources.Project); err != nil {
 		return nil, err
 	}
-	listed := *before.Network.Rules(list)
-	if slices.Contains(listed, rule) {
-		return nil, nil
+	a.Text, err = DecodeText(a.data)
+	approvals, unread := readApprovals(sources)
+	if err := errors.Join(err, unread, toml.Unmarshal([]byte(a.Text), &a.Before)); err != nil {
+		return nil, err
 	}
+	if loaded.Pending != nil || a.Text != "" && a.Text != approvals.Files[a.Path] {
+		return nil, ErrUnapproved
+	}
+	a.loaded = loaded.Config
+	return a, nil
+}
 
-	if data, err = inSameEncoding(data, func(text string) string { return withRule(text, list, rule) }); err != nil {
-		return nil, err
+// change edits the text, and reads it back to see that it says want and no more.
+func (a *Amendment) change(want Table, edit func(text string) string) (err error) {
+	if a.data, err = inSameEncoding(a.data, edit); err != nil {
+		return err
 	}
-	if len(data) > maxFile {
-		return nil, fmt.Errorf("%s would be larger than the limit of %d bytes: shorten it", path, maxFile)
+	if len(a.data) > maxFile {
+		return fmt.Errorf("%s would be larger than the limit of %d bytes: shorten it", a.Path, maxFile)
 	}
-	if text, err = DecodeText(data); err != nil {
-		return nil, err
+	got := Table{}
+	text, err := DecodeText(a.data)
+	if err != nil || toml.Unmarshal([]byte(text), &got) != nil || !reflect.DeepEqual(got, want) {
+		return errMisfit
 	}
-	after, err := parse(sources, path, text, loaded.Config.Secrets)
-	if err != nil || !slices.Equal(*after.Network.Rules(list), append(listed, rule)) {
-		return nil, fmt.Errorf("the rule does not fit into %s as that is laid out: add it to %s under [network] yourself, and run `sbx approve`", path, list)
-	}
-	if err := renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(sources.Project)); err != nil {
-		return nil, fmt.Errorf("save the rule: %w", err)
-	}
-	return &Pending{Path: path, Text: text}, nil
+	a.Text, a.Changed = text, text != a.Text
+	return nil
+}
+
+// Write saves the file, which is then the caller's to Approve.
+func (a *Amendment) Write() error {
+	return renameio.WriteFile(a.Path, a.data, 0o644, renameio.WithTempDir(filepath.Dir(a.Path)))
 }
 
 // readForEdit returns no bytes when the project has no file.
@@ -123,4 +116,9 @@ func inSameEncoding(data []byte, change func(string) string) ([]byte, error) {
 		return nil, err
 	}
 	return codec.NewEncoder().Bytes([]byte(change(string(text))))
+}
+
+// InSameForm returns text in the encoding and with the line endings that like has.
+func InSameForm(like []byte, text string) ([]byte, error) {
+	return inSameEncoding(like, func(old string) string { return strings.ReplaceAll(text, "\n", lineEnding(old)) })
 }

@@ -88,7 +88,7 @@ func (c *Config) keepClasses(sources Sources) error {
 	if given, _ := filepath.Abs(sources.File); given == path {
 		return nil
 	}
-	present, err := readInProject(sources.Project, projectFile)
+	present, err := ReadBelow(sources.Project, projectFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
@@ -118,7 +118,7 @@ func (c *Config) grantText(sources Sources, path, text string) error {
 }
 
 func (c *Config) addProjectFile(sources Sources) (*Pending, error) {
-	path := filepath.Join(sources.Project, "sbx.toml")
+	path := filepath.Join(sources.Project, projectFile)
 	if sources.File != "" {
 		var err error
 		if path, err = filepath.Abs(sources.File); err != nil {
@@ -130,7 +130,7 @@ func (c *Config) addProjectFile(sources Sources) (*Pending, error) {
 	name, inside := nameInProject(sources.Project, path)
 	if inside {
 		path = filepath.Join(sources.Project, name)
-		text, err = readInProject(sources.Project, name)
+		text, err = ReadBelow(sources.Project, name)
 	} else {
 		text, err = ReadText(path, maxFile)
 	}

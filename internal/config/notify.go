@@ -21,7 +21,7 @@ type Notify struct {
 
 func (n *Notify) keys() fields {
 	return fields{
-		"desktop": func(v value) { n.NoDesktop = !as[bool](v, "true or false, with no quotes") },
+		"desktop": func(v value) { n.NoDesktop = !v.boolean() },
 		"command": func(v value) { n.Command = v.text() },
 		"every":   func(v value) { n.Every = parsed(v, `"30m"`, ParseDuration) },
 		"webhook": func(v value) {

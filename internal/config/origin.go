@@ -24,7 +24,7 @@ func Origin(sources Sources, list RuleList, is func(entry string) bool) string {
 	var present, approved string
 	if name, inside := nameInProject(sources.Project, path); inside {
 		path = filepath.Join(sources.Project, name)
-		present, _ = readInProject(sources.Project, name)
+		present, _ = ReadBelow(sources.Project, name)
 		approvals, _ := readApprovals(sources)
 		approved = approvals.Files[path]
 	} else {

@@ -56,19 +56,20 @@ func refuseLinks(project, name string) error {
 	return nil
 }
 
-func readInProject(project, name string) (string, error) {
-	if err := refuseLinks(project, name); err != nil {
+// ReadBelow reads a text file of at most 256 KiB in dir, through no link.
+func ReadBelow(dir, name string) (string, error) {
+	if err := refuseLinks(dir, name); err != nil {
 		return "", err
 	}
 	// The root keeps a link made since the check from leading outside.
-	root, err := os.OpenRoot(project)
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return "", err
 	}
 	defer root.Close()
 	file, err := root.OpenFile(name, readFlags, 0)
 	if err != nil {
-		return "", fmt.Errorf("in %s: %w", project, err)
+		return "", fmt.Errorf("in %s: %w", dir, err)
 	}
 	return readAndClose(file, maxFile)
 }

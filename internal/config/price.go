@@ -61,7 +61,7 @@ func withPriceTables(model *Model, tables map[string]fields) map[string]fields {
 			model.WorstCases[name] = worst
 		}
 	}
-	tables["model"]["count_tokens"] = func(v value) { model.CountTokens = new(as[bool](v, "true or false, with no quotes")) }
+	tables["model"]["count_tokens"] = func(v value) { model.CountTokens = new(v.boolean()) }
 	return tables
 }
 

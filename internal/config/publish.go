@@ -40,8 +40,8 @@ func publishFields(l *record.Limit) fields {
 	all := fields{
 		"branches": patterns(&l.Branches), "into": patterns(&l.Into), "tags": patterns(&l.Tags),
 		"options": patterns(&l.Options), "names": patterns(&l.Names), "channels": patterns(&l.Channels),
-		"delete":      func(v value) { l.Delete = as[bool](v, "true or false, with no quotes") },
-		"rewrite":     func(v value) { l.Rewrite = as[bool](v, "true or false, with no quotes") },
+		"delete":      func(v value) { l.Delete = v.boolean() },
+		"rewrite":     func(v value) { l.Rewrite = v.boolean() },
 		"fields":      func(v value) { l.Fields = v.bounds("") },
 		"after":       func(v value) { l.After = v.name("a milestone") },
 		"during":      func(v value) { l.Incident = oneOf(v, "incident") != "" },

@@ -62,25 +62,6 @@ func dotted(path []string) string {
 	return strings.Join(names, ".")
 }
 
-// statements visits each header and pair, with the table that it is in and its whole path. A node lasts until the next.
-func (s splicer) statements(visit func(node *unstable.Node, table, path []string)) {
-	var parser unstable.Parser
-	parser.Reset([]byte(strings.NewReplacer("\r\n", "\r\n", "\r", "\n").Replace(s.text))) // which moves no byte
-	for table := []string(nil); parser.NextExpression(); {
-		node := parser.Expression()
-		var path []string
-		for keys := node.Key(); keys.Next(); {
-			path = append(path, string(keys.Node().Data))
-		}
-		if node.Kind == unstable.KeyValue {
-			path = slices.Concat(table, path)
-		} else {
-			table = path
-		}
-		visit(node, table, path)
-	}
-}
-
 // withValue changes the pair at path, if there is one. A list of strings only grows, and so keeps its comments.
 func (s splicer) withValue(at []string, old []any, value any) (edited string, found bool) {
 	list, isList := value.([]any)

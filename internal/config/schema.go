@@ -80,7 +80,7 @@ func (f *file) schema() map[string]fields {
 			"name":     func(v value) { model.Name = v.text() },
 			"endpoint": func(v value) { model.Endpoint = parsed(v, `"http://127.0.0.1:11434/v1"`, ParseEndpoint) },
 			"api":      func(v value) { model.API = oneOf(v, Chat, Ollama, Messages, Responses, Gemini) },
-			"remote":   func(v value) { model.Remote = as[bool](v, "true or false, with no quotes") },
+			"remote":   func(v value) { model.Remote = v.boolean() },
 			"secret":   func(v value) { model.Secret = v.text(); f.secretUses = append(f.secretUses, v) },
 			"context":  func(v value) { model.Context = v.count() },
 			"reply":    func(v value) { model.Reply = v.count() },
@@ -88,7 +88,7 @@ func (f *file) schema() map[string]fields {
 			"fees":     func(v value) { model.Fees = v.fees() },
 
 			"difficulty":   func(v value) { model.Difficulty = v.list(value.difficulty) },
-			"subscription": func(v value) { model.Subscription = as[bool](v, "true or false, with no quotes") },
+			"subscription": func(v value) { model.Subscription = v.boolean() },
 		},
 		"notify":  f.Notify.keys(),
 		"publish": publishFields(&limit),

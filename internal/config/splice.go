@@ -1,42 +1,29 @@
 package config
 
 import (
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// withRule returns text, which is valid settings, with rule at the end of the list. It only inserts.
-func withRule(text string, list RuleList, rule string) string {
-	s := splicer{text, lineEnding(text)}
-	item := strconv.Quote(rule)
-	pair := string(list) + " = [" + item + "]"
-
+// statements visits each header and pair, with the table that it is in and its whole path. A node lasts until the next.
+func (s splicer) statements(visit func(node *unstable.Node, table, path []string)) {
 	var parser unstable.Parser
-	parser.Reset([]byte(strings.NewReplacer("\r\n", "\r\n", "\r", "\n").Replace(text))) // which moves no byte
-	edited := s.withTable("[network]" + s.newline + pair)
-	for table := ""; parser.NextExpression(); {
+	parser.Reset([]byte(strings.NewReplacer("\r\n", "\r\n", "\r", "\n").Replace(s.text))) // which moves no byte
+	for table := []string(nil); parser.NextExpression(); {
 		node := parser.Expression()
-		key, keyEnd := keyOf(node)
-		if node.Kind != unstable.KeyValue {
-			if table = key + "."; key == "network" {
-				edited = s.lineAfter(keyEnd, s.indent(keyEnd)+pair)
-			}
-			continue
+		var path []string
+		for keys := node.Key(); keys.Next(); {
+			path = append(path, string(keys.Node().Data))
 		}
-		switch {
-		case table+key == "network."+string(list):
-			return s.withItem(node, item)
-		case table+key == "network":
-			return s.withInlinePair(node.Value(), list, item, pair)
-		case table == "network.":
-			edited = s.lineAfter(endOf(node), s.indent(keyEnd)+pair)
-		case table == "" && strings.HasPrefix(key, "network."):
-			edited = s.lineAfter(endOf(node), s.indent(keyEnd)+"network."+pair)
+		if node.Kind == unstable.KeyValue {
+			path = slices.Concat(table, path)
+		} else {
+			table = path
 		}
+		visit(node, table, path)
 	}
-	return edited
 }
 
 // keyOf returns a dotted key, and the offset at which it ends.
@@ -94,21 +81,6 @@ func (s splicer) withItem(pair *unstable.Node, item string) string {
 		return s.lineAfter(last, s.indent(last)+item+",")
 	}
 	return splicer{text: s.lineAfter(last, s.indent(last)+item)}.insert(last, ",")
-}
-
-// withInlinePair adds to a table that is written in braces.
-func (s splicer) withInlinePair(table *unstable.Node, list RuleList, item, pair string) string {
-	last := 0
-	for pairs := table.Children(); pairs.Next(); {
-		if key, _ := keyOf(pairs.Node()); key == string(list) {
-			return s.withItem(pairs.Node(), item)
-		}
-		last = endOf(pairs.Node())
-	}
-	if last == 0 {
-		return s.insert(endOf(table), pair)
-	}
-	return s.insert(last, ", "+pair)
 }
 
 // lineEnding returns the first that text has.

@@ -82,6 +82,8 @@ func (v value) exactText(example string) string {
 
 func (v value) text() string { return strings.TrimSpace(v.exactText("")) }
 
+func (v value) boolean() bool { return as[bool](v, "true or false, with no quotes") }
+
 func parsed[T any](v value, example string, parse func(string) (T, error)) T {
 	result, err := parse(v.exactText(example))
 	v.check(err)
