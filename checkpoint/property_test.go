@@ -92,6 +92,12 @@ func mutate(t *rapid.T, root string, withAttributes bool) {
 	}
 }
 
+func (f *fixture) mayShed(t *rapid.T) {
+	if rapid.IntRange(0, 2).Draw(t, "shed") == 0 {
+		f.Shed(0)
+	}
+}
+
 // checkProperty runs a property from a fixed seed, unless flags ask for another or for more runs.
 func checkProperty(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
@@ -116,7 +122,9 @@ func TestRestoreGivesExactlyTheSavedTree(outer *testing.T) {
 			for range rapid.IntRange(1, 8).Draw(t, "changes") {
 				mutate(t, f.work(), true)
 			}
+			f.mayShed(t)
 			ids, want = append(ids, f.do(":").ID), append(want, f.listing(f.work()))
+			f.mayShed(t)
 			if rapid.Bool().Draw(t, "reopen") {
 				f.reopen()
 				f.watch()
@@ -143,9 +151,11 @@ func TestWatchedSnapshotEqualsAFullWalk(outer *testing.T) {
 			for range rapid.IntRange(1, 4).Draw(t, "changes") {
 				mutate(t, f.work(), true)
 			}
+			f.mayShed(t)
 			f.do(":")
-			if rapid.Bool().Draw(t, "walk") {
+			if f.mayShed(t); rapid.Bool().Draw(t, "walk") {
 				f.missedNothing()
+				f.mayShed(t)
 			}
 		}
 		f.missedNothing()

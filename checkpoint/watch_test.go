@@ -79,8 +79,10 @@ func TestWatchedSnapshotLooksOnlyAtWhatChanged(t *testing.T) {
 		f.InPlace = inPlace
 		f.create()
 		f.watch()
+		f.Shed(0)
 		f.writeUnheard("quiet/file")
 		f.do("sed -i s/1/2/ d/a; put new/deep/x 1; rm -r gone; mv old moved; put temp 1; rm temp; ln d/a b; echo 3 >>b")
+		f.Shed(0)
 		f.do("put moved/in/x 2; put new/deep/x 3")
 		f.says(f.steps("git grep -I . job"), "job:b:23 job:d/a:23 job:moved/in/x:2 job:new/deep/x:3 job:quiet/db:1 job:quiet/file:1")
 		f.WalkNext()
@@ -132,7 +134,7 @@ func writeThroughOtherNames(t *testing.T) {
 		"chmod 0 t/1", "mkdir u; ln t/1 u/x; chmod 600 u/x; echo 12 >>u/x; chmod 0 u/x; rm -rf u",
 	} {
 		before := f.Last()
-		if f.do(script) == before {
+		if f.Shed(0); f.do(script) == before {
 			t.Fatalf("no snapshot after %s", script)
 		}
 		f.missedNothing()
@@ -160,31 +162,33 @@ func TestOverflowBringsAFullWalk(t *testing.T) {
 
 func TestMappedWritesAreSeenWatchedOrNot(t *testing.T) {
 	for _, watched := range []bool{true, false} {
-		f := plain(t, ballast+"put db 0")
+		f := plain(t, ballast+"put d/db 0")
 		f.create()
 		if watched {
 			f.watch()
 		}
-		data := mapFile(t, f.work()+"/db")
+		data := mapFile(t, f.work()+"/d/db")
 		for _, digit := range []byte("1234") {
 			// The page stays dirty, so only the first write changes the file's times.
 			data[0] = digit
 			if time.Sleep(60 * time.Millisecond); digit == '4' {
 				f.must(unix.Munmap(data))
 			}
+			f.Shed(0)
 			f.do(":")
-			f.equal(f.committed("db"), string(digit))
+			f.equal(f.committed("d/db"), string(digit))
 		}
 
-		file, err := os.OpenFile(f.work()+"/db", os.O_RDWR, 0)
+		file, err := os.OpenFile(f.work()+"/d/db", os.O_RDWR, 0)
 		f.must(err)
 		f.do(":")
 		data, err = unix.Mmap(int(file.Fd()), 0, 1, unix.PROT_WRITE, unix.MAP_SHARED)
 		f.must(err)
 		data[0] = '5'
 		f.must(unix.Munmap(data))
+		f.Shed(0)
 		f.do(":")
-		f.equal(f.committed("db"), "5")
+		f.equal(f.committed("d/db"), "5")
 		f.must(file.Close())
 	}
 }

@@ -30,6 +30,7 @@ type Workspace struct {
 	snapshots int                    // calls of Snapshot
 	syncs     int                    // calls of Sync
 	unwatched []string               // the project's ignored folders, which come in once they are environments
+	closed    bool
 
 	// In place only.
 	marks    *tree.Folder // the project, as far as it shows repositories
@@ -311,11 +312,10 @@ func (w *Workspace) save(next state) error {
 func (w *Workspace) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.project.Unwatch()
-	err := errors.Join(w.endWatch(), w.project.SaveCache())
+	w.closed = true
+	err := errors.Join(w.endWatch(), w.project.Close())
 	for _, p := range w.parts {
-		p.folder.Unwatch()
-		err = errors.Join(err, p.folder.SaveCache())
+		err = errors.Join(err, p.folder.Close())
 	}
 	return errors.Join(err, w.forest.Close())
 }

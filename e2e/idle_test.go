@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"bytes"
+	"fmt"
+	"os"
 	"syscall"
 	"testing"
 	"time"
@@ -26,6 +29,23 @@ func TestAnIdleSandboxSleepsInLittleMemoryAndStillHearsTheStopFile(t *testing.T)
 		w.Write(rig.Files{".agent/STOP": ""})
 		run.Wait().Exits(3)
 	})
+}
+
+func TestALargeIdleProjectIsShedAndItsNextStepIsSaved(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	host := holdContainer(w)
+	step := func(script string) { w.Run("exec", "--", "sh", "-ec", script).Exits(0) }
+	step("mkdir -p many deep/er; echo old >deep/er/file; cd many; touch $(seq 6000)")
+	step("true")
+	rig.Await(t, "what is known of the files is on disk", func() bool {
+		maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", host.Process.Pid))
+		return bytes.Contains(maps, []byte(".sbx-tmp-"))
+	})
+	step("ln deep/er/file other; echo new >other; rm other")
+	step("echo newer >deep/er/file")
+	w.Run("undo").Exits(0)
+	step(`test "$(cat deep/er/file)" = new`)
 }
 
 func TestAGuestThatHasLeftHoldsNothingInTheSupervisor(t *testing.T) {

@@ -199,9 +199,13 @@ func (s *supervisor) boot(purpose string, models []egress.Model) error {
 	s.meterDisk()
 	s.steering.setOpen(true)
 	go s.pruneSent()
-	go idle.GiveBackMemory(s.ctx, s.workspace.Shedder(s.ctx))
+	workspace := s.workspace
+	go idle.GiveBackMemory(s.ctx, func() { workspace.Shed(idleNames) })
 	return nil
 }
+
+// idleNames take about a megabyte to know.
+const idleNames = 5000
 
 func (s *supervisor) watchStopFile() {
 	if window.AwaitStop(s.ctx, s.Project.Path) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"sbx/checkpoint"
+	"sbx/internal/idle"
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/window"
@@ -179,6 +180,7 @@ func (s *supervisor) snapshot(step int, message string) error {
 	saved, changed, err := s.workspace.Snapshot(context.WithoutCancel(s.ctx), s.label(step, message))
 	s.sayDisarmed(s.workspace)
 	defer s.checkDisk()
+	idle.Stir()
 	if err != nil && !changed {
 		return fmt.Errorf("the workspace could not be saved, so the run cannot go on: %w", err)
 	}

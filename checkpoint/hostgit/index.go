@@ -32,11 +32,11 @@ func (g Git) readIndex(ctx context.Context, r, earlier *Repo) error {
 	blobs := map[string]string{}
 	for _, line := range fields(out) {
 		status, path, _ := strings.Cut(line, "\t")
-		r.Tracked = append(r.Tracked, path)
+		r.Tracked = append(r.Tracked, strings.Clone(path)) // or all of out would stay in memory
 		r.Unmerged = r.Unmerged || !strings.HasSuffix(status, " 0")
 		words := strings.Fields(status)
 		if file := parseFile(words[0], words[1]); file.Mode == gitobj.ModeGitlink {
-			r.Gitlinks[path] = file.ID
+			r.Gitlinks[strings.Clone(path)] = strings.Clone(file.ID)
 		} else {
 			blobs[path] = file.ID
 		}

@@ -40,9 +40,13 @@ func readCache(path string) *node {
 	return root
 }
 
-func (n *node) decode(d *decoder) {
+func (n *node) readStatus(d *decoder) {
 	n.Entry = d.entry()
 	n.inode, n.ctime, n.settled = d.number(), int64(d.number()), d.number() == 1
+}
+
+func (n *node) decode(d *decoder) {
+	n.readStatus(d)
 	if count := d.number(); count > 0 {
 		n.children = make([]node, count)
 	}
@@ -51,15 +55,21 @@ func (n *node) decode(d *decoder) {
 	}
 }
 
-func (n *node) encode(data []byte) []byte {
+func (n *node) appendStatus(data []byte) []byte {
 	data = n.appendTo(data)
 	settled := uint64(0)
 	if n.settled {
 		settled = 1
 	}
-	for _, number := range [...]uint64{n.inode, uint64(n.ctime), settled, uint64(len(n.children))} {
+	for _, number := range [...]uint64{n.inode, uint64(n.ctime), settled} {
 		data = binary.AppendUvarint(data, number)
 	}
+	return data
+}
+
+func (n *node) encode(data []byte) []byte {
+	n.unfold()
+	data = binary.AppendUvarint(n.appendStatus(data), uint64(len(n.children)))
 	for i := range n.children {
 		data = n.children[i].encode(data)
 	}

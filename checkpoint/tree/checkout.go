@@ -70,6 +70,7 @@ func (c *checkout) folder(parent int, have *node, want Entry, path string) (_ no
 	}
 	defer func() { err = errors.Join(err, dir.close()) }()
 
+	have.unfold()
 	children := make([]node, len(wanted))
 	group := Group{Pool: c.pool}
 	next := 0

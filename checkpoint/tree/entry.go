@@ -24,10 +24,10 @@ const format = 1
 type Entry struct {
 	Name    string
 	Mode    uint32   // type and permissions, as stat gives them
+	Chunked bool     // ID names a list of chunks
 	MTime   int64    // in nanoseconds; not kept for folders
 	Size    int64    // for a device, its number
 	ID      store.ID // a file's content, a link's target or a folder's tree
-	Chunked bool     // ID names a list of chunks
 	Attrs   string   // in a Layer: the overlay's extended attributes
 }
 

@@ -41,6 +41,9 @@ type Folder struct {
 	behind atomic.Int64 // what a next start would do again for lack of a newer cache file, as bytes to read
 	kept   *store.ID    // what Rely was given since the last Scan
 	watch  *watch
+
+	shelf   shelf     // of the last Shed
+	byInode pathIndex // the files on it
 }
 
 // A node is an Entry with the identity of the file that it was read from.
@@ -51,6 +54,7 @@ type node struct {
 	settled  bool // any later write must change ctime; of a folder, children are also all the names in it
 	linked   bool // it has other names; not kept in the cache
 	children []node
+	folded   *fold // in place of children; see unfold
 }
 
 func describe(name string, st *unix.Stat_t) node {
@@ -81,6 +85,7 @@ func (n *node) settledBy(moment time.Time) bool {
 func (n *node) wholeSeconds() bool { return n.ctime%int64(time.Second) == 0 }
 
 func (n *node) child(name string) *node {
+	n.unfold()
 	if i, found := slices.BinarySearchFunc(n.children, name, func(c node, name string) int { return strings.Compare(c.Name, name) }); found {
 		return &n.children[i]
 	}
@@ -119,6 +124,7 @@ func (n *node) reduce(forest *Forest, id store.ID) error {
 	if n.ID == id {
 		return nil
 	}
+	n.unfold()
 	entries, err := forest.Entries(id)
 	children := make([]node, len(entries))
 	for i, e := range entries {
@@ -143,6 +149,9 @@ func (f *Folder) Tree() store.ID { return f.known().ID }
 func (f *Folder) Files() int { return f.known().files() }
 
 func (n *node) files() (count int) {
+	if n.folded != nil {
+		return n.folded.files
+	}
 	for i := range n.children {
 		if child := &n.children[i]; child.IsDir() {
 			count += child.files()
@@ -157,6 +166,7 @@ func (n *node) files() (count int) {
 func (f *Folder) Paths() []string { return f.known().appendPaths(nil, nil) }
 
 func (n *node) appendPaths(paths []string, dir []byte) []string {
+	n.unfold()
 	for i := range n.children {
 		if child := &n.children[i]; child.IsDir() {
 			paths = child.appendPaths(paths, append(append(dir, child.Name...), '/'))

@@ -17,8 +17,8 @@ type inodeWatch struct {
 	seed maphash.Seed
 
 	mu       sync.Mutex
-	paths    map[uint64][]string // by the hash of a file's handle; some may be out of date
-	unmarked []string            // files to look at next time in any case
+	paths    pathIndex // by the hash of a file's handle; some may be out of date
+	unmarked []string  // files to look at next time in any case
 	failed   bool
 }
 
@@ -28,7 +28,7 @@ func newInodeWatch() *inodeWatch {
 	if err != nil {
 		return nil
 	}
-	return &inodeWatch{fd: fd, seed: maphash.MakeSeed(), paths: map[uint64][]string{}}
+	return &inodeWatch{fd: fd, seed: maphash.MakeSeed()}
 }
 
 // add comes before the file's status is read. If the name changes hands meanwhile, its folder tells.
@@ -41,10 +41,11 @@ func (w *inodeWatch) add(dir int, name, path string) {
 	defer w.mu.Unlock()
 	switch {
 	case err == nil:
-		if key := maphash.Bytes(w.seed, handle.Bytes()); len(w.paths[key]) == maxPaths {
+		key := maphash.Bytes(w.seed, handle.Bytes())
+		if paths := w.paths.get(key); len(paths) == maxPaths {
 			w.unmarked = append(w.unmarked, path)
-		} else if !slices.Contains(w.paths[key], path) {
-			w.paths[key] = append(w.paths[key], path)
+		} else if !slices.Contains(paths, path) {
+			w.paths.set(key, append(paths, path))
 		}
 	case errors.Is(err, unix.EACCES):
 		w.unmarked = append(w.unmarked, path)
@@ -66,8 +67,8 @@ func (w *inodeWatch) drain(visit func(path string)) (whole bool) {
 			return len(event)
 		}
 		key := maphash.Bytes(w.seed, event[handleAt+8:][:binary.NativeEndian.Uint32(event[handleAt:])])
-		w.unmarked = append(w.unmarked, w.paths[key]...)
-		delete(w.paths, key)
+		w.unmarked = append(w.unmarked, w.paths.get(key)...)
+		w.paths.forget(key)
 		return len(event)
 	})
 	for _, path := range w.unmarked {

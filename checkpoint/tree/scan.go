@@ -108,7 +108,7 @@ func (f *Folder) Update(ctx context.Context, filter Filter, writers func() *Writ
 		}
 	}
 	f.kept = nil
-	only := f.watch.changes(f.known(), writers)
+	only := f.changes(writers)
 	if f.watch != nil && (f.care == Personal || writers() != nil) {
 		s.adding = f.watch
 	} else { // as at the end of a run, when no next scan could gain
@@ -175,6 +175,7 @@ func (s *scan) folder(parent int, n node, v visit, filter Filter) (_ node, err e
 	}
 	defer func() { err = errors.Join(err, dir.close()) }()
 	old := v.old
+	old.unfold()
 	names, err := s.list(dir, &n, v)
 	if err != nil {
 		return n, err

@@ -35,7 +35,7 @@ type watch struct {
 	timeless  bool        // the file system may not date a write through a mapping
 
 	mu        sync.Mutex
-	folders   map[int32][]string // by watch descriptor: where it is and was; empty for the top, else starting with a slash
+	folders   pathIndex // by watch descriptor: where it is and was; empty for the top, else starting with a slash
 	lost      bool
 	exhausted bool
 }
@@ -106,10 +106,20 @@ func (w *watch) restart() {
 	if w == nil {
 		return
 	}
-	w.lost, w.folders = false, make(map[int32][]string, len(w.folders))
-	if w.inodes != nil {
-		clear(w.inodes.paths)
+	w.lost = false
+	for _, x := range w.indexes() {
+		x.reset()
 	}
+}
+
+func (w *watch) indexes() []*pathIndex {
+	switch {
+	case w == nil:
+		return nil
+	case w.inodes == nil:
+		return []*pathIndex{&w.folders}
+	}
+	return []*pathIndex{&w.folders, &w.inodes.paths}
 }
 
 func (w *watch) add(dir *handle, path string) {
@@ -122,13 +132,13 @@ func (w *watch) add(dir *handle, path string) {
 		return
 	}
 	id, err := unix.InotifyAddWatch(w.fd, dir.self(), allEvents)
-	switch paths := w.folders[int32(id)]; {
+	switch paths := w.folders.get(uint64(id)); {
 	case err != nil:
 		w.exhaust() // the person's editor needs watches too
 	case len(paths) == maxPaths:
 		w.lost = true
 	case !slices.Contains(paths, path): // a folder that moves during a scan can be met in both places, in any order
-		w.folders[int32(id)] = append(paths, path)
+		w.folders.set(uint64(id), append(paths, path))
 	}
 }
 
@@ -146,7 +156,7 @@ func (w *watch) exhaust() {
 	if !w.exhausted {
 		_ = unix.Close(w.fd) // nothing was written
 	}
-	w.exhausted, w.folders = true, nil
+	w.exhausted, w.folders = true, pathIndex{}
 }
 
 type event struct {
@@ -181,9 +191,10 @@ func (w *watch) drain(visit func(event)) bool {
 	})
 }
 
-// changes returns what to look at since the last scan, which gave root, or nil for everything.
+// changes returns what to look at since the last scan, or nil for everything.
 // It unsettles the files whose status may not show a write.
-func (w *watch) changes(root *node, find func() *Writers) *changed {
+func (f *Folder) changes(find func() *Writers) *changed {
+	w, root := f.watch, f.known()
 	if w == nil {
 		return nil
 	}
@@ -204,12 +215,12 @@ func (w *watch) changes(root *node, find func() *Writers) *changed {
 	}
 	moving := map[uint32]bool{} // cookies of written files between their two names
 	drained := w.drain(func(e event) {
-		paths := w.folders[e.id]
+		paths := w.folders.get(uint64(e.id))
 		switch {
 		case e.mask&(unix.IN_Q_OVERFLOW|unix.IN_UNMOUNT) != 0, e.mask&unix.IN_MOVE_SELF != 0 && slices.Contains(paths, ""):
 			w.lost = true
 		case e.mask&unix.IN_IGNORED != 0:
-			delete(w.folders, e.id)
+			w.folders.forget(uint64(e.id))
 		case e.name != "":
 			for _, path := range paths {
 				c := look(path+"/"+e.name, e.mask&unix.IN_CLOSE_WRITE != 0)
@@ -223,6 +234,7 @@ func (w *watch) changes(root *node, find func() *Writers) *changed {
 		drained = w.inodes.drain(func(path string) { look(path, true) }) && drained
 	}
 	if writers != nil && len(writers.open) > 0 {
+		f.unfoldWritten(writers)
 		top.addWriters(root, nil, writers)
 	}
 	if writers == nil || !drained || w.lost || len(moving) > 0 {

@@ -11,10 +11,10 @@ import (
 	"sbx/e2e/rig"
 )
 
-// benchIdle measures a new run's supervisor and init while a command sleeps inside.
+// benchIdle measures a new run's supervisor and init while a command sleeps inside, a few seconds after some steps.
 // It takes Linux's source too, if the part checkpoint has unpacked that.
 func (m *machine) benchIdle() error {
-	const settle, watched = 15 * time.Second, 20 * time.Second
+	const settle, watched = 4 * time.Second, 20 * time.Second
 	fmt.Print("| An idle sandbox | PSS, MiB | RSS, MiB | Wake-ups a second | CPU ms a second |\n|---|--:|--:|--:|--:|\n")
 	defer fmt.Println()
 	for _, project := range [][2]string{{"small", "A small project"}, {"linux", "Linux's source"}} {
@@ -27,14 +27,19 @@ func (m *machine) benchIdle() error {
 			return err
 		}
 		both := append(rig.InitsOf(cmd.Process.Pid), cmd.Process.Pid)
+		for range benchSteps {
+			if err := m.do(project[0], "sbx", "exec", "--name", "idle", "--", "sh", "-ec", `echo >>"$(git ls-files '*.c' '*.go' | shuf -n1)"`)(); err != nil {
+				return err
+			}
+		}
 		time.Sleep(settle)
-		wakeups, cpu := rig.Wakeups(both...), cpuTime(both)
-		time.Sleep(watched)
-		wakeups, cpu = rig.Wakeups(both...)-wakeups, cpuTime(both)-cpu
 		var pss, rss int64
 		for _, pid := range both {
 			pss, rss = pss+rig.Figure(pid, "smaps_rollup", "Pss"), rss+rig.Figure(pid, "smaps_rollup", "Rss")
 		}
+		wakeups, cpu := rig.Wakeups(both...), cpuTime(both)
+		time.Sleep(watched)
+		wakeups, cpu = rig.Wakeups(both...)-wakeups, cpuTime(both)-cpu
 		fmt.Printf("| %s | %.1f | %.1f | %.1f | %.2f |\n", project[1], float64(pss)/1024, float64(rss)/1024,
 			float64(wakeups)/watched.Seconds(), 1000*cpu.Seconds()/watched.Seconds())
 		if err := m.stopDaemons(); err != nil {

@@ -19,8 +19,18 @@ const (
 	stirring = 128 << 10
 )
 
+var stirred = make(chan struct{}, 1)
+
+// Stir tells GiveBackMemory of work that may be too small for it to notice.
+func Stir() {
+	select {
+	case stirred <- struct{}{}:
+	default:
+	}
+}
+
 // GiveBackMemory returns spare memory to the system whenever work has ended, until ctx does. Go by itself takes minutes
-// over that, and keeps room for the heap to double. It first calls shed, as it does every two minutes while nothing happens.
+// over that, and keeps room for the heap to double. It first calls shed.
 func GiveBackMemory(ctx context.Context, shed func()) {
 	for seen := uint64(0); ; {
 		select {
@@ -29,7 +39,13 @@ func GiveBackMemory(ctx context.Context, shed func()) {
 		case <-time.After(lull):
 		}
 		before := seen
-		if seen = allocated(); seen-before > stirring {
+		seen = allocated()
+		select {
+		case <-stirred:
+			continue
+		default:
+		}
+		if seen-before > stirring {
 			continue
 		}
 		shed()
@@ -37,9 +53,11 @@ func GiveBackMemory(ctx context.Context, shed func()) {
 		debug.FreeOSMemory()
 		collected := nextCollection()
 		unmapProgram()
+		seen = allocated()
 		select {
 		case <-ctx.Done():
 		case <-collected:
+		case <-stirred:
 		}
 	}
 }
@@ -50,7 +68,7 @@ func allocated() uint64 {
 	return stats.TotalAlloc
 }
 
-// nextCollection is how new work is noticed without polling.
+// nextCollection is how other work is noticed without polling.
 func nextCollection() <-chan struct{} {
 	collected := make(chan struct{})
 	runtime.AddCleanup(new(*byte), func(c chan struct{}) { close(c) }, collected)

@@ -8,6 +8,19 @@ import (
 
 var work [][]byte
 
+func TestStirBringsAnotherRest(t *testing.T) {
+	rested := make(chan struct{}, 1)
+	go GiveBackMemory(t.Context(), func() { rested <- struct{}{} })
+	<-rested
+	time.Sleep(lull / 2)
+	Stir()
+	select {
+	case <-rested:
+	case <-time.After(time.Minute): // Go's own collection is two minutes away
+		t.Fatal("it never rested again")
+	}
+}
+
 func TestMemoryIsGivenBackAfterEachBurstOfWork(t *testing.T) {
 	go GiveBackMemory(t.Context(), func() {})
 	for range 2 {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/idle"
 	"sbx/sandbox/command"
 	"sbx/sandbox/sudo"
 )
@@ -37,6 +38,7 @@ func (f *family) run(ctx context.Context, cmd command.Command, streams command.S
 	if err != nil {
 		return command.Exit{}, fmt.Errorf("connect the command's input and output: %w", err)
 	}
+	defer idle.Stir()
 	defer ends.finish()
 	session := f.identity
 	session.Setsid, session.Setctty = true, ends.terminal != nil
