@@ -133,7 +133,7 @@ func (w *Workspace) findMasked(ctx context.Context) (hidden []string, err error)
 		return nil, err
 	}
 	slices.Sort(p.leftOut)
-	w.masked = p.leftOut
+	w.masked = slices.Compact(p.leftOut) // a Scan may begin again
 	return slices.DeleteFunc(slices.Clone(w.masked), func(path string) bool { return filepath.Base(path) == ".git" }), nil
 }
 

@@ -39,6 +39,7 @@ type Folder struct {
 	care   Care
 	root   *node
 	behind atomic.Int64 // what a next start would do again for lack of a newer cache file, as bytes to read
+	hollow atomic.Int64 // such bytes that were read since all were last counted
 	kept   *store.ID    // what Rely was given since the last Scan
 	watch  *watch
 }

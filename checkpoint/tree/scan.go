@@ -16,13 +16,8 @@ import (
 	"sbx/checkpoint/store"
 )
 
-const (
-	maxDepth = 1000
-	maxFile  = 128 << 30
-	maxNames = 5_000_000 // in one walk; each takes memory for as long as the run lasts
-	// A file changed this recently may be written again with no new timestamp, or be amid a write.
-	settleTime = 50 * time.Millisecond
-)
+// A file changed this recently may be written again with no new timestamp, or be amid a write.
+const settleTime = 50 * time.Millisecond
 
 // unread stands for content that a Disposable folder did not read.
 var unread = store.ID{1}
@@ -118,6 +113,9 @@ func (f *Folder) Update(ctx context.Context, filter Filter, writers func() *Writ
 	if errors.Is(err, errUntracked) {
 		err = s.top(filter, nil)
 	}
+	if errors.Is(err, errUnweighed) {
+		err = s.weighFirst(filter)
+	}
 	if err != nil {
 		f.watch.loseTrack()
 		return store.ID{}, failure("read", f.path, err)
@@ -166,8 +164,8 @@ func (s *scan) lift(permissions uint32) uint32 {
 }
 
 func (s *scan) folder(parent int, n node, v visit, filter Filter) (_ node, err error) {
-	if v.depth > maxDepth {
-		return n, fmt.Errorf("folders are nested more than %d deep: remove them", maxDepth)
+	if err := s.admitFolder(v); err != nil {
+		return n, err
 	}
 	dir, err := open(parent, n.Name, n.Mode, s.lift(0o500))
 	if err != nil {
@@ -383,8 +381,8 @@ func (s *scan) content(dir int, n node, put func([]byte) (store.ID, error)) (_ n
 		return n, err
 	}
 	defer func() { err = errors.Join(err, file.close()) }()
-	if file.stat.Size > maxFile {
-		return n, errors.New("it is over 128 GiB, the most that a snapshot takes of one file: shrink or remove it")
+	if err := s.admitFile(&file.stat); err != nil {
+		return n, err
 	}
 	if file.stat.Ino != n.inode {
 		n = describe(n.Name, &file.stat)
