@@ -157,7 +157,7 @@ func TestFullDiskFailsTheSnapshotAndLosesNothing(t *testing.T) {
 	defer func() { f.close(); f.must(unix.Unmount(f.Store, 0)) }()
 	f.create()
 	want := map[int]string{0: f.listing(f.work())}
-	meter := checkpoint.NewMeter(t.Context(), 0, 1<<30, f.Store)
+	meter := checkpoint.NewMeter(t.Context(), checkpoint.Allowance{Folders: []string{f.Store}, Growth: 1 << 30})
 	f.agent("head -c 10M /dev/urandom >a")
 	_, _, err := f.Snapshot(t.Context(), f.label())
 	f.equal([]any{errors.Is(err, unix.ENOSPC), meter.Check(t.Context())}, []any{true, nil})
@@ -178,7 +178,7 @@ func TestWithNoQuotaARunMayGrowOnlySoMuch(t *testing.T) {
 	f.must(unix.Mount("tmpfs", f.Project, "tmpfs", 0, "size=64m"))
 	defer func() { f.must(unix.Unmount(f.Project, 0)) }()
 	f.person("head -c 10M /dev/zero >before")
-	meter := checkpoint.NewMeter(t.Context(), 0, 4<<20, f.Project)
+	meter := checkpoint.NewMeter(t.Context(), checkpoint.Allowance{Folders: []string{f.Project}, Growth: 4 << 20})
 	f.person("head -c 3M /dev/zero >a")
 	f.must(meter.Check(t.Context()))
 	f.person("head -c 2M /dev/zero >b")

@@ -21,11 +21,19 @@ const (
 	recount = time.Minute
 )
 
+// An Allowance is how much some folders may take together.
+type Allowance struct {
+	Folders []string
+	Quota   int64 // as resources.disk sets it
+	Growth  int64 // about what they may gain, if Quota is zero
+	// For the error: what they hold, in the plural, and what to do.
+	Files, Remedy string
+}
+
 // A Meter keeps what a run writes within bounds. It walks the folders only if
 // their disks have filled by enough to pass their quota. It is safe for concurrent use.
 type Meter struct {
-	quota, growth int64
-	folders       []string
+	Allowance
 
 	mu      sync.Mutex
 	disks   []disk
@@ -41,18 +49,18 @@ type disk struct {
 	floor, taken int64
 }
 
-// NewMeter starts from the folders as they are. With a quota of zero, they may gain about growth.
-func NewMeter(ctx context.Context, quota, growth int64, folders ...string) *Meter {
-	m := &Meter{quota: quota, growth: growth, folders: folders}
+// NewMeter starts from the folders as they are.
+func NewMeter(ctx context.Context, a Allowance) *Meter {
+	m := &Meter{Allowance: a}
 	devices := map[uint64]bool{}
-	for _, folder := range folders {
+	for _, folder := range m.Folders {
 		var st unix.Stat_t
 		if free, taken, ok := diskSpace(folder); ok && unix.Stat(folder, &st) == nil && !devices[st.Dev] {
 			devices[st.Dev], m.disks = true, append(m.disks, disk{folder, min(reserve, free/4), taken})
 		}
 	}
-	if m.allowed = quota; quota > 0 {
-		if m.count(ctx); m.used > quota {
+	if m.allowed = m.Quota; m.Quota > 0 {
+		if m.count(ctx); m.used > m.Quota {
 			m.allowed = m.used + headroom
 		}
 	}
@@ -81,18 +89,16 @@ func (m *Meter) Check(ctx context.Context) error {
 		m.grown, m.net, d.taken = m.grown+max(0, taken-d.taken), m.net+taken-d.taken, taken
 	}
 	// Few runs come this far, so the others are spared the first count.
-	if m.allowed == 0 && m.grown > m.growth/16 {
+	if m.allowed == 0 && m.grown > m.Growth/16 {
 		gained := max(m.net, 0)
 		m.count(ctx)
-		m.allowed = max(m.used-gained, 0) + m.growth
+		m.allowed = max(m.used-gained, 0) + m.Growth
 	}
 	if m.allowed > 0 && (m.used+m.grown > m.allowed || m.grown > 0 && time.Since(m.counted) > recount) {
-		if m.count(ctx); m.used > m.allowed && m.quota == 0 {
-			return fmt.Errorf("the run's files have grown by over %s, to %s: set resources.disk to allow more, or delete some with `sbx exec`",
-				mebibytes(m.growth), mebibytes(m.used))
+		if m.count(ctx); m.used > m.allowed && m.Quota == 0 {
+			return fmt.Errorf("%s have grown by over %s, to %s: %s", m.Files, mebibytes(m.Growth), mebibytes(m.used), m.Remedy)
 		} else if m.used > m.allowed {
-			return fmt.Errorf("the run's files take %s, and resources.disk allows %s: raise that, or delete some with `sbx exec`",
-				mebibytes(m.used), mebibytes(m.quota))
+			return fmt.Errorf("%s take %s, and resources.disk allows %s: %s", m.Files, mebibytes(m.used), mebibytes(m.Quota), m.Remedy)
 		}
 	}
 	return nil
@@ -102,7 +108,7 @@ func (m *Meter) Check(ctx context.Context) error {
 func (m *Meter) Room() int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	room := cmp.Or(m.allowed, m.growth) - m.used - m.grown
+	room := cmp.Or(m.allowed, m.Growth) - m.used - m.grown
 	for _, d := range m.disks {
 		if free, _, ok := diskSpace(d.path); ok {
 			room = min(room, free-d.floor)
@@ -113,7 +119,7 @@ func (m *Meter) Room() int64 {
 
 func (m *Meter) count(ctx context.Context) {
 	var seen, guess int64
-	for _, folder := range m.folders {
+	for _, folder := range m.Folders {
 		bytes, whole := tree.Usage(ctx, folder)
 		// All that the disks gained may lie in a folder that denies its owner.
 		if seen += bytes; !whole {

@@ -87,11 +87,18 @@ func (w *Workspace) Stage(ctx context.Context, leftOut []string) (dir string, er
 		return "", err
 	}
 	dir = w.path("gate")
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
+	stage := func() error {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+		gate := w.forest.Folder(dir, dir+".stat", tree.Disposable)
+		return errors.Join(fill(ctx, gate, nil, want), gate.SaveCache())
 	}
-	gate := w.forest.Folder(dir, dir+".stat", tree.Disposable)
-	if err := errors.Join(fill(ctx, gate, nil, want), gate.SaveCache()); err != nil {
+	// What the last gate left may be past a bound, and no command reaches it.
+	if err = stage(); err != nil && ctx.Err() == nil && tree.RemoveAll(dir) == nil {
+		err = stage()
+	}
+	if err != nil {
 		return "", fmt.Errorf("fill the gates' folder: %w", err)
 	}
 	return dir, nil

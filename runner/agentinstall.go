@@ -93,6 +93,7 @@ func (w *agentWorker) install(folder, libc string) (err error) {
 		return err
 	}
 	defer os.RemoveAll(w.other.installHome)
+	defer w.meterTools(w.other.installHome).Close()
 	w.steering.mu.Lock()
 	defer w.steering.mu.Unlock()
 	usual := withGrants(w.steering.approved, w.grants())

@@ -42,6 +42,7 @@ func (s *supervisor) makeImage(r *recipe.Recipe, old, next *pin) error {
 		return err
 	}
 	defer release()
+	defer s.meterTools(string(s.Project.Images())).Close()
 	defer s.progress("")
 	m := &making{supervisor: s, recipe: r, next: next, pulled: map[string]images.Stack{}}
 	next.Files, next.Stamp, next.Content = r.Files, images.Stamp(r.Files...), r.Content

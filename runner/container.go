@@ -95,6 +95,9 @@ func (s *supervisor) start(r role, plan sandbox.Plan, connected bool) (*sandbox.
 	if r == agent && s.onInside != nil {
 		container.OnCall(s.onInside)
 	}
+	if r == gate {
+		s.meterGate(container)
+	}
 	s.containers[r] = container
 	return container, nil
 }

@@ -1,7 +1,10 @@
 package runner
 
 import (
+	"context"
 	"fmt"
+	"io"
+	"path/filepath"
 	"time"
 
 	"sbx/checkpoint"
@@ -27,18 +30,61 @@ func (s *supervisor) watchWrites(container *sandbox.Container) {
 	s.workspace.Watch(fmt.Sprintf("/proc/%d/root/proc", container.Handle().PID))
 }
 
-// defaultGrowth is what a run's files may gain from each start, if resources.disk is not set.
-const defaultGrowth = 20 << 30
+const (
+	// defaultGrowth is what a run's files may gain from each start, if resources.disk is not set, and its gates' too.
+	defaultGrowth = 20 << 30
+	// toolGrowth is what the making of one image, or the install of one agent, may add.
+	toolGrowth = 128 << 30
+)
 
 // meterDisk halts the run if it passes resources.disk, or is about to fill a disk.
 func (s *supervisor) meterDisk() {
-	s.meter = checkpoint.NewMeter(s.ctx, s.settings.Resources.Disk, defaultGrowth,
-		checkpoint.WorkPath(s.checkpoints()), s.workspace.Home(), s.workspace.Upper(), s.cacheDir(agent))
+	s.meter = checkpoint.NewMeter(s.ctx, checkpoint.Allowance{
+		Folders: []string{checkpoint.WorkPath(s.checkpoints()), s.workspace.Home(), s.workspace.Upper(), s.cacheDir(agent)},
+		Quota:   s.settings.Resources.Disk, Growth: defaultGrowth,
+		Files: "the run's files", Remedy: "allow more with resources.disk, or delete some with `sbx exec`",
+	})
+	s.poll(s.meter)
+}
+
+// meterGate holds the gates to as much again, since they have a copy of the work. The caller holds sealMu.
+func (s *supervisor) meterGate(container *sandbox.Container) {
+	if s.gateMeter == nil {
+		s.gateMeter = checkpoint.NewMeter(s.ctx, checkpoint.Allowance{
+			Folders: []string{s.gateFolder, s.path("layers", string(gate), "upper"), s.cacheDir(gate), s.cacheDir("review")},
+			Quota:   s.settings.Resources.Disk, Growth: defaultGrowth,
+			Files:  "the gates' files",
+			Remedy: "allow more with resources.disk, or make the gates write less; the caches in " + filepath.Dir(s.cacheDir(gate)) + " are safe to delete",
+		})
+	}
+	container.CloseAtEnd(s.poll(s.gateMeter))
+}
+
+// meterTools watches a folder of the cache while an image is made or an agent is installed there.
+func (s *supervisor) meterTools(folder string) io.Closer {
+	return s.poll(checkpoint.NewMeter(s.ctx, checkpoint.Allowance{
+		Folders: []string{folder}, Growth: toolGrowth, Files: "the files in " + folder, Remedy: "use a smaller image or package",
+	}))
+}
+
+// A polling goes on until it is closed, or the run ends.
+type polling context.CancelFunc
+
+func (stop polling) Close() error {
+	stop()
+	return nil
+}
+
+func (s *supervisor) poll(meter *checkpoint.Meter) io.Closer {
+	ctx, stop := context.WithCancel(s.ctx)
 	go func() {
-		for pause(s.ctx, untilNextLook(s.meter.Room())) == nil {
-			s.checkDisk()
+		for wait := time.Duration(0); pause(ctx, wait) == nil; wait = untilNextLook(meter.Room()) {
+			if err := meter.Check(s.ctx); err != nil {
+				s.halt(err)
+			}
 		}
 	}()
+	return polling(stop)
 }
 
 func (s *supervisor) checkDisk() {

@@ -192,6 +192,7 @@ func (s *supervisor) imageFor(r role) (images.Stack, error) {
 		return p.Image, err
 	}
 	defer release()
+	defer s.meterTools(string(store)).Close()
 	built, err := s.builder().Install(s.ctx, p.Built, names)
 	if err != nil {
 		s.image.lacking = names

@@ -83,6 +83,7 @@ type supervisor struct {
 
 	sealMu     sync.Mutex // held while a container is started or ended
 	proxy      *egress.Proxy
+	gateMeter  *checkpoint.Meter
 	modelPorts []uint16
 	containers map[role]*sandbox.Container
 	presence   presence
