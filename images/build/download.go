@@ -29,7 +29,7 @@ func (b *Builder) download(ctx context.Context, t transfer, address string, w *l
 		return errors.New("the URL names no file: name one in the destination")
 	}
 	request.Header.Set("Accept-Encoding", "identity")
-	reply, err := oci.Send(b.Fetch, request)
+	reply, err := oci.Send(b.Fetch, request, maxDownload)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (b *Builder) download(ctx context.Context, t transfer, address string, w *l
 		reason, _ := io.ReadAll(io.LimitReader(reply.Body, 1000)) // the status says enough
 		return fmt.Errorf("the answer was %d: %s", reply.StatusCode, render.Line(string(reason), 500))
 	}
-	body := io.Reader(http.MaxBytesReader(nil, reply.Body, maxDownload))
+	body := io.Reader(reply.Body)
 	if t.checksum != "" {
 		body = oci.Verified(body, t.checksum, maxDownload)
 	}

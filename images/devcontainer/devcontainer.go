@@ -136,7 +136,8 @@ func (f *File) Apply(imageEnv []string, imageUser string) (env []string, setup s
 var variable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{(\w+)(?::([^:}]*))?(?::([^}]*))?\}`) })
 
 func (f *File) ignore(what string) {
-	if !slices.Contains(f.Ignored, what) {
+	const mostNamed = 100
+	if len(f.Ignored) < mostNamed && !slices.Contains(f.Ignored, what) {
 		f.Ignored = append(f.Ignored, what)
 	}
 }

@@ -15,9 +15,9 @@ const (
 	maxRedirects = 5
 )
 
-// Send makes one download.
-func Send(transport http.RoundTripper, request *http.Request) (*http.Response, error) {
-	reply, err := newClient(transport, maxBlob).Do(request)
+// Send makes one download, of at most limit bytes.
+func Send(transport http.RoundTripper, request *http.Request, limit int64) (*http.Response, error) {
+	reply, err := newClient(transport, limit).Do(request)
 	if failure, failed := errors.AsType[*url.Error](err); failed { // its URL may be a signed one
 		return nil, failure.Err
 	}
@@ -32,8 +32,10 @@ func newClient(transport http.RoundTripper, maxReply int64) *http.Client {
 			next.Header.Del("Authorization")
 			next.Header.Del("Referer")
 		}
-		if len(earlier) > maxRedirects || first.Method != http.MethodGet {
+		if first.Method != http.MethodGet {
 			return http.ErrUseLastResponse
+		} else if len(earlier) > maxRedirects {
+			return fmt.Errorf("%s redirects more than %d times", first.URL.Host, maxRedirects)
 		}
 		return nil
 	}}
@@ -55,6 +57,9 @@ func (w watched) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	reply.Body = &watchedBody{http.MaxBytesReader(nil, reply.Body, w.maxReply), silence, cancel}
+	if reply.ContentLength > w.maxReply {
+		return nil, errors.Join(tooLong(w.maxReply), reply.Body.Close())
+	}
 	return reply, nil
 }
 
@@ -66,7 +71,15 @@ type watchedBody struct {
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	b.silence.Reset(maxSilence)
-	return b.ReadCloser.Read(p)
+	n, err := b.ReadCloser.Read(p)
+	if over, isOver := errors.AsType[*http.MaxBytesError](err); isOver {
+		err = tooLong(over.Limit)
+	}
+	return n, err
+}
+
+func tooLong(limit int64) error {
+	return fmt.Errorf("the reply is larger than the limit of %d MiB", limit>>20)
 }
 
 func (b *watchedBody) Close() error {

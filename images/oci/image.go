@@ -163,7 +163,7 @@ func load(ctx context.Context, from source, document []byte) (Image, error) {
 			return Image{}, err
 		}
 	}
-	return Image{}, fmt.Errorf("its indexes are nested more than %d deep", maxNesting)
+	return Image{}, fmt.Errorf("its indexes are nested more than %d deep", maxNesting-1)
 }
 
 func (image *Image) configure(document []byte) error {

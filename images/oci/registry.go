@@ -126,7 +126,7 @@ func (r *Registry) open(ctx context.Context, kind, name string) (io.ReadCloser, 
 			request.Header.Set("Authorization", r.authorization)
 		}
 		r.mu.Unlock()
-		reply, err := Send(r.Transport, request)
+		reply, err := Send(r.Transport, request, maxBlob)
 		if err != nil {
 			return nil, err
 		}

@@ -181,9 +181,11 @@ func (f Forge) send(request *http.Request) ([]byte, error) {
 		return nil, fmt.Errorf("reach %s: %w", request.URL.Host, err)
 	}
 	defer reply.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
+	data, err := io.ReadAll(io.LimitReader(reply.Body, maxReply+1))
 	what := request.Method + " " + request.URL.Path
 	switch code := reply.StatusCode; {
+	case len(data) > maxReply:
+		return nil, fmt.Errorf("%s got a reply of over %s", what, render.Size(maxReply))
 	case code/100 == 2:
 		return data, err
 	case code == http.StatusNotFound:
