@@ -99,11 +99,12 @@ func (r *run) content(e tree.Entry) gitobj.Content {
 type view struct {
 	root    store.ID
 	folders map[string]*storedFolder // nil for one that git would not look into
+	held    float64                  // the rules in folders, as a share of what one folder may have
 }
 
 func (r *run) view(root store.ID, also []string) (*view, error) {
 	top, err := r.topFolder(root, also)
-	return &view{root, map[string]*storedFolder{"": top}}, err
+	return &view{root: root, folders: map[string]*storedFolder{"": top}}, err
 }
 
 // locate returns the folder of a path that may or may not exist, and the name in it.
@@ -117,6 +118,7 @@ func (v *view) locate(file string) (folder *storedFolder, name string, err error
 	parent, dirName, err := v.locate(dir[:len(dir)-1])
 	if parent != nil && parent.counts(dirName, true) {
 		if folder, err = parent.open(dirName); err == nil {
+			v.makeRoom(folder.load.Share() - parent.load.Share())
 			folder.inGenerated, err = parent.generated(dirName, true)
 		}
 	}
@@ -124,6 +126,13 @@ func (v *view) locate(file string) (folder *storedFolder, name string, err error
 		v.folders[dir] = folder
 	}
 	return folder, name, err
+}
+
+// makeRoom forgets the folders that were opened, once their compiled rules take too much memory together.
+func (v *view) makeRoom(share float64) {
+	if v.held += share; v.held > 2 {
+		v.folders, v.held = map[string]*storedFolder{"": v.folders[""]}, 0
+	}
 }
 
 // counts reports whether `git add -A` would add a file at path, if it looked into nested

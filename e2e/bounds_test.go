@@ -192,7 +192,8 @@ func TestBoundsOnFilesThatTheAgentWrites(t *testing.T) {
 		capped(w, 300, "up", "--", "sh", "-c", many+"mkdir top; cd top; "+c.script).Exits(125).Says(c.says)
 		w.Shell("chmod -R u+rwx top; rm -r top").Exits(0)
 	}
-	capped(w, 300, "up", "--", "truncate", "-s", "33M", ".git/index", ".git/HEAD").Exits(0)
+	capped(w, 500, "up", "--", "sh", "-c", "for i in $(seq 8); do mkdir $i; seq 99000 >$i/.gitignore; done").Exits(0)
+	capped(w, 500, "up", "--", "sh", "-c", "rm -r ?; truncate -s 33M .git/index .git/HEAD").Exits(0)
 }
 
 func TestBoundsOnWhatAGateWrites(t *testing.T) {

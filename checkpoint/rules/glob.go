@@ -23,8 +23,8 @@ func everyByte() byteSet { return byteSet{^uint64(0), ^uint64(0), ^uint64(0), ^u
 
 // A token is a star, a set or a literal byte.
 type token struct {
-	star    bool
 	set     *byteSet
+	star    bool
 	literal byte
 }
 

@@ -22,3 +22,6 @@ func (l *Load) Add(path string, text []byte) error {
 	}
 	return nil
 }
+
+// Share returns about how much of the limits l takes, as a fraction.
+func (l Load) Share() float64 { return float64(l.bytes)/maxBytes + float64(l.lines)/maxLines }

@@ -115,7 +115,7 @@ func TestTenTimesTheInputCostsAboutTenTimesAsMuch(t *testing.T) {
 		{"a Dockerfile's arguments", dockerfile, 700, "", "ARG a§=b\n", "FROM a"},
 		{"a here-document", dockerfile, 2000, "FROM a\nRUN <<E\n", "a\n", "E\n"},
 		{"a devcontainer file", func(text string) { _, _ = devcontainer.Parse(text, "/") }, 500, `{"image":"a","containerEnv":{`, `"A§":"b",`, "}}"},
-		{"a devcontainer file's variables", func(text string) { _, _ = devcontainer.Parse(text, "/") }, 1000, `{"image":"`, "${localEnv:A§}", `"}`},
+		{"a devcontainer file's variables", func(text string) { _, _ = devcontainer.Parse(text, "/") }, 3000, `{"image":"`, `$\u007blocalEnv:A§}`, `"}`},
 		{"a layer's files", names, 20, "", "a§/b ", ""},
 		{"a layer's opaque marks", names, 50, "", "a/b§ a/.wh..wh..opq ", ""},
 		{"a layer's deep name", names, 2500, "", "a/", "b"},
