@@ -32,6 +32,7 @@ func (s *supervisor) makeImage(r *recipe.Recipe, old, next *imaging.Pin) error {
 		return err
 	}
 	defer release()
+	defer s.meterTools(string(s.Project.Images())).Close()
 	maker := imaging.Maker{
 		Builder: s.builder(), Settings: s.settings, Home: s.Project.Home, Project: s.Project.Path,
 		Approvals: s.Project.approvedBases(), Named: s.flags.Image != "",
