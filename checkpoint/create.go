@@ -146,23 +146,29 @@ func (w *Workspace) carryHome(ctx context.Context) error {
 
 // importCopy fills the private workspace.
 func (w *Workspace) importCopy(ctx context.Context, next *state) (_ Imported, err error) {
-	seen, leftOut, err := w.scanProject(ctx, nil)
-	if err != nil {
+	if _, err := w.inspect(ctx, ""); err != nil {
 		return Imported{}, fmt.Errorf("import the project: %w", err)
 	}
 	if err := w.prepareStepRepository(ctx); err != nil {
 		return Imported{}, err
 	}
+	commit, err := w.newCommitter(ctx)
+	if err != nil {
+		return Imported{}, err
+	}
+	defer func() { err = commit.close(err) }()
+	seen, leftOut, err := w.pick(ctx, nil, commit.addEarly)
+	if err != nil {
+		return Imported{}, fmt.Errorf("import the project: %w", err)
+	}
 	// Git copies the history meanwhile.
-	work := w.parts[workTree]
-	eased, ease := context.WithCancel(ctx)
-	packed := meanwhile("commit the project", func() error {
-		defer ease()
-		return w.packAhead(ctx, seen, ease)
-	})
+	packed := meanwhile("commit the project", func() error { return commit.packAhead(seen) })
 	filled := meanwhile("import the project", func() error {
-		<-eased.Done()
-		return fill(ctx, work.folder, work.filter, seen)
+		work := w.parts[workTree]
+		if _, err := work.folder.Scan(ctx, work.filter); err != nil {
+			return err
+		}
+		return work.folder.Mirror(ctx, w.project)
 	})
 	defer func() { err = cmp.Or(err, filled(), packed()) }()
 	next.Lineage.Seen = seen

@@ -42,6 +42,7 @@ func (r *run) isEnvironment(dir string) bool {
 // A picker chooses what of the project belongs in the workspace.
 type picker struct {
 	include rules.Patterns
+	fresh   store.Observer // of the files that git would add
 
 	mu      sync.Mutex
 	leftOut []string // a folder ends in a slash
@@ -109,8 +110,10 @@ func (p *picker) judgeIgnored(s *scope, l tree.Listing, e tree.Entry) tree.Verdi
 
 func (p *picker) keep(s *scope, e tree.Entry, whole bool) tree.Verdict {
 	switch {
-	case !e.IsDir():
+	case !e.IsDir() && (whole || s.repoDir != ""):
 		return tree.Verdict{}
+	case !e.IsDir():
+		return tree.Verdict{Fresh: p.fresh}
 	case whole:
 		return tree.Verdict{Inside: p.filter(scope{run: s.run, dir: s.dir + e.Name + "/"}, true)}
 	}
@@ -123,9 +126,14 @@ func (r *run) scanProject(ctx context.Context, also []string) (store.ID, []strin
 	if _, err := r.inspect(ctx, ""); err != nil {
 		return store.ID{}, nil, err
 	}
+	return r.pick(ctx, also, nil)
+}
+
+// pick is scanProject for a project that was just inspected.
+func (r *run) pick(ctx context.Context, also []string, fresh store.Observer) (store.ID, []string, error) {
 	// Nested repositories show only in the walk, and their rules change what it picks.
 	for {
-		p := &picker{include: rules.NewPatterns(r.opts.Include...)}
+		p := &picker{include: rules.NewPatterns(r.opts.Include...), fresh: fresh}
 		id, err := r.project.Scan(ctx, p.filter(r.topScope(also), false))
 		if errors.Is(err, fs.ErrPermission) {
 			err = fmt.Errorf("%w (make it accessible, or if it is in the project, name it in `hide`)", err)

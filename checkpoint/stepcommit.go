@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -35,6 +36,7 @@ type committer struct {
 
 	mu    sync.Mutex // also guards the cache's maps
 	memos map[string]string
+	early map[store.ID]string // the blobs that addEarly made
 }
 
 // A commitCache is what one commit leaves for the next, so that this need not look at the unchanged
@@ -64,49 +66,72 @@ type committedFolder struct {
 // noTree is the memo of a folder in which git would add nothing.
 const noTree = "none"
 
+// newCommitter begins a pack. Its close must follow.
+func (r *run) newCommitter(ctx context.Context) (c *committer, err error) {
+	c = &committer{run: r, ctx: ctx, format: r.state.Setup.GitFormat, pool: tree.NewPool(), memos: map[string]string{}, early: map[store.ID]string{}}
+	c.pack, err = c.format.NewPack(r.stepRepository())
+	return c, err
+}
+
+// close takes the error of the committer's work, and returns it with its own.
+func (c *committer) close(err error) error {
+	if err = errors.Join(err, c.pack.Close()); err != nil {
+		c.commits = commitCache{} // it names objects that were never written
+	}
+	return err
+}
+
 // commit returns a new commit, on disk, with the tree that `git add -A` would make of the workspace.
 func (r *run) commit(ctx context.Context, t trees, l Label, when time.Time) (id string, err error) {
-	err = r.packTree(ctx, t, func(pack *gitobj.Pack, root string) (err error) {
-		r.lastTree = root
-		text := gitobj.Commit(root, r.state.Snapshot.Commit, gitobj.Signature(hostgit.Name, hostgit.Email, when), l.commitMessage())
-		id, err = pack.Add(gitobj.KindCommit, gitobj.Bytes(text))
-		return err
-	})
-	return id, err
+	c, err := r.newCommitter(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer func() { err = c.close(err) }()
+	root, err := c.root(t)
+	if err != nil {
+		return "", err
+	}
+	r.lastTree = root
+	text := gitobj.Commit(root, r.state.Snapshot.Commit, gitobj.Signature(hostgit.Name, hostgit.Email, when), l.commitMessage())
+	if id, err = c.pack.Add(gitobj.KindCommit, gitobj.Bytes(text)); err != nil {
+		return "", err
+	}
+	return id, c.finish()
+}
+
+// addEarly makes the blob of a file that is being stored, before its attributes are known. It takes
+// only text with no CR, which no conversion changes and which is seldom for LFS.
+func (c *committer) addEarly(id store.ID, plain, block []byte) error {
+	if bytes.IndexByte(plain, '\r') >= 0 || bytes.IndexByte(plain, 0) >= 0 {
+		return nil
+	}
+	blob, err := c.pack.AddBlock(plain, block)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.early[id] = blob
+	return err
 }
 
 // packAhead does nearly all the work of committing a workspace that is yet to be filled with files.
-// It calls easing once the rest of that work needs only one core.
-func (r *run) packAhead(ctx context.Context, files store.ID, easing func()) error {
-	return r.packTree(ctx, trees{workTree: files}, func(*gitobj.Pack, string) error {
-		easing()
-		return nil
-	})
+func (c *committer) packAhead(files store.ID) error {
+	if _, err := c.root(trees{workTree: files}); err != nil {
+		return err
+	}
+	c.early = nil
+	if err := c.finish(); err != nil {
+		return err
+	}
+	c.memos = nil
+	return c.forest.Flush()
 }
 
-// packTree puts the objects of the workspace's tree on disk, with those that also adds.
-func (r *run) packTree(ctx context.Context, t trees, also func(pack *gitobj.Pack, root string) error) (err error) {
-	c := &committer{run: r, ctx: ctx, format: r.state.Setup.GitFormat, pool: tree.NewPool(), memos: map[string]string{}}
-	if c.pack, err = c.format.NewPack(r.stepRepository()); err != nil {
-		return err
-	}
-	defer func() {
-		if err = errors.Join(err, c.pack.Close()); err != nil {
-			r.commits = commitCache{} // it names objects that were never written
-		}
-	}()
-	root, err := c.root(t)
-	if err != nil {
-		return err
-	}
-	if err := also(c.pack, root); err != nil {
-		return err
-	}
-	// A memo vouches for objects, so they go first.
+// finish puts the objects on disk, and only then the memos that vouch for them.
+func (c *committer) finish() error {
 	if err := c.pack.Finish(); err != nil {
 		return err
 	}
-	return r.forest.Remember(c.memos)
+	return c.forest.Remember(c.memos)
 }
 
 // publishStep points the run's branch in the step repository at a commit, for people who look there.
@@ -245,6 +270,9 @@ func (c *committer) file(f *storedFolder, e tree.Entry) (gitobj.TreeEntry, error
 		conversion = f.conversion(e.Name)
 	}
 	id, err := c.memo(fmt.Sprint("blob ", conversion, e.Chunked, e.ID), func() (string, error) {
+		if blob := c.early[e.ID]; blob != "" && !e.Chunked && conversion != gitobj.LFS {
+			return blob, nil
+		}
 		content := c.content(e)
 		if !e.Chunked && conversion != gitobj.Verbatim { // read it once, not for each pass
 			data, err := content.Read()

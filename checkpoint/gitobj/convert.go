@@ -71,8 +71,20 @@ type textStats struct {
 	last   byte
 }
 
+// A crFinder notes whether a CR was written to it.
+type crFinder bool
+
+func (found *crFinder) Write(data []byte) (int, error) {
+	*found = *found || bytes.IndexByte(data, '\r') >= 0
+	return len(data), nil
+}
+
+// measure counts nothing in content that has no CR, as most has.
 func measure(content Content) (*textStats, error) {
-	stats := new(textStats)
+	stats, hasCR := new(textStats), crFinder(false)
+	if err := content.Write(&hasCR); err != nil || !hasCR {
+		return stats, err
+	}
 	return stats, content.Write(stats)
 }
 

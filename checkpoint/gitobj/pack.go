@@ -1,77 +1,36 @@
 package gitobj
 
 import (
-	"bufio"
 	"bytes"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"hash/crc32"
 	"io"
-	"maps"
-	"os"
 	"path/filepath"
-	"slices"
 	"sync"
-
-	"github.com/klauspost/compress/zlib"
 
 	"sbx/internal/durable"
 )
 
-const (
-	packHeader  = "PACK\x00\x00\x00\x02\x00\x00\x00\x00"
-	indexHeader = "\xfftOc\x00\x00\x00\x02"
-)
+// fullPack is the size from which a file is finished while it is still in memory, and another begun.
+const fullPack = 32 << 20
 
-// A Pack gathers objects for a repository, which sees none of them before Finish.
+// A Pack gathers objects for a repository, which is not sure to have any of them before Finish.
 // It is safe for concurrent use.
 type Pack struct {
 	format Format
 	dir    string
 
-	mu        sync.Mutex
-	file      *os.File
-	size      int64
-	tail      []byte // the last of these bytes, which wait to be written together
-	writeback durable.Writeback
-	objects   map[string]packed
-}
-
-type packed struct {
-	offset int64
-	crc    uint32
+	mu       sync.Mutex
+	open     *packFile
+	finished int64 // bytes in the files before it
 }
 
 // NewPack begins a pack in the repository at gitDir.
-func (f Format) NewPack(gitDir string) (*Pack, error) {
-	dir := filepath.Join(gitDir, "objects", "pack")
-	file, err := os.CreateTemp(dir, "tmp_pack_")
-	if err != nil {
-		return nil, err
-	}
-	return &Pack{format: f, dir: dir, file: file, size: int64(len(packHeader)), objects: map[string]packed{}}, nil
-}
-
-var encodings = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-var compressors = sync.Pool{New: func() any {
-	compressor, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed) // the level is valid
-	return compressor
-}}
-
-func encode(out io.Writer, kind Kind, content Content) error {
-	header := []byte{byte(kind)<<4 | byte(content.Size&15)}
-	if rest := uint64(content.Size >> 4); rest > 0 {
-		header = binary.AppendUvarint([]byte{header[0] | 0x80}, rest)
-	}
-	if _, err := out.Write(header); err != nil {
-		return err
-	}
-	compressor := compressors.Get().(*zlib.Writer)
-	defer compressors.Put(compressor)
-	compressor.Reset(out)
-	return errors.Join(content.Write(compressor), compressor.Close())
+func (f Format) NewPack(gitDir string) (p *Pack, err error) {
+	p = &Pack{format: f, dir: filepath.Join(gitDir, "objects", "pack")}
+	p.open, err = f.newPackFile(p.dir)
+	return p, err
 }
 
 // maxHeld is how much of an encoded object waits in memory. A larger one has the pack to itself from there on.
@@ -97,123 +56,60 @@ func (w *objectWriter) Write(data []byte) (int, error) {
 func (w *objectWriter) flush() error {
 	if !w.locked {
 		w.mu.Lock()
-		w.locked, w.offset = true, w.size
+		w.locked, w.offset = true, w.open.size
 	}
-	w.crc, w.size = crc32.Update(w.crc, crc32.IEEETable, w.held.Bytes()), w.size+int64(w.held.Len())
-	w.tail = append(w.tail, w.held.Bytes()...)
-	if w.held.Reset(); len(w.tail) < maxHeld {
+	file := w.open
+	w.crc, file.size = crc32.Update(w.crc, crc32.IEEETable, w.held.Bytes()), file.size+int64(w.held.Len())
+	file.tail = append(file.tail, w.held.Bytes()...)
+	if w.held.Reset(); len(file.tail) < maxHeld {
 		return nil
 	}
-	return w.writeTail()
-}
-
-func (p *Pack) writeTail() error {
-	_, err := p.file.WriteAt(p.tail, p.size-int64(len(p.tail)))
-	p.tail = p.tail[:0]
-	p.writeback.Reached(p.file, p.size)
-	return err
+	return file.writeTail()
 }
 
 // Add adds an object, and returns its id. It reads the content once. After a failure, only Close may follow.
 func (p *Pack) Add(kind Kind, content Content) (string, error) {
-	sum := p.format.hasher(kind, content.Size)
-	out := &objectWriter{Pack: p, held: encodings.Get().(*bytes.Buffer)}
-	defer encodings.Put(out.held)
-	err := encode(out, kind, Content{content.Size, func(out io.Writer) error { return content.Write(io.MultiWriter(out, sum)) }})
-	err = errors.Join(err, out.flush())
-	defer p.mu.Unlock()
-	id := hex.EncodeToString(sum.Sum(nil))
-	if _, have := p.objects[id]; have || err != nil { // the next one takes its place
-		p.tail, p.size = p.tail[:max(0, int64(len(p.tail))-(p.size-out.offset))], out.offset
+	e := encoders.Get().(*encoder)
+	defer encoders.Put(e)
+	e.sum = p.format.hasher(kind, content.Size)
+	out := &objectWriter{Pack: p, held: &e.held}
+	err := errors.Join(e.encode(out, kind, content), out.flush())
+	id, file := hex.EncodeToString(e.sum.Sum(nil)), p.open
+	if _, have := file.objects[id]; have || err != nil { // the next one takes its place
+		file.tail, file.size = file.tail[:max(0, int64(len(file.tail))-(file.size-out.offset))], out.offset
 	} else {
-		p.objects[id] = packed{out.offset, out.crc}
+		file.objects[id] = packed{out.offset, out.crc}
 	}
-	return id, err
+	// The files grow with their sum, so that there are never many.
+	if file.size < max(fullPack, p.finished/4) || err != nil {
+		p.mu.Unlock()
+		return id, err
+	}
+	return id, p.rollOver()
+}
+
+// rollOver begins a file, unlocks the pack, and finishes the file before.
+func (p *Pack) rollOver() error {
+	full := p.open
+	next, err := p.format.newPackFile(p.dir)
+	if err == nil {
+		p.open, p.finished = next, p.finished+full.size
+	}
+	if p.mu.Unlock(); err != nil {
+		return err
+	}
+	err = full.finish()
+	durable.Uncache(full.file) // only people read it again
+	return errors.Join(err, full.close())
+}
+
+// AddBlock adds a blob, of which the S2 block is at hand.
+func (p *Pack) AddBlock(plain, block []byte) (string, error) {
+	return p.Add(KindBlob, Content{int64(len(plain)), func(out io.Writer) error { return out.(*encoder).WriteBlock(plain, block) }})
 }
 
 // Finish returns once the objects are in the repository and on disk.
-func (p *Pack) Finish() error {
-	if len(p.objects) == 0 {
-		return nil
-	}
-	if err := p.writeTail(); err != nil {
-		return err
-	}
-	header := binary.BigEndian.AppendUint32([]byte(packHeader[:8]), uint32(len(p.objects)))
-	if _, err := p.file.WriteAt(header, 0); err != nil {
-		return err
-	}
-	hasher := p.format.hash()
-	if _, err := bufio.NewReaderSize(io.NewSectionReader(p.file, 0, p.size), 64<<10).WriteTo(hasher); err != nil {
-		return err
-	}
-	sum := hasher.Sum(nil)
-	if _, err := p.file.WriteAt(sum, p.size); err != nil {
-		return err
-	}
-	index, err := p.index(sum)
-	if err := errors.Join(err, p.file.Truncate(p.size+int64(len(sum))), p.file.Sync()); err != nil {
-		return err
-	}
-	name := filepath.Join(p.dir, "pack-"+hex.EncodeToString(sum))
-	if err := os.Rename(p.file.Name(), name+".pack"); err != nil {
-		return err
-	}
-	return durable.WriteFile(name+".idx", index)
-}
+func (p *Pack) Finish() error { return p.open.finish() }
 
-// index encodes version 2 of git's pack index.
-func (p *Pack) index(packSum []byte) ([]byte, error) {
-	var names, crcs, offsets, largeOffsets []byte
-	var startingWith [256]uint32
-	for _, id := range slices.Sorted(maps.Keys(p.objects)) {
-		name, err := hex.DecodeString(id)
-		if err != nil {
-			return nil, err
-		}
-		startingWith[name[0]]++
-		object := p.objects[id]
-		names, crcs = append(names, name...), binary.BigEndian.AppendUint32(crcs, object.crc)
-		offset := uint32(object.offset)
-		if object.offset >= 1<<31 {
-			offset = 1<<31 | uint32(len(largeOffsets)/8)
-			largeOffsets = binary.BigEndian.AppendUint64(largeOffsets, uint64(object.offset))
-		}
-		offsets = binary.BigEndian.AppendUint32(offsets, offset)
-	}
-	index, total := []byte(indexHeader), uint32(0)
-	for _, count := range startingWith {
-		total += count
-		index = binary.BigEndian.AppendUint32(index, total)
-	}
-	index = slices.Concat(index, names, crcs, offsets, largeOffsets, packSum)
-	hasher := p.format.hash()
-	hasher.Write(index)
-	return hasher.Sum(index), nil
-}
-
-// PackedIDs returns the ids in version 2 of a pack's index.
-func (f Format) PackedIDs(index []byte) (ids []string, err error) {
-	const namesAt = len(indexHeader) + 256*4
-	if len(index) < namesAt || string(index[:len(indexHeader)]) != indexHeader {
-		return nil, errors.New("it is not the index of a pack")
-	}
-	size := f.hash().Size()
-	end := namesAt + size*int(binary.BigEndian.Uint32(index[namesAt-4:]))
-	if end > len(index) {
-		return nil, io.ErrUnexpectedEOF
-	}
-	for name := range slices.Chunk(index[namesAt:end], size) {
-		ids = append(ids, hex.EncodeToString(name))
-	}
-	return ids, nil
-}
-
-// Close drops the pack, unless it was finished.
-func (p *Pack) Close() error {
-	err := os.Remove(p.file.Name())
-	if errors.Is(err, os.ErrNotExist) {
-		err = nil
-	}
-	return errors.Join(err, p.file.Close())
-}
+// Close drops what is not finished.
+func (p *Pack) Close() error { return p.open.close() }

@@ -65,6 +65,20 @@ func (r record) appendTo(data []byte) []byte {
 // scratch is memory that one read after another can use. What a read returns lies in it.
 type scratch struct{ packed, plain []byte }
 
+// piece is how much is compressed apart. Few copies then reach further back than those of a git object may.
+const piece = 64 << 10
+
+// encode returns data as one S2 block: its length, and then what each piece has after its own.
+func (s *scratch) encode(data []byte) []byte {
+	s.packed = binary.AppendUvarint(s.packed[:0], uint64(len(data)))
+	for part := range slices.Chunk(data, piece) {
+		s.plain = s2.Encode(s.plain[:cap(s.plain)], part)
+		_, header := binary.Uvarint(s.plain)
+		s.packed = append(s.packed, s.plain[header:]...)
+	}
+	return s.packed
+}
+
 // raw returns the bytes as the pack has them.
 func (at location) raw(into *scratch) ([]byte, error) {
 	p := at.pack

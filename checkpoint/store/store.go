@@ -19,7 +19,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 
 	"sbx/internal/durable"
@@ -133,15 +132,27 @@ func Open(dir string) (*Store, error) {
 }
 
 // Put stores data, which can be read at once and is durable after Flush.
-func (s *Store) Put(data []byte) (ID, error) {
+func (s *Store) Put(data []byte) (ID, error) { return s.PutObserved(data, nil) }
+
+// An Observer is shown content beside the S2 block of it. It must keep neither.
+type Observer func(id ID, plain, block []byte) error
+
+// PutObserved is Put, which shows content that is new to observe, unless that is nil.
+func (s *Store) PutObserved(data []byte, observe Observer) (ID, error) {
 	id := Sum(data)
 	if have, err := s.reuse(id); have || err != nil {
 		return id, err
 	}
 	buffer := buffers.Get().(*scratch)
 	defer buffers.Put(buffer)
-	if buffer.packed = s2.Encode(buffer.packed[:cap(buffer.packed)], data); len(buffer.packed) < len(data) {
-		return id, s.add(kindS2, item{id, buffer.packed})
+	block := buffer.encode(data)
+	if observe != nil {
+		if err := observe(id, data, block); err != nil {
+			return id, err
+		}
+	}
+	if len(block) < len(data) {
+		return id, s.add(kindS2, item{id, block})
 	}
 	return id, s.add(kindRaw, item{id, data})
 }
@@ -180,32 +191,44 @@ func (s *Store) justWrote(at location) bool {
 }
 
 // Get returns the content with the given ID, checked against it unless it was put during this hold.
-func (s *Store) Get(id ID) ([]byte, error) { return s.get(id, new(scratch)) }
+func (s *Store) Get(id ID) ([]byte, error) {
+	data, _, err := s.get(id, new(scratch))
+	return data, err
+}
+
+// A BlockWriter would rather have content beside the S2 block of it, where the store has that.
+type BlockWriter interface {
+	WriteBlock(plain, block []byte) error
+}
 
 // Write writes what Get would return.
 func (s *Store) Write(out io.Writer, id ID) error {
 	buffer := buffers.Get().(*scratch)
 	defer buffers.Put(buffer)
-	data, err := s.get(id, buffer)
-	if err == nil {
-		_, err = out.Write(data)
+	data, kind, err := s.get(id, buffer)
+	if err != nil {
+		return err
 	}
+	if blocks, takesThem := out.(BlockWriter); takesThem && kind == kindS2 {
+		return blocks.WriteBlock(data, buffer.packed)
+	}
+	_, err = out.Write(data)
 	return err
 }
 
-func (s *Store) get(id ID, into *scratch) ([]byte, error) {
+func (s *Store) get(id ID, into *scratch) (data []byte, kind byte, err error) {
 	at, err := s.require(id)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	data, err := at.read(into)
+	data, err = at.read(into)
 	if err == nil && !s.justWrote(at) && Sum(data) != id {
 		err = errors.New("it does not match its hash")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("content %s in %s is damaged: %w", id, at.pack.path, err)
+		return nil, 0, fmt.Errorf("content %s in %s is damaged: %w", id, at.pack.path, err)
 	}
-	return data, nil
+	return data, at.kind, nil
 }
 
 // memoID is not the hash of anything known, so no content can be made to take a memo's place.

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +30,15 @@ type checkout struct {
 // Checkout turns the folder from what the last Scan saw into the given tree. It touches
 // only what differs, and leaves alone what Scan skipped. After a failure, Scan again.
 func (f *Folder) Checkout(ctx context.Context, want store.ID) error {
+	return f.checkOut(ctx, want, source{})
+}
+
+// Mirror is a Checkout of what the last Scan saw in another folder.
+func (f *Folder) Mirror(ctx context.Context, other *Folder) error {
+	return f.checkOut(ctx, other.Tree(), other.asSource())
+}
+
+func (f *Folder) checkOut(ctx context.Context, want store.ID, from source) error {
 	root := *f.known()
 	mode := root.Mode
 	if !f.care.guarded() {
@@ -41,7 +49,7 @@ func (f *Folder) Checkout(ctx context.Context, want store.ID) error {
 	}
 	f.watch.loseTrack()
 	c := checkout{f, ctx, NewPool()}
-	root, err := c.folder(unix.AT_FDCWD, &root, Entry{Name: f.path, Mode: mode, ID: want}, f.path)
+	root, err := c.folder(unix.AT_FDCWD, &root, Entry{Name: f.path, Mode: mode, ID: want}, from, f.path)
 	if err != nil {
 		return failure("write", f.path, err)
 	}
@@ -59,7 +67,7 @@ func awaitTick() error {
 	}
 }
 
-func (c *checkout) folder(parent int, have *node, want Entry, path string) (_ node, err error) {
+func (c *checkout) folder(parent int, have *node, want Entry, from source, path string) (_ node, err error) {
 	wanted, err := c.forest.Entries(want.ID)
 	if err != nil {
 		return node{}, err
@@ -69,6 +77,8 @@ func (c *checkout) folder(parent int, have *node, want Entry, path string) (_ no
 		return node{}, err
 	}
 	defer func() { err = errors.Join(err, dir.close()) }()
+	like, leave := from.enter()
+	defer func() { err = errors.Join(err, leave()) }()
 
 	have.unfold()
 	children := make([]node, len(wanted))
@@ -84,7 +94,7 @@ func (c *checkout) folder(parent int, have *node, want Entry, path string) (_ no
 			return nil
 		}
 		group.Go(func() (err error) {
-			*result, err = c.entry(dir.fd, name, have.child(name), e, path+"/"+name)
+			*result, err = c.entry(dir.fd, name, have.child(name), e, like(name), path+"/"+name)
 			return failure("write", path+"/"+name, err)
 		})
 		return nil
@@ -104,7 +114,7 @@ func (c *checkout) folder(parent int, have *node, want Entry, path string) (_ no
 	return node{Entry: want, children: children}, err
 }
 
-func (c *checkout) entry(dir int, name string, have *node, want Entry, path string) (node, error) {
+func (c *checkout) entry(dir int, name string, have *node, want Entry, from source, path string) (node, error) {
 	if err := c.ctx.Err(); err != nil {
 		return node{}, err
 	}
@@ -122,7 +132,7 @@ func (c *checkout) entry(dir int, name string, have *node, want Entry, path stri
 	case !want.Exists():
 		return node{}, nil
 	case !want.IsDir():
-		return c.replace(dir, have, want)
+		return c.replace(dir, have, want, from)
 	case !have.Exists(): // with its mode at once, so that a crash leaves none that is closed to others
 		if err := unix.Mkdirat(dir, name, want.Mode&0o777|0o700); err != nil && !errors.Is(err, unix.EEXIST) {
 			return node{}, err
@@ -133,7 +143,7 @@ func (c *checkout) entry(dir int, name string, have *node, want Entry, path stri
 		}
 		have = &made
 	}
-	return c.folder(dir, have, want, path)
+	return c.folder(dir, have, want, from, path)
 }
 
 func (c *checkout) remove(dir int, have *node, path string) error {
@@ -143,7 +153,7 @@ func (c *checkout) remove(dir int, have *node, path string) error {
 		}
 		return unix.Unlinkat(dir, have.Name, 0)
 	}
-	if _, err := c.folder(dir, have, Entry{Name: have.Name, Mode: have.Mode}, path); err != nil {
+	if _, err := c.folder(dir, have, Entry{Name: have.Name, Mode: have.Mode}, source{}, path); err != nil {
 		return err
 	}
 	return unix.Unlinkat(dir, have.Name, unix.AT_REMOVEDIR)
@@ -166,12 +176,12 @@ func (c *checkout) check(dir int, name string, have *node) error {
 }
 
 // replace never writes into the old file, which may have other names.
-func (c *checkout) replace(dir int, have *node, want Entry) (node, error) {
+func (c *checkout) replace(dir int, have *node, want Entry, from source) (node, error) {
 	name := want.Name
 	if have.Exists() || c.care.guarded() {
 		name = tempPrefix + rand.Text()
 	}
-	err := c.create(dir, name, want)
+	err := c.create(dir, name, want, from)
 	if name != want.Name {
 		if err == nil {
 			err = c.check(dir, want.Name, have)
@@ -191,10 +201,10 @@ func (c *checkout) replace(dir int, have *node, want Entry) (node, error) {
 	return n, err
 }
 
-func (c *checkout) create(dir int, name string, e Entry) (err error) {
+func (c *checkout) create(dir int, name string, e Entry, from source) (err error) {
 	switch {
 	case e.IsFile():
-		err = c.write(dir, name, e)
+		err = c.write(dir, name, e, from)
 	case e.IsLink():
 		var target []byte
 		if target, err = c.forest.Read(e); err == nil {
@@ -211,37 +221,40 @@ func (c *checkout) create(dir int, name string, e Entry) (err error) {
 	return unix.UtimesNanoAt(dir, name, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(e.MTime)}, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-func (c *checkout) write(dir int, name string, e Entry) error {
+func (c *checkout) write(dir int, name string, e Entry, from source) error {
 	fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, e.Mode&0o777|0o600)
 	if err != nil {
 		return err
 	}
-	file := os.NewFile(uintptr(fd), e.Name)
-	if e.Chunked {
-		err = errors.Join(c.forest.Copy(sparseWriter{file}, e), file.Truncate(e.Size))
-	} else {
+	file := &handle{fd: fd}
+	copied, err := from.copyTo(file, e)
+	switch {
+	case copied || err != nil:
+	case e.Chunked:
+		err = errors.Join(c.forest.Copy(sparseWriter{file}, e), unix.Ftruncate(fd, e.Size))
+	default:
 		err = c.forest.Copy(file, e)
 	}
 	if err == nil && e.Attrs != "" {
-		err = (&handle{fd: fd}).setOverlayAttrs(e.Attrs)
+		err = file.setOverlayAttrs(e.Attrs)
 	}
 	// Asking is cheaper than setting, which the file system journals.
 	if st := new(unix.Stat_t); err == nil && (unix.Fstat(fd, st) != nil || st.Mode != e.Mode) {
 		err = unix.Fchmod(fd, e.Mode&0o7777)
 	}
 	if err == nil && c.care.guarded() {
-		err = file.Sync()
+		err = unix.Fsync(fd)
 	}
-	return errors.Join(err, file.Close())
+	return errors.Join(err, file.close())
 }
 
 // A sparseWriter leaves a hole for a chunk of zeros.
-type sparseWriter struct{ file *os.File }
+type sparseWriter struct{ file *handle }
 
 func (w sparseWriter) Write(chunk []byte) (int, error) {
 	if slices.ContainsFunc(chunk, func(b byte) bool { return b != 0 }) {
 		return w.file.Write(chunk)
 	}
-	_, err := w.file.Seek(int64(len(chunk)), io.SeekCurrent)
+	_, err := unix.Seek(w.file.fd, int64(len(chunk)), io.SeekCurrent)
 	return len(chunk), err
 }

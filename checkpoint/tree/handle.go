@@ -102,6 +102,16 @@ func (h *handle) Read(buffer []byte) (int, error) {
 	return max(count, 0), err
 }
 
+// Write writes to a file.
+func (h *handle) Write(data []byte) (written int, err error) {
+	for written < len(data) && err == nil {
+		var count int
+		count, err = unix.Write(h.fd, data[written:])
+		written += max(count, 0)
+	}
+	return written, err
+}
+
 var listBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 func (h *handle) names() ([]string, error) {

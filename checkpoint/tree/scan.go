@@ -33,6 +33,8 @@ type Verdict struct {
 	Skip      bool   // neither Scan nor Checkout touches it
 	SkipEmpty bool   // skip a folder if nothing in it is kept
 	Inside    Filter // for a folder
+
+	Fresh store.Observer // is shown a file that is stored in one piece, if the store lacked it
 }
 
 // A Listing is a folder amid a Scan.
@@ -343,7 +345,10 @@ func (s *scan) attempt(dir int, n node, v visit, judge Judge) (_ node, err error
 			return again, err
 		}
 	}
-	return s.content(dir, n, s.forest.Put)
+	if n.Size > wholeLimit {
+		verdict.Fresh = nil
+	}
+	return s.content(dir, n, func(data []byte) (store.ID, error) { return s.forest.PutObserved(data, verdict.Fresh) })
 }
 
 func (s *scan) mapped(file *handle) bool {

@@ -25,3 +25,6 @@ func (w *Writeback) Reached(file *os.File, size int64) {
 		}
 	}()
 }
+
+// Uncache frees the memory that holds a synced file.
+func Uncache(file *os.File) { _ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) }
