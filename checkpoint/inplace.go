@@ -119,7 +119,7 @@ func (w *Workspace) survey(ctx context.Context) (hidden []string, err error) {
 
 // findMasked walks the folder for what the agent must not see, and returns the part of it that Hide selects.
 func (w *Workspace) findMasked(ctx context.Context) (hidden []string, err error) {
-	var p picker
+	var p findings
 	var search func(dir string) tree.Filter
 	search = func(dir string) tree.Filter {
 		return inPlaceFilter(dir, search, func(e tree.Entry) bool {

@@ -43,35 +43,39 @@ func (r *run) isEnvironment(dir string) bool {
 type picker struct {
 	include rules.Patterns
 	fresh   store.Observer // of the files that git would add
+	*findings
+}
 
+type findings struct {
 	mu      sync.Mutex
 	leftOut []string // a folder ends in a slash
 	nested  []string // folders with a .git of their own
 }
 
-func (p *picker) note(list *[]string, path string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func (f *findings) note(list *[]string, path string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	*list = append(*list, path)
 }
 
-func (p *picker) leaveOut(dir string, e tree.Entry) tree.Verdict {
+func (f *findings) leaveOut(dir string, e tree.Entry) tree.Verdict {
 	path := dir + e.Name
 	if e.IsDir() {
 		path += "/"
 	}
-	p.note(&p.leftOut, path)
+	f.note(&f.leftOut, path)
 	return tree.Verdict{Skip: true}
 }
 
 // filter picks in one folder. If whole, it is a dependency or included, and no ignore rule applies.
-func (p *picker) filter(s scope, whole bool) tree.Filter {
+func (p picker) filter(s scope, whole bool) tree.Filter {
 	return func(l tree.Listing) (tree.Judge, error) {
 		environment := slices.ContainsFunc(environmentMarks, l.Has)
 		whole := whole || environment && s.ignored
 		if !whole {
 			if s.dir != "" && l.Has(".git") && (s.dir == s.repoDir || len(s.tracked) == 0) {
 				p.note(&p.nested, s.dir)
+				p.fresh = nil
 			}
 			text, err := l.Read(".gitignore")
 			if err = cmp.Or(err, s.load.Add(s.dir+".gitignore", text)); err != nil {
@@ -95,7 +99,7 @@ func (p *picker) filter(s scope, whole bool) tree.Filter {
 	}
 }
 
-func (p *picker) judgeIgnored(s *scope, l tree.Listing, e tree.Entry) tree.Verdict {
+func (p picker) judgeIgnored(s *scope, l tree.Listing, e tree.Entry) tree.Verdict {
 	switch {
 	case dependencies().Match(s.dir, e.Name, e.IsDir()):
 		return p.keep(s, e, true)
@@ -108,9 +112,9 @@ func (p *picker) judgeIgnored(s *scope, l tree.Listing, e tree.Entry) tree.Verdi
 	return p.leaveOut(s.dir, e)
 }
 
-func (p *picker) keep(s *scope, e tree.Entry, whole bool) tree.Verdict {
+func (p picker) keep(s *scope, e tree.Entry, whole bool) tree.Verdict {
 	switch {
-	case !e.IsDir() && (whole || s.repoDir != ""):
+	case !e.IsDir() && whole:
 		return tree.Verdict{}
 	case !e.IsDir():
 		return tree.Verdict{Fresh: p.fresh}
@@ -133,7 +137,7 @@ func (r *run) scanProject(ctx context.Context, also []string) (store.ID, []strin
 func (r *run) pick(ctx context.Context, also []string, fresh store.Observer) (store.ID, []string, error) {
 	// Nested repositories show only in the walk, and their rules change what it picks.
 	for {
-		p := &picker{include: rules.NewPatterns(r.opts.Include...), fresh: fresh}
+		p := picker{include: rules.NewPatterns(r.opts.Include...), fresh: fresh, findings: new(findings)}
 		id, err := r.project.Scan(ctx, p.filter(r.topScope(also), false))
 		if errors.Is(err, fs.ErrPermission) {
 			err = fmt.Errorf("%w (make it accessible, or if it is in the project, name it in `hide`)", err)

@@ -31,3 +31,24 @@ func TestStepCommitHasLFSPointersAsGitWould(t *testing.T) {
 	f.commitsAsGitWould(install)
 	f.contains(f.committed("large.bin"), "size 2097152")
 }
+
+func TestFirstCommitIsAsGitWouldMakeItAndWastesNoObject(t *testing.T) {
+	const install = "git lfs install --local >/dev/null"
+	f := repo(t, install+`; put .gitattributes '*.txt text=auto\n*.bin filter=lfs\n'; put .gitignore 'node_modules\n'; git add -A; git commit -qm rules
+		put lf.txt 'a\n'; put crlf.txt 'b\r\n'; put crlf 'c\r\n'; put binary.bin 'd\0'; seq 400000 >large; ln -s lf.txt link
+		put node_modules/dependency e; git init -q nested; put nested/d/file f; git -C nested add -A; git -C nested commit -qm f`)
+	f.create()
+	f.commitsAsGitWould(install)
+	f.says(f.steps("git fsck --strict --unreachable 2>/dev/null && echo sound"), "sound")
+
+	f = repo(t, install+"; put .gitattributes '*.bin filter=lfs\n'; put text.bin 'a\n'")
+	f.create()
+	f.commitsAsGitWould(install)
+}
+
+func TestALargeCommitIsSoundInSeveralPacks(t *testing.T) {
+	f := plain(t, "head -c 30M /dev/urandom | base64 | split -b 900k; cp xaa twin")
+	f.create()
+	f.says(f.steps("git fsck --strict 2>/dev/null && ls objects/pack/*.idx | wc -l"), "3")
+	f.equal(f.steps("git cat-file blob "+f.Last().Commit+":xbt | cksum"), f.person("cksum <xbt"))
+}

@@ -8,8 +8,7 @@ import (
 
 // The limits and block headers of RFC 1951.
 const (
-	// Window is how far back a copy may reach. Blocks that keep within it are recoded best.
-	Window    = 32 << 10
+	window    = 32 << 10 // how far back a copy may reach
 	minCopy   = 3
 	maxCopy   = 258
 	maxStored = 1<<16 - 1

@@ -69,7 +69,7 @@ func (w *Writer) Close() error {
 
 // search finds copies in pieces so short that all are within reach.
 func (w *Writer) search(c cursor, plain []byte) cursor {
-	for piece := range slices.Chunk(plain, Window) {
+	for piece := range slices.Chunk(plain, window) {
 		w.block = s2.Encode(w.block[:cap(w.block)], piece)
 		c = w.recode(c, piece, w.block)
 	}
@@ -114,7 +114,7 @@ next:
 		case 3:
 			offset, at = number(block[at:at+4]), at+4
 		}
-		if offset <= Window && length >= minCopy && length <= maxCopy {
+		if offset <= window && length >= minCopy && length <= maxCopy {
 			value, width := codes.copy(length, offset)
 			c = c.put(out, value, width)
 		} else {
@@ -127,9 +127,9 @@ next:
 
 // unfit writes a copy that is beyond deflate's limits.
 func (w *Writer) unfit(c cursor, run []byte, offset int) cursor {
-	if offset > Window && len(run) >= longRun {
+	if offset > window && len(run) >= longRun {
 		return w.search(c, run)
-	} else if offset > Window || len(run) < minCopy {
+	} else if offset > window || len(run) < minCopy {
 		return w.literals(c, run)
 	}
 	for rest := len(run); rest > 0; {

@@ -32,6 +32,7 @@ func (f *Folder) asSource() source {
 func (s source) enter() (child func(name string) source, leave func() error) {
 	if s.node != nil && s.node.IsDir() {
 		if dir, err := open(s.dir, s.node.Name, s.node.Mode, 0); err == nil {
+			s.node.unfold()
 			return func(name string) source { return source{dir.fd, s.node.child(name), s.device} }, dir.close
 		}
 	}
