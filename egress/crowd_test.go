@@ -19,7 +19,10 @@ func TestOnlyAnIdleConnectionMakesRoomForAnother(t *testing.T) {
 	release := make(chan struct{})
 	o := newOrigin(t, true, func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/held" {
-			<-release
+			select {
+			case <-release:
+			case <-r.Context().Done():
+			}
 		}
 	})
 	host := o.at("a.test")
@@ -36,7 +39,7 @@ func TestOnlyAnIdleConnectionMakesRoomForAnother(t *testing.T) {
 	}
 	get, working := "GET / HTTP/1.1\r\nHost: "+host, r.tunnel(host, "a.test")
 	raw(working, get).want(t, 200)
-	held := make(chan result)
+	held := make(chan result, 1)
 	go func() { held <- raw(working, strings.Replace(get, "/", "/held", 1)) }()
 	eventually(t, "it is at work", func() bool { return len(o.seen.all()) == 2 })
 	oldest, plain := r.tunnel(host, "a.test"), r.dial()
