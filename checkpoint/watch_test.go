@@ -193,6 +193,26 @@ func TestMappedWritesAreSeenWatchedOrNot(t *testing.T) {
 	}
 }
 
+func TestAMappedFileIsFollowedToEachNewName(t *testing.T) {
+	f := plain(t, ballast+"put ../outside 0; put d/kept 0")
+	f.create()
+	f.watch()
+	data := mapFile(t, f.root+"/outside")
+	data[0] = '0' // from now on, its status shows no write
+	f.do(":")
+	for _, move := range [][2]string{{"ln $ROOT/outside d/a", "d/a"}, {"mv d e", "e/a"}, {"mkdir g; ln e/a g/b; rm e/a", "g/b"}} {
+		f.agent(move[0])
+		time.Sleep(60 * time.Millisecond)
+		f.do(":")
+		for range 2 {
+			data[0]++
+			f.do(":")
+			f.equal(f.committed(move[1]), string(data[0]))
+			f.Shed(0)
+		}
+	}
+}
+
 func TestFileThatChangesWhileReadIsReadAgain(t *testing.T) {
 	f := plain(t, ballast+"put .gitignore log")
 	f.create()

@@ -228,6 +228,7 @@ func (s *scan) folder(parent int, n node, v visit, filter Filter) (_ node, err e
 		result, seen, at := &children[i], now, child
 		group.Go(func() (err error) {
 			*result, err = s.entry(dir.fd, seen, at, judge)
+			s.watch.met(result, at.path[len(s.path):])
 			return err
 		})
 	}

@@ -71,7 +71,7 @@ func (f *Folder) Shed(keep int) error {
 	tables := make([]table, len(indexes))
 	fresh, err := newShelf(f.cache, func(s *shelver) {
 		var rows []row
-		top = s.putFolder(*f.root, nil, func(file *node, dir []byte) {
+		top = s.putFolder(*f.root, []byte("/"), func(file *node, dir []byte) {
 			if f.care != Personal { // where no writers are known
 				rows = append(rows, s.putPath(file.inode, string(dir)+file.Name))
 			}
@@ -91,15 +91,6 @@ func (f *Folder) Shed(keep int) error {
 		*x = pathIndex{shelf: fresh, table: tables[i]}
 	}
 	return nil
-}
-
-// unfoldWritten brings back the files that are open for writing. A folded node never moves, so its shelved path holds.
-func (f *Folder) unfoldWritten(writers *Writers) {
-	for inode := range writers.open {
-		for _, path := range f.byInode.get(inode) {
-			f.root.at(path)
-		}
-	}
 }
 
 // Close ends Watch and saves the cache.

@@ -35,7 +35,8 @@ type watch struct {
 	timeless  bool        // the file system may not date a write through a mapping
 
 	mu        sync.Mutex
-	folders   pathIndex // by watch descriptor: where it is and was; empty for the top, else starting with a slash
+	folders   pathIndex           // by watch descriptor: where it is and was; empty for the top, else starting with a slash
+	written   map[uint64][]string // by the inode of each writer of the last scan: at least all its paths that have a node
 	lost      bool
 	exhausted bool
 }
@@ -81,7 +82,7 @@ func (w *watch) heardAll() bool { return w.namesOnly || w.inodes != nil }
 
 func (w *watch) loseTrack() {
 	if w != nil {
-		w.lost = true
+		w.lost, w.written = true, nil
 	}
 }
 
@@ -156,7 +157,7 @@ func (w *watch) exhaust() {
 	if !w.exhausted {
 		_ = unix.Close(w.fd) // nothing was written
 	}
-	w.exhausted, w.folders = true, pathIndex{}
+	w.exhausted, w.folders, w.written = true, pathIndex{}, nil
 }
 
 type event struct {
@@ -233,9 +234,8 @@ func (f *Folder) changes(find func() *Writers) *changed {
 	if w.inodes != nil {
 		drained = w.inodes.drain(func(path string) { look(path, true) }) && drained
 	}
-	if writers != nil && len(writers.open) > 0 {
-		f.unfoldWritten(writers)
-		top.addWriters(root, nil, writers)
+	if writers != nil {
+		f.addWritten(top, writers)
 	}
 	if writers == nil || !drained || w.lost || len(moving) > 0 {
 		return nil
@@ -284,18 +284,6 @@ func (c *changed) at(path string) *changed {
 		c = c.inside[name]
 	}
 	return c
-}
-
-func (c *changed) addWriters(n *node, path []byte, writers *Writers) {
-	for i := range n.children {
-		if child := &n.children[i]; child.IsDir() {
-			c.addWriters(child, append(append(path, '/'), child.Name...), writers)
-		} else if writers.open[child.inode] {
-			if c.at(string(path) + "/" + child.Name); writers.mapped[child.inode] {
-				child.unsettle()
-			}
-		}
-	}
 }
 
 // namesWith returns the sorted names that a folder may have now, given those it had.
