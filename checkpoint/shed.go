@@ -13,4 +13,11 @@ func (w *Workspace) Shed(keep int) {
 		_ = p.folder.Shed(keep)
 	}
 	w.forest.Shed(keep)
+	held := 0
+	for _, folder := range w.commits.folders {
+		held += len(folder.entries)
+	}
+	if held > keep {
+		clear(w.commits.folders)
+	}
 }

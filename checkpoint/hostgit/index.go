@@ -32,7 +32,7 @@ func (g Git) readIndex(ctx context.Context, r, earlier *Repo) error {
 	blobs := map[string]string{}
 	for _, line := range fields(out) {
 		status, path, _ := strings.Cut(line, "\t")
-		r.Tracked = append(r.Tracked, strings.Clone(path)) // or all of out would stay in memory
+		r.Tracked = append(r.Tracked, path)
 		r.Unmerged = r.Unmerged || !strings.HasSuffix(status, " 0")
 		words := strings.Fields(status)
 		if file := parseFile(words[0], words[1]); file.Mode == gitobj.ModeGitlink {
@@ -41,6 +41,7 @@ func (g Git) readIndex(ctx context.Context, r, earlier *Repo) error {
 			blobs[path] = file.ID
 		}
 	}
+	r.Tracked = fields(strings.Join(append(r.Tracked, ""), "\x00")) // or all of out would stay in memory
 	if r.Enabled("partial") { // the search would need blobs that were never fetched
 		return nil
 	}

@@ -105,6 +105,7 @@ func (f *Folder) Update(ctx context.Context, filter Filter, writers func() *Writ
 		}
 	}
 	f.kept = nil
+	defer f.shelf.rest()
 	only := f.changes(writers)
 	if f.watch != nil && (f.care == Personal || writers() != nil) {
 		s.adding = f.watch
