@@ -24,6 +24,7 @@ import (
 	"sbx/runner/presence"
 	"sbx/runner/window"
 	"sbx/sandbox"
+	"sbx/sandbox/engines"
 	"sbx/sandbox/process"
 )
 
@@ -168,6 +169,7 @@ func (s *supervisor) configure(loaded config.Loaded, flags Flags) {
 
 // boot brings up the workspace, the proxy and the agent's container.
 func (s *supervisor) boot(purpose string, models []egress.Model) error {
+	defer engines.Anticipate(s.settings.Engine)()
 	go s.watchStopFile()
 	if _, err := s.record.Append(record.Entry{Kind: record.KindStart, Text: render.Cut(purpose, 2000), Terms: s.terms()}); err != nil {
 		return err

@@ -19,6 +19,25 @@ var programNames = []string{"sbx", "sudo"}
 // usualPrograms is where an image of layers also has them, for shells that set PATH anew.
 const usualPrograms = "/usr/local/bin"
 
+// installed returns the path that this program was run by, if that still leads to it.
+func installed() string {
+	path, unknown := os.Executable()
+	running, unread := os.Stat("/proc/self/exe")
+	if named, err := os.Stat(path); errors.Join(unknown, unread, err) != nil || !os.SameFile(running, named) {
+		return ""
+	}
+	return path
+}
+
+// Outline returns enough of any plan's spec to start init's process, or nil if an upgrade has replaced the program.
+func Outline() *specs.Spec {
+	program := installed()
+	if program == "" {
+		return nil
+	}
+	return Plan{}.withProgram(program).spec()
+}
+
 // ownProgram returns a path to this same program. Once an upgrade has replaced the
 // file, a copy in dir stands in until release.
 //
@@ -26,21 +45,14 @@ const usualPrograms = "/usr/local/bin"
 // writable there. Run by its name, it is found through the container's copy of the
 // mounts, which init makes read-only; /proc/self/exe would lead to the host's.
 func ownProgram(dir string) (path string, release func(), err error) {
+	if path := installed(); path != "" {
+		return path, func() {}, nil
+	}
 	running, err := os.Open("/proc/self/exe")
 	if err != nil {
 		return "", nil, err
 	}
 	defer running.Close()
-	info, err := running.Stat()
-	if err != nil {
-		return "", nil, err
-	}
-	if path, err = os.Executable(); err != nil {
-		return "", nil, err
-	}
-	if named, err := os.Stat(path); err == nil && os.SameFile(info, named) {
-		return path, func() {}, nil
-	}
 	// A child that is forked meanwhile would hold the copy open for writing, and it could not be run.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()

@@ -84,7 +84,22 @@ const cpuPeriod = 100_000 // microseconds
 
 // Describe returns the spec of the sealed container for plan, and makes the folders that its layers need.
 func Describe(plan Plan) (*specs.Spec, error) {
-	spec := &specs.Spec{
+	spec := plan.spec()
+	if len(plan.Layers) > 0 {
+		if err := plan.prepareLayers(spec.Mounts); err != nil {
+			return nil, fmt.Errorf("prepare the image's layers: %w", err)
+		}
+		spec.Mounts = slices.Insert(spec.Mounts, 0, plan.overlay())
+	}
+	var err error
+	if spec.Linux.Seccomp, err = systemCalls(spec); err != nil {
+		return nil, fmt.Errorf("describe the seccomp filter: %w", err)
+	}
+	return spec, nil
+}
+
+func (plan Plan) spec() *specs.Spec {
+	return &specs.Spec{
 		Version:  specs.Version,
 		Hostname: Hostname,
 		Root:     &specs.Root{Path: plan.rootPath(), Readonly: len(plan.Layers) == 0},
@@ -116,17 +131,6 @@ func Describe(plan Plan) (*specs.Spec, error) {
 			ReadonlyPaths: []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"},
 		},
 	}
-	if len(plan.Layers) > 0 {
-		if err := plan.prepareLayers(spec.Mounts); err != nil {
-			return nil, fmt.Errorf("prepare the image's layers: %w", err)
-		}
-		spec.Mounts = slices.Insert(spec.Mounts, 0, plan.overlay())
-	}
-	var err error
-	if spec.Linux.Seccomp, err = systemCalls(spec); err != nil {
-		return nil, fmt.Errorf("describe the seccomp filter: %w", err)
-	}
-	return spec, nil
 }
 
 func (plan Plan) mounts() []specs.Mount {

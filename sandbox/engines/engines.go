@@ -30,6 +30,14 @@ func Find(name config.Engine) (sandbox.Engine, error) {
 	return native.Engine{}, nil
 }
 
+// Anticipate lets the engine of that name prepare for a container that is soon to start, until cancel.
+func Anticipate(name config.Engine) (cancel func()) {
+	if name != "" && name != config.Native {
+		return func() {}
+	}
+	return native.Anticipate()
+}
+
 // Image returns an image in the store of Docker or Containerd. It can be run on any engine.
 func Image(ctx context.Context, store config.Engine, name string) (hosted.Image, error) {
 	find, open := docker.Find, docker.Image

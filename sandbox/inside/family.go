@@ -21,7 +21,6 @@ type family struct {
 	tagLimit     int
 	identity     syscall.SysProcAttr
 	births       chan func() // run on the sealed thread
-	exits        chan os.Signal
 
 	mu      sync.Mutex
 	lastTag uint64
@@ -36,32 +35,31 @@ type child struct {
 }
 
 func newFamily(link Link) *family {
-	f := &family{
+	return &family{
 		processLimit: link.ProcessLimit,
 		tagLimit:     link.TagLimit,
 		lastTag:      tagBase,
 		identity:     link.Identity,
 		births:       make(chan func()),
-		exits:        make(chan os.Signal, 1),
 		running:      map[int]*child{},
 	}
-	signal.Notify(f.exits, unix.SIGCHLD)
-	// The kernel spares init from SIGKILL, but Go would exit on these. Catching them,
-	// unlike ignoring them, also gives commands the default for each.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP,
-		unix.SIGABRT, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGTERM, unix.SIGSTKFLT, unix.SIGSYS,
-		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
-	return f
 }
 
 // tend starts and reaps processes until done. One goroutine does both, so that no
 // child is reaped before it is known.
 func (f *family) tend(done <-chan struct{}) {
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, unix.SIGCHLD)
+	// The kernel spares init from SIGKILL, but Go would exit on these. Catching them,
+	// unlike ignoring them, also gives commands the default for each.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP,
+		unix.SIGABRT, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGTERM, unix.SIGSTKFLT, unix.SIGSYS,
+		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
 	for {
 		select {
 		case birth := <-f.births:
 			birth()
-		case <-f.exits:
+		case <-exits:
 			f.reap()
 		case <-done:
 			return

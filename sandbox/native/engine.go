@@ -32,8 +32,8 @@ type Engine struct {
 
 // Start implements sandbox.Engine.
 func (e Engine) Start(ctx context.Context, spec *specs.Spec) (sandbox.Init, error) {
-	p := &initProcess{ended: make(chan struct{})}
-	if err := p.spawn(spec); err != nil {
+	p, err := initFor(spec)
+	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = p.id.Kill() })()
@@ -52,7 +52,7 @@ func (e Engine) Start(ctx context.Context, spec *specs.Spec) (sandbox.Init, erro
 
 // An initProcess is a sandbox.Init.
 type initProcess struct {
-	*cgroup.Group
+	cgroup.Group
 	id process.ID
 	Channel
 	limits    sandbox.Limits
@@ -79,25 +79,27 @@ func InitEnv() []string {
 	return []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
 }
 
-func (p *initProcess) spawn(spec *specs.Spec) error {
+func spawn(spec *specs.Spec) (*initProcess, error) {
 	if err := WithholdDescriptors(); err != nil {
-		return err
+		return nil, err
 	}
-	cmd := Command(spec)
+	p, cmd := &initProcess{ended: make(chan struct{})}, Command(spec)
 	cmd.Stderr = &p.lastWords
 	for _, end := range []**net.UnixConn{&p.Conn, &p.Descriptors} {
 		var theirs *os.File
 		var err error
 		if *end, theirs, err = socketPair(); err != nil {
-			return fmt.Errorf("connect to the container: %w", err)
+			return nil, fmt.Errorf("connect to the container: %w", err)
 		}
 		defer theirs.Close()
 		cmd.ExtraFiles = append(cmd.ExtraFiles, theirs)
 	}
-	p.Group = cgroup.Plan(spec.Linux.Resources)
 	started := make(chan error)
 	go p.live(cmd, started)
-	return <-started
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
 // live starts init and waits for it on a thread of its own, because the kernel sends
@@ -150,7 +152,7 @@ func idMap(mappings []specs.LinuxIDMapping) (ids []syscall.SysProcIDMap) {
 }
 
 func (p *initProcess) seal(spec *specs.Spec, joinFirst bool) error {
-	join := sync.OnceFunc(func() { p.Join(p.id.PID) })
+	join := sync.OnceFunc(func() { p.Join(p.id.PID, spec.Linux.Resources) })
 	if joinFirst {
 		join()
 	}
@@ -158,7 +160,7 @@ func (p *initProcess) seal(spec *specs.Spec, joinFirst bool) error {
 		return err
 	}
 	join()
-	p.limits = InForce(spec, p.Group)
+	p.limits = InForce(spec, &p.Group)
 	return p.AwaitSeal()
 }
 

@@ -32,7 +32,7 @@ const mountPoint = "/sys/fs/cgroup"
 // for root, whom the kernel exempts from RLIMIT_NPROC.
 func NeededForProcesses() bool { return os.Geteuid() == 0 }
 
-// A Group is one container's cgroup, which may enforce nothing at all.
+// A Group is one container's cgroup, which may enforce nothing at all. The zero Group is yet to be made.
 type Group struct {
 	resources *specs.LinuxResources
 	problem   error
@@ -43,13 +43,11 @@ type Group struct {
 	memoryKills uint64
 }
 
-// Plan returns a group that is yet to be made.
-func Plan(resources *specs.LinuxResources) *Group { return &Group{resources: resources} }
-
 // Join makes the group, with as many of the limits as can be had, and moves pid into it.
-func (g *Group) Join(pid int) {
+func (g *Group) Join(pid int, resources *specs.LinuxResources) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.resources = resources
 	config := &cgroups.Cgroup{Name: fmt.Sprintf("sbx-%d", pid), Rootless: os.Geteuid() != 0}
 	var available []string
 	var paths map[string]string
