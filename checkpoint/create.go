@@ -53,7 +53,7 @@ func (o Options) check() error {
 		return fmt.Errorf("%s holds your whole home, keys included: run sbx in a project's own folder", o.Project)
 	}
 	for _, dir := range []string{o.Store, o.Dir} {
-		if paths.Within(resolved(dir), o.Project) {
+		if paths.Within(paths.WithoutLinks(dir), o.Project) {
 			return fmt.Errorf("sbx's state (%s) would lie inside the project: set XDG_STATE_HOME to a folder outside %s", dir, o.Project)
 		}
 	}
@@ -66,14 +66,6 @@ func (o Options) check() error {
 		return errors.Join(fmt.Errorf("a run named %q exists already: choose another name", name), err)
 	}
 	return nil
-}
-
-// resolved follows the links in a path whose end may not exist yet.
-func resolved(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
-		return target
-	}
-	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
 }
 
 func (w *Workspace) create(ctx context.Context, l Label) (imported Imported, err error) {

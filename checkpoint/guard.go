@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"sbx/checkpoint/hostgit"
@@ -36,7 +35,7 @@ func (w *Workspace) findGuarded(ctx context.Context) error {
 	for _, folder := range folders {
 		repo, unusable := git.Inspect(ctx, folder)
 		if unusable == nil {
-			err = errors.Join(err, w.guardRepository(repo))
+			err = errors.Join(err, w.guardIncludes(repo), w.guardRepository(repo))
 		} else if folder == w.opts.Project {
 			return unusable
 		}
@@ -45,6 +44,21 @@ func (w *Workspace) findGuarded(ctx context.Context) error {
 		return fmt.Errorf("sbx cannot work in place in %s: %w; or let it work in a copy, with `sbx up`", w.opts.Project, err)
 	}
 	return nil
+}
+
+// guardIncludes judges the files that git's settings include. The project's own may include none from its tree.
+func (w *Workspace) guardIncludes(repo *hostgit.Repo) (err error) {
+	for _, path := range repo.Includes {
+		switch file, top := paths.WithoutLinks(path), w.opts.Project; {
+		case repo.Folder == top && paths.Within(file, top) && !paths.Within(file, filepath.Join(top, ".git")):
+			err = errors.Join(err, fmt.Errorf("git's settings include %s, which the agent could write: remove that include", file))
+		case w.writable(file) && !paths.Exists(file):
+			err = errors.Join(err, fmt.Errorf("git's settings include %s, which the agent could make: make that file, or remove the include", path))
+		default:
+			err = errors.Join(err, w.guardFile(path))
+		}
+	}
+	return err
 }
 
 func (w *Workspace) guardRepository(repo *hostgit.Repo) error {
@@ -60,20 +74,13 @@ func (w *Workspace) guardRepository(repo *hostgit.Repo) error {
 	for _, entry := range entries {
 		if target, notLink := os.Readlink(filepath.Join(repo.Hooks, entry.Name())); notLink == nil {
 			if !filepath.IsAbs(target) {
-				target = filepath.Join(resolved(repo.Hooks), target)
+				target = filepath.Join(paths.WithoutLinks(repo.Hooks), target)
 			}
 			err = errors.Join(err, w.guard(target))
 		}
 	}
-	for _, path := range slices.Concat(repo.Programs, repo.Includes) {
-		if info, missing := os.Stat(path); missing == nil && !info.IsDir() {
-			err = errors.Join(err, w.guard(path))
-		}
-	}
-	for _, path := range repo.Includes {
-		if w.writable(resolved(path)) && !paths.Exists(resolved(path)) {
-			err = errors.Join(err, fmt.Errorf("git's settings include %s, which the agent could make: make that file, or remove the include", path))
-		}
+	for _, path := range repo.Programs {
+		err = errors.Join(err, w.guardFile(path))
 	}
 	// A repository made where a submodule belongs would be entered by a mere `git status`.
 	for path := range repo.Gitlinks {
@@ -91,15 +98,23 @@ func (w *Workspace) writable(path string) bool {
 }
 
 func (w *Workspace) checkNoLink(path string) error {
-	if path != resolved(path) {
+	if path != paths.WithoutLinks(path) {
 		return fmt.Errorf("git reaches %s through a link, which the agent could replace: put the real thing there", path)
+	}
+	return nil
+}
+
+// guardFile is guard for what need not be a file.
+func (w *Workspace) guardFile(path string) error {
+	if info, missing := os.Stat(path); missing == nil && !info.IsDir() {
+		return w.guard(path)
 	}
 	return nil
 }
 
 // guardFolder is guard for a folder that is made if it is missing.
 func (w *Workspace) guardFolder(path string) error {
-	if dir := resolved(path); w.writable(dir) && !paths.Exists(dir) {
+	if dir := paths.WithoutLinks(path); w.writable(dir) && !paths.Exists(dir) {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
@@ -113,7 +128,7 @@ func (w *Workspace) guard(path string) error {
 			return err
 		}
 	}
-	switch path = resolved(path); {
+	switch path = paths.WithoutLinks(path); {
 	case !w.writable(path):
 	case path == w.opts.Project:
 		return errors.New("git takes its hooks from the project's top folder: point core.hooksPath at a folder of their own")

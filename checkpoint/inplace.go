@@ -86,11 +86,6 @@ func checkMaskable(top *hostgit.Repo) error {
 			return fmt.Errorf("git keeps its files in %s, where the agent could write them; move them out of the folder", dir)
 		}
 	}
-	for _, file := range top.Includes {
-		if file = resolved(file); paths.Within(file, top.Folder) && !paths.Within(file, gitDir) {
-			return fmt.Errorf("git's settings include %s, which the agent could write; remove that include", file)
-		}
-	}
 	return nil
 }
 

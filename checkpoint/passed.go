@@ -14,13 +14,11 @@ func (w *Workspace) Finished() Handed {
 	return Handed(w.state.Handed.Done)
 }
 
-// InheritPassed has a new fork count as finished what the run whose Dir is from had finished at the fork's snapshot.
-func (w *Workspace) InheritPassed(from, id string) error {
+// InheritPassed has a new fork count as finished what the run from had finished at the fork's snapshot.
+func (w *Workspace) InheritPassed(from Options, id string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	source := w.opts
-	source.Dir = from
-	return withRun(source, func(r *run) error {
+	return withRun(from, func(r *run) error {
 		at, err := r.find(id)
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sbx/checkpoint/rules"
+	"sbx/internal/paths"
 )
 
 // hideInWorktrees makes anchored patterns hold in each other checkout of the project that lies inside it.
@@ -54,7 +55,7 @@ func (r *run) nestedWorktrees() (dirs []string) {
 		}
 	}
 	for _, link := range links {
-		if dir, inside := strings.CutPrefix(resolved(filepath.Dir(link)), r.opts.Project+"/"); inside {
+		if dir, inside := strings.CutPrefix(paths.WithoutLinks(filepath.Dir(link)), r.opts.Project+"/"); inside {
 			dirs = append(dirs, dir+"/"+top.Prefix)
 		}
 	}

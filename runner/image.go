@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/tree"
 	"sbx/egress"
 	"sbx/images"
 	"sbx/images/build"
@@ -157,7 +158,7 @@ func (s *supervisor) addLayers(plan *sandbox.Plan, r role, image images.Stack) (
 		err = errors.Join(s.fitUpper(plan.Upper), cover.Uncover(plan.Upper))
 	} else {
 		plan.Upper, plan.Work = s.path("layers", string(r), "upper"), s.path("layers", string(r), "work")
-		err = layer.Remove(plan.Upper) // so that nothing an earlier check left there bears on this one
+		err = tree.RemoveAll(plan.Upper) // so that nothing an earlier check left there bears on this one
 	}
 	if err != nil {
 		return err

@@ -57,7 +57,7 @@ func (s *supervisor) inheritPlan(first *Run, at checkpoint.Snapshot) error {
 	if err == nil && first.has(supervisionFile) {
 		err = s.Supervise(mode)
 	}
-	if err := cmp.Or(err, s.workspace.InheritPassed(first.checkpoints().Dir, at.ID)); err != nil {
+	if err := cmp.Or(err, s.workspace.InheritPassed(first.checkpoints(), at.ID)); err != nil {
 		return err
 	}
 	if s.Flags.NewPlan != nil {

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"sbx/checkpoint/tree"
 	"sbx/egress"
-	"sbx/images/layer"
 	"sbx/internal/config"
 	"sbx/internal/record"
 	"sbx/runner/proof"
@@ -98,7 +98,7 @@ func permittedModes(c config.Config, f Flags) []config.Mode {
 func (p *Project) clearBench(dir string) error {
 	sites, err := subfolders(dir)
 	for _, site := range sites {
-		err = errors.Join(err, layer.Remove(filepath.Join(p.Cache, "projects", p.project(filepath.Join(site, "project")).key)))
+		err = errors.Join(err, tree.RemoveAll(filepath.Join(p.Cache, "projects", p.project(filepath.Join(site, "project")).key)))
 	}
-	return errors.Join(err, layer.Remove(dir))
+	return errors.Join(err, tree.RemoveAll(dir))
 }

@@ -15,9 +15,9 @@ func (g Git) readIndex(ctx context.Context, r, earlier *Repo) error {
 	if err != nil {
 		return err
 	}
-	known := len(r.Sources)
+	known, lines := len(r.Sources), fields(out)
 	r.watch(filepath.Join(r.Folder, ".gitattributes"))
-	for line := range strings.SplitSeq(out, "\x00") {
+	for _, line := range lines {
 		if strings.HasSuffix(line, "/.gitattributes") {
 			_, path, _ := strings.Cut(line, "\t")
 			r.watch(filepath.Join(r.Folder, path))
@@ -30,7 +30,7 @@ func (g Git) readIndex(ctx context.Context, r, earlier *Repo) error {
 	}
 	r.Gitlinks, r.CRLF = map[string]string{}, map[string]bool{}
 	blobs := map[string]string{}
-	for _, line := range fields(out) {
+	for _, line := range lines {
 		status, path, _ := strings.Cut(line, "\t")
 		r.Tracked = append(r.Tracked, path)
 		r.Unmerged = r.Unmerged || !strings.HasSuffix(status, " 0")
