@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/sha512"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -180,6 +181,8 @@ RUN echo $(id -u) $HOME >/out/I
 	w.Write(rig.Files{"Dockerfile": dockerfile + "RUN echo last >/out/J\n"})
 	w.Shell("cat /out/J").Prints("last\n").Omits("building: COPY")
 	w.Equal("downloads", len(served.Seen()), 2)
+	w.Write(rig.Files{"Dockerfile": fmt.Sprintf("FROM %s\nADD --checksum=sha512:%X http://localhost:%s/F /", base, sha512.Sum512([]byte("served\n")), served.Port)})
+	w.Shell("cat /F").Prints("served\n")
 
 	for line, want := range map[string]string{
 		"RUN --mount=type=secret,id=a true": "type=secret is not supported", "RUN --mount=type=ssh true": "type=ssh is not supported",
@@ -188,6 +191,7 @@ RUN echo $(id -u) $HOME >/out/I
 		"FROM --platform=linux/s390x a": "--platform=linux/s390x is not supported", "INSTALL git": "no such instruction",
 		"RUN echo the cause; exit 3": "exit 3\n     the cause", "COPY absent /": "absent is not in the build's context",
 		"ADD --checksum=" + rig.Digest(nil) + " http://localhost:" + served.Port + "/F /": "does not match",
+		"ADD --checksum=md5:00 http://localhost:" + served.Port + "/F /":                  "is not a digest",
 	} {
 		w.Write(rig.Files{"Dockerfile": "FROM " + base + "\n" + line})
 		w.Shell("true").Exits(125).Says("Dockerfile:2", want)

@@ -48,7 +48,10 @@ func (p *progress) planCopy(ctx context.Context, in instruction) (t transfer, er
 	if err != nil {
 		return t, err
 	}
-	t.to, t.checksum, t.extracts = "/"+there.Path, words[2], in.verb == "ADD"
+	if t.checksum, err = parseChecksum(words[2]); err != nil {
+		return t, err
+	}
+	t.to, t.extracts = "/"+there.Path, in.verb == "ADD"
 	t.toFolder = there.IsDir() || t.to == "/" || strings.HasSuffix(to, "/") || path.Base(to) == "."
 	if mode != "" {
 		bits, err := strconv.ParseUint(mode, 8, 12)

@@ -3,13 +3,17 @@ package build
 import (
 	"archive/tar"
 	"context"
+	_ "crypto/sha512" // for digest
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path"
+	"strings"
 	"time"
+
+	"github.com/opencontainers/go-digest"
 
 	"sbx/images/layer"
 	"sbx/images/oci"
@@ -17,6 +21,15 @@ import (
 )
 
 const maxDownload = 16 << 30
+
+// parseChecksum returns the value of --checksum, which may be empty, in the form that download takes.
+func parseChecksum(text string) (string, error) {
+	sum := strings.ToLower(text)
+	if sum != "" && digest.Digest(sum).Validate() != nil {
+		return "", fmt.Errorf("--checksum=%s is not a digest: write sha256:, sha384: or sha512:, and then all its hexadecimal digits", render.Line(text, 150))
+	}
+	return sum, nil
+}
 
 // download carries out ADD for a URL.
 func (b *Builder) download(ctx context.Context, t transfer, address string, w *layer.Writer) error {
@@ -39,8 +52,10 @@ func (b *Builder) download(ctx context.Context, t transfer, address string, w *l
 		return fmt.Errorf("the answer was %d: %s", reply.StatusCode, render.Line(string(reason), 500))
 	}
 	body := io.Reader(reply.Body)
+	var sum digest.Verifier
 	if t.checksum != "" {
-		body = oci.Verified(body, t.checksum, maxDownload)
+		sum = digest.Digest(t.checksum).Verifier()
+		body = io.TeeReader(body, sum)
 	}
 	return b.Store.WithScratch(func(dir string) error { // its size may not be known before its end
 		file, err := os.Create(dir + "/download")
@@ -51,6 +66,9 @@ func (b *Builder) download(ctx context.Context, t transfer, address string, w *l
 		size, err := io.Copy(file, body)
 		if err != nil {
 			return err
+		}
+		if sum != nil && !sum.Verified() {
+			return fmt.Errorf("the content of %s %w", t.checksum, oci.ErrMismatch)
 		}
 		h := &tar.Header{Typeflag: tar.TypeReg, Name: t.place(name), Mode: t.modeOr(0o600), Size: size, ModTime: time.Now()}
 		return w.Add(h, io.NewSectionReader(file, 0, size))
