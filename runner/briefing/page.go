@@ -129,7 +129,7 @@ func (p *Page) Answer(label string) string {
 	return ""
 }
 
-// Set gives a label its answer, and changes no other line.
+// Set gives a label its answer, and changes no other line and no comment.
 func (p *Page) Set(label, answer string) {
 	label, answer = oneLine(label), oneLine(answer)
 	if answer == "" || answer == oneLine(p.Answer(label)) {
@@ -138,12 +138,29 @@ func (p *Page) Set(label, answer string) {
 	lines := p.lines
 	if i := p.find(label); i >= 0 {
 		e := p.entries[i]
-		lines = slices.Replace(lines, e.from, e.to, e.lead+answer+e.trail)
+		before, after := p.commentsIn(e)
+		lines = slices.Replace(lines, e.from, e.to, before+e.lead+answer+e.trail+after)
 	} else {
 		lines = append(lines, p.opening()...)
 		lines = append(lines, "- **"+strings.Replace(label+":**", "?:**", "?**", 1)+" "+answer)
 	}
 	*p = *Parse(strings.Join(lines, "\n") + "\n")
+}
+
+// commentsIn returns what an entry's lines hold of comments: the end of one that began above, and all the rest.
+func (p *Page) commentsIn(e entry) (before, after string) {
+	text := p.String()
+	from, to := len(strings.Join(p.lines[:e.from], ""))+e.from, len(strings.Join(p.lines[:e.to], "\n"))
+	for _, at := range pattern().unseen.FindAllStringIndex(text, -1) {
+		switch {
+		case at[1] <= from || at[0] >= to:
+		case at[0] < from:
+			before = text[from:at[1]]
+		default:
+			after += " " + text[at[0]:min(at[1], to)]
+		}
+	}
+	return before, after
 }
 
 // opening returns the lines after which a new list item stands by itself, under no topic's heading.

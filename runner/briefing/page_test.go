@@ -54,6 +54,9 @@ func TestSetChangesOneAnswerAndNoOtherLine(t *testing.T) {
 		{byHand, "success", "it adds up", strings.Replace(byHand, "a day's takings add up, for all the\n  receipts in the shoebox.", "it adds up", 1)},
 		{byHand, "Why", "fun", byHand + "- **Why:** fun\n"},
 		{"## Goal\nOld.\n\n## Notes\nMine.\n", "Goal", "New.", "## Goal\n\nNew.\n\n## Notes\nMine.\n"},
+		{"- **Goal:** <!-- a --> old <!-- b -->\n<!-- c -->\n", "Goal", "new", "- **Goal:**  new <!-- a --> <!-- b -->\n<!-- c -->\n"},
+		{"## Goal\n<!-- a\nb -->\nOld.\n", "Goal", "New.", "## Goal\n\nNew. <!-- a\nb -->\n"},
+		{"<!-- a\nb --> - Goal: old <!-- c\n- Budget: none -->\n", "Goal", "new", "<!-- a\nb --> - Goal: new <!-- c\n- Budget: none -->\n"},
 		{"## Goal\nOld.\n", "Budget", "$5", "## Goal\nOld.\n\n# The rest of the briefing\n\n- **Budget:** $5\n"},
 	} {
 		page := Parse(c.text)
