@@ -148,6 +148,13 @@ func TestSoakAClockThatJumps(t *testing.T) {
 	o.ShiftClock(0)
 	o.Holds(o.Run("log", "--json").Stdout, time.Now().Add(20*year).Format(`"time":"2006-`), time.Now().Add(-20*year).Format(`"time":"2006-`))
 	o.finish()
+
+	w := rig.New(t, nil)
+	for i, name := range []string{"first", "second", "third"} { // each begins a day before the last
+		w.ShiftClock(-time.Duration(i) * day)
+		w.Run("up", "--name", name, "--", "sh", "-c", "echo "+name+" >>~/runs").Exits(0)
+	}
+	w.Shell("cat ~/runs").Prints("first\nsecond\nthird\n")
 }
 
 func raw(body string, header ...string) rig.Reply {

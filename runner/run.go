@@ -53,7 +53,8 @@ type manifest struct {
 	Name      string    `json:"name"`
 	Path      string    `json:"project"`
 	Created   time.Time `json:"created"`
-	Task      string    `json:"task,omitempty"` // as the model sees it; empty for a run of commands alone
+	Number    int       `json:"number,omitempty"` // above that of each run that was there before, whatever the clock said
+	Task      string    `json:"task,omitempty"`   // as the model sees it; empty for a run of commands alone
 	Subject   string    `json:"subject,omitempty"`
 	Finished  bool      `json:"finished,omitempty"`
 	Harness   bool      `json:"harness,omitempty"`
@@ -213,7 +214,7 @@ func (f Folders) runsIn(dir, file string) (runs []*Run, err error) {
 			err = errors.Join(err, unread)
 		}
 	}
-	slices.SortFunc(runs, func(a, b *Run) int { return a.Created.Compare(b.Created) })
+	slices.SortFunc(runs, func(a, b *Run) int { return cmp.Or(cmp.Compare(a.Number, b.Number), a.Created.Compare(b.Created)) })
 	return runs, err
 }
 

@@ -89,6 +89,10 @@ func (p *Project) newestSaved() *Run {
 func (s *supervisor) begin() {
 	s.Format, s.Path, s.Created = runFormat, s.Project.Path, time.Now().UTC()
 	s.ID, s.InPlace = strings.ToLower(rand.Text()), s.flags.InPlace
+	earlier, _ := s.Project.Runs() // one that cannot be read must not keep a new one from starting
+	if s.Number = 1; len(earlier) > 0 {
+		s.Number += earlier[len(earlier)-1].Number
+	}
 }
 
 // discard removes a run that never started. It holds nothing but a copy of the project.
