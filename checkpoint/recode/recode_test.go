@@ -3,6 +3,7 @@ package recode_test
 import (
 	"bytes"
 	"compress/zlib"
+	"encoding/binary"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -71,16 +72,16 @@ func TestEveryEncodersBlocksReadBack(t *testing.T) {
 	}
 }
 
-func TestEveryLengthAndOffsetReadsBack(t *testing.T) {
+func TestCopiesAroundEachLimitReadBack(t *testing.T) {
 	noise, w := make([]byte, 33000), new(recode.Writer)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for _, offsets := range [][2]int{{1, 300}, {32600, len(noise)}} {
 		for offset := offsets[0]; offset <= offsets[1]; offset++ {
-			plain := slices.Clone(noise[:offset])
-			for range 8 + offset%600 {
-				plain = append(plain, plain[len(plain)-offset])
-			}
-			roundTrip(t, w, s2.EncodeBetter(nil, plain))
+			// The noise, a copy of 1 to 64 bytes, and a repeat of 260 to 859.
+			block := binary.AppendUvarint(nil, uint64(offset+1+offset%64+260+offset%600))
+			block = append(binary.LittleEndian.AppendUint16(append(block, 61<<2), uint16(offset-1)), noise[:offset]...)
+			block = binary.LittleEndian.AppendUint16(append(block, byte(offset%64<<2|2)), uint16(offset))
+			roundTrip(t, w, binary.LittleEndian.AppendUint16(append(block, 6<<2|1, 0), uint16(offset%600)))
 		}
 	}
 }

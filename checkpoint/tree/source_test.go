@@ -21,7 +21,7 @@ func TestAMirrorHasWhatWasScannedWhateverHappenedSince(t *testing.T) {
 		}
 	}
 	sh(`mkdir -p project/moved mirror; cd project; for f in same rewritten longer shorter gone fifo link moved/file; do echo "was $f" >$f; done
-		seq 400000 >large; truncate -s 8M holes; cp -a . ../scanned`)
+		seq 400000 >large; truncate -s 8M holes; head -c 2M /dev/zero >zeros; cp -a . ../scanned`)
 	time.Sleep(2 * settleTime)
 	s, err := store.Create(root + "/store")
 	if err != nil {
@@ -32,7 +32,7 @@ func TestAMirrorHasWhatWasScannedWhateverHappenedSince(t *testing.T) {
 	project, mirror := forest.Folder(root+"/project", os.DevNull, Personal), forest.Folder(root+"/mirror", os.DevNull, Private)
 	_, err = project.Scan(t.Context(), nil)
 	_, unscanned := mirror.Scan(t.Context(), nil)
-	sh(`cd project; echo "now rewritten" >rewritten; touch -r ../scanned/rewritten rewritten; echo more >>longer; echo >shorter
+	sh(`cd project; echo "now rewritten" >rewritten; touch -r ../scanned/rewritten rewritten; echo more >>longer; echo >shorter; echo now 1<>zeros
 		rm gone fifo link; mkfifo fifo; ln -s same link; mv moved elsewhere; mkdir moved; echo "now moved/file" >moved/file`)
 	if err := errors.Join(err, unscanned, mirror.Mirror(t.Context(), project)); err != nil {
 		t.Fatal(err)
