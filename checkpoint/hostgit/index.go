@@ -42,7 +42,7 @@ func (g Git) readIndex(ctx context.Context, r, earlier *Repo) error {
 		}
 	}
 	r.Tracked = fields(strings.Join(append(r.Tracked, ""), "\x00")) // or all of out would stay in memory
-	if r.Enabled("partial") { // the search would need blobs that were never fetched
+	if r.Enabled("partial") {                                       // the search would need blobs that were never fetched
 		return nil
 	}
 	return g.findCRLF(ctx, r, blobs)

@@ -20,7 +20,7 @@ func (f *Folder) addWritten(top *changed, writers *Writers) {
 		slices.Sort(paths)
 		written[inode] = slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
 			n := f.root.at(path[1:])
-			if n.inode != inode || n.IsDir() {
+			if !n.Exists() || n.IsDir() || n.inode != inode {
 				return true
 			}
 			if top.at(path); writers.mapped[inode] {
