@@ -1,7 +1,7 @@
 package tree
 
 import (
-	"slices"
+	"sort"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -87,7 +87,8 @@ func (n *node) wholeSeconds() bool { return n.ctime%int64(time.Second) == 0 }
 
 func (n *node) child(name string) *node {
 	n.unfold()
-	if i, found := slices.BinarySearchFunc(n.children, name, func(c node, name string) int { return strings.Compare(c.Name, name) }); found {
+	// It reads only their names, since other children may be unfolding.
+	if i, found := sort.Find(len(n.children), func(i int) int { return strings.Compare(name, n.children[i].Name) }); found {
 		return &n.children[i]
 	}
 	return &nothing
