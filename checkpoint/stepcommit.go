@@ -32,7 +32,7 @@ type committer struct {
 	ctx    context.Context
 	format gitobj.Format
 	pack   *gitobj.Pack
-	pool   tree.Pool
+	pool   *tree.Pool
 
 	mu    sync.Mutex // also guards the cache's maps
 	memos map[string]string

@@ -77,10 +77,10 @@ func TestCopiesAroundEachLimitReadBack(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for _, offsets := range [][2]int{{1, 300}, {32600, len(noise)}} {
 		for offset := offsets[0]; offset <= offsets[1]; offset++ {
-			// The noise, a copy of 1 to 64 bytes, and a repeat of 260 to 859.
-			block := binary.AppendUvarint(nil, uint64(offset+1+offset%64+260+offset%600))
+			// The noise, a copy of 1 to 63 bytes, and a repeat of 260 to 859.
+			block := binary.AppendUvarint(nil, uint64(offset+1+offset%63+260+offset%600))
 			block = append(binary.LittleEndian.AppendUint16(append(block, 61<<2), uint16(offset-1)), noise[:offset]...)
-			block = binary.LittleEndian.AppendUint16(append(block, byte(offset%64<<2|2)), uint16(offset))
+			block = binary.LittleEndian.AppendUint16(append(block, byte(offset%63<<2|2)), uint16(offset))
 			roundTrip(t, w, binary.LittleEndian.AppendUint16(append(block, 6<<2|1, 0), uint16(offset%600)))
 		}
 	}

@@ -24,7 +24,7 @@ var errUnseen = errors.New("it has just changed, or is left out of snapshots: mo
 type checkout struct {
 	*Folder
 	ctx  context.Context
-	pool Pool
+	pool *Pool
 }
 
 // Checkout turns the folder from what the last Scan saw into the given tree. It touches

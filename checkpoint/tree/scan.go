@@ -76,7 +76,7 @@ func (l Listing) Read(name string) ([]byte, error) {
 type scan struct {
 	*Folder
 	ctx     context.Context
-	pool    Pool
+	pool    *Pool
 	began   time.Time
 	local   uint64 // as localDevice gives it
 	writers func() *Writers

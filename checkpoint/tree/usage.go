@@ -21,7 +21,7 @@ func Usage(ctx context.Context, path string) (bytes int64, whole bool) {
 
 type usage struct {
 	ctx    context.Context
-	pool   Pool
+	pool   *Pool
 	bytes  atomic.Int64
 	denied atomic.Bool
 	linked sync.Map // inodes with several names
@@ -69,7 +69,7 @@ func RemoveAll(path string) error {
 	return failure("remove", path, removeAll(unix.AT_FDCWD, filepath.Clean(path), NewPool()))
 }
 
-func removeAll(parent int, name string, pool Pool) error {
+func removeAll(parent int, name string, pool *Pool) error {
 	if err := unix.Unlinkat(parent, name, 0); err == nil || errors.Is(err, unix.ENOENT) {
 		return nil
 	} else if !errors.Is(err, unix.EISDIR) {
