@@ -11,6 +11,7 @@ import (
 	users "os/user"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -26,6 +27,8 @@ type Setup struct {
 	Rootless bool
 }
 
+const cgroup = "/sbx-test-engines"
+
 const dockerd = `dockerd --bridge=none --iptables=false --ip-forward=false --storage-driver vfs --config-file "$1/empty.json" \
 	--data-root "$1/data" --exec-root "$1/exec" --pidfile "$1/pid" --host "unix://$1/socket"`
 
@@ -33,7 +36,7 @@ const dockerd = `dockerd --bridge=none --iptables=false --ip-forward=false --sto
 func All() []Setup {
 	return []Setup{
 		{Name: "native", Engine: "native"},
-		{Name: "Docker", Engine: "docker", Program: "dockerd", script: `exec ` + dockerd + ` --group $2 --cgroup-parent /sbx-test-engines`},
+		{Name: "Docker", Engine: "docker", Program: "dockerd", script: `exec ` + dockerd + ` --group $2 --cgroup-parent ` + cgroup},
 		{Name: "rootless Docker", Engine: "docker", Program: "dockerd", Rootless: true,
 			script: `exec rootlesskit --state-dir "$1/kit" --copy-up /run --propagation rslave sh -c 'rm -rf /run/docker /run/containerd; exec "$@"' - ` + dockerd + ` --rootless --userland-proxy=false`},
 		{Name: "rootless Podman", Engine: "docker", Program: "podman", Rootless: true,
@@ -99,8 +102,11 @@ func (s Setup) Start(scratch string, user int) (variable string, stop func(), er
 	stop = func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM) // it may have ended
 		<-ended
-		groups, _ := filepath.Glob("/sys/fs/cgroup/*/sbx-test-engines")
-		for _, group := range append(groups, "/sys/fs/cgroup/sbx-test-engines") {
+		if !strings.Contains(s.script, cgroup) { // then it may be that of a daemon beside this one
+			return
+		}
+		groups, _ := filepath.Glob("/sys/fs/cgroup/*" + cgroup)
+		for _, group := range append(groups, "/sys/fs/cgroup"+cgroup) {
 			_ = unix.Rmdir(group) // another run may be using it
 		}
 	}

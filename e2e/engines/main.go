@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"sbx/e2e/daemons"
@@ -24,6 +25,7 @@ import (
 const (
 	insideName      = "sbx-engines-inside"
 	scratchVariable = "SBX_TEST_ENGINES"
+	daemonsFolder   = "/daemons"
 )
 
 var (
@@ -72,25 +74,37 @@ func runAll(scratch string) error {
 	if err := daemons.Prepare(scratch, rig.Nobody); err != nil {
 		return err
 	}
+	// The daemons sync their databases for every container, and nothing of theirs has to last.
+	if err := errors.Join(os.Mkdir(scratch+daemonsFolder, 0o755), unix.Mount("tmpfs", scratch+daemonsFolder, "tmpfs", 0, "mode=755")); err != nil {
+		return err
+	}
 	return runEach(daemons.All(), scratch)
 }
 
 func runEach(setups []daemons.Setup, scratch string) error {
-	var columns []column
-	var failed error
-	for _, setup := range setups {
-		if flag.NArg() > 0 && !slices.Contains(flag.Args(), setup.Name) || setup.Program == "" && !*write && flag.NArg() == 0 {
-			continue // the native engine has run these with all the rest
+	setups = slices.DeleteFunc(setups, func(s daemons.Setup) bool {
+		if flag.NArg() > 0 {
+			return !slices.Contains(flag.Args(), s.Name)
 		}
-		began := time.Now()
-		ends, err := runOn(setup, scratch)
-		columns = append(columns, column{setup, ends})
-		fmt.Printf("%s: %d tests in %s\n", setup.Name, len(ends), time.Since(began).Round(time.Second))
-		if err != nil {
-			fmt.Println(err)
-			failed = errors.Join(failed, errors.New("failed on "+setup.Name))
-		}
+		return s.Program == "" && !*write // the native engine has run these with all the rest
+	})
+	columns, failures := make([]column, len(setups)), make([]error, len(setups))
+	var group errgroup.Group
+	group.SetLimit(2) // the tests on one mostly wait for its daemon
+	for i, setup := range setups {
+		group.Go(func() error {
+			began := time.Now()
+			ends, err := runOn(setup, scratch)
+			columns[i] = column{setup, ends}
+			fmt.Printf("%s: %d tests in %s\n", setup.Name, len(ends), time.Since(began).Round(time.Second))
+			if err != nil {
+				fmt.Println(err)
+				failures[i] = errors.New("failed on " + setup.Name)
+			}
+			return nil
+		})
 	}
+	failed := errors.Join(group.Wait(), errors.Join(failures...))
 	text := table(columns)
 	if fmt.Print(text); failed != nil || !*write {
 		return failed
@@ -107,12 +121,13 @@ func runUnderShell() error {
 }
 
 func runOn(setup daemons.Setup, scratch string) (map[string]string, error) {
-	variable, stop, err := setup.Start(scratch, rig.Nobody)
+	variable, stop, err := setup.Start(scratch+daemonsFolder, rig.Nobody)
 	if err != nil {
 		return nil, err
 	}
 	defer stop()
-	tests := exec.Command(filepath.Join(scratch, "e2e.test"), "-test.v", "-test.parallel=4", "-test.timeout=10m", "-test.run="+*pattern)
+	// The cap is the proxy's work, so fewer of its trials do than on the native engine.
+	tests := exec.Command(filepath.Join(scratch, "e2e.test"), "-test.v", "-test.parallel=3", "-test.timeout=10m", "-trials=8", "-test.run="+*pattern)
 	tests.Dir, tests.Env = "e2e", append(os.Environ(), rig.OnEngine(setup.Engine, variable, setup.Rootless, scratch)...)
 	output, err := tests.CombinedOutput()
 	ends := map[string]string{}
