@@ -124,7 +124,7 @@ for word in b"one", b"two":
 }
 
 func TestF3AnEventStreamLastsThreeMinutesThroughSilence(t *testing.T) {
-	if !rig.Alone(t, "") {
+	if !rig.AloneAtOnce(t) {
 		return
 	}
 	w := rig.New(t, nil)

@@ -138,6 +138,7 @@ func TestActionSupervisionHoldsAnotherAgentsReplies(t *testing.T) {
 }
 
 func TestEachRealAgentIsSupervisedOnATerminal(t *testing.T) {
+	t.Parallel()
 	for _, agent := range realAgents {
 		t.Run(agent.name, func(t *testing.T) {
 			t.Parallel()
