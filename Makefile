@@ -1,7 +1,7 @@
 # Without root, sbx installs for this user alone.
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
-.PHONY: build demo test soak overshoot fuzz race engines lint bench dist install
+.PHONY: build demo test test-units test-manual soak overshoot fuzz race engines lint bench dist install
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/sbx ./cmd/sbx
@@ -9,13 +9,22 @@ build:
 demo: build
 	@scripts/demo
 
-# The end-to-end tests isolate themselves, after they have built sbx.
+# With the flags that sbx is built with, these compile much less a second time.
+lint test: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
+# The end-to-end tests isolate themselves, after they have built sbx. Vetting is left to `make lint`.
 test:
-	go build -o bin/isolate ./e2e/isolate
-	scripts/with-tools test go test -count=1 -exec '$(CURDIR)/bin/isolate' $$(go list ./... | grep -vx 'sbx/e2e\(/manual\)\?')
-	scripts/with-tools test go test -count=1 -parallel 4 -timeout 15m ./e2e
-	scripts/with-tools test go test -count=1 -parallel 4 ./e2e/manual
+	scripts/with-tools test $(MAKE) --no-print-directory --jobs 2 --output-sync test-units test-manual
+	scripts/with-tools test go test -vet=off -count=1 -parallel 4 -timeout 15m ./e2e
 	scripts/with-tools test go run ./e2e/engines
+
+# Two parts of `make test`, which installs their tools. Each would leave a core idle.
+test-units:
+	go build -o bin/isolate ./e2e/isolate
+	go test -vet=off -count=1 -exec '$(CURDIR)/bin/isolate' $$(go list ./... | grep -vx 'sbx/e2e\(/manual\)\?')
+
+test-manual:
+	go test -vet=off -count=1 -parallel 4 ./e2e/manual
 
 # Runs the promise tests on every engine, and writes their table into docs/engines.md.
 engines:
@@ -40,11 +49,11 @@ race:
 soak:
 	scripts/with-tools test go test -count=1 -parallel 4 -timeout 60m -v -run TestSoak ./e2e -steps 10000 -sandboxes 50 -kills 500 -fills 60 $(SOAK)
 
+# The linter includes go vet. For arm64 it is enough that the code compiles, which is quicker unoptimised.
 lint:
 	scripts/with-tools lint golangci-lint run ./...
 	cd examples/slugify && ../../scripts/with-tools lint golangci-lint run ./...
-	go vet ./...
-	GOARCH=arm64 go vet ./cmd/... ./sandbox/... ./checkpoint/... ./images/...
+	GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' -o /dev/null ./cmd/sbx
 	GOOS=darwin go vet ./cmd/sbx
 
 # ONLY may name some of the parts in e2e/bench/main.go.
