@@ -25,11 +25,7 @@ func (a *app) initCommand() *cobra.Command {
 		Short:   "Answer all that only you can, and write BRIEFING.md and sbx.toml",
 		Example: "  sbx init\n  sbx init --answers answers.toml",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, _ []string) error {
 			if file == "" && !terminal.Interactive() {
 				return errors.New("there is no terminal to ask on: pass --answers FILE, with at least a line such as goal = \"a till for the café\"")
 			}
@@ -61,7 +57,7 @@ func (a *app) initCommand() *cobra.Command {
 				return err
 			}
 			return errors.Join(a.reportBriefed(done), a.reload(ctx, project, ""))
-		},
+		}),
 	}
 	cmd.Flags().StringVar(&file, "answers", "", "take the answers from `FILE`, in TOML; - is standard input")
 	a.addJSON(cmd)

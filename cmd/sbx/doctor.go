@@ -22,11 +22,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short:   "Start a real container, and name the fix for whatever fails",
 		Example: "  sbx doctor\n  sbx doctor --engine docker",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, _ []string) error {
 			findings := project.Examine(cmd.Context(), flags)
 			for _, f := range findings {
 				if f.Result == machine.Broken {
@@ -40,7 +36,7 @@ func (a *app) doctorCommand() *cobra.Command {
 				return printJSON(findings)
 			}
 			return nil
-		},
+		}),
 	}
 	parsed(cmd.Flags(), &flags.Engine, "engine", config.ParseEngine, "check for runs on `ENGINE`")
 	a.addJSON(cmd)

@@ -18,16 +18,12 @@ func (a *app) execCommand() *cobra.Command {
 		Use:     "exec [-- CMD…]",
 		Short:   "Run a command, or a shell, in the run's container",
 		Example: "  sbx exec\n  sbx exec -- git status",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				args = []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
 			}
 			return a.runCommand(cmd.Context(), project, flags, args, a.console())
-		},
+		}),
 	}
 	cmd.Flags().SetInterspersed(false)
 	a.addName(cmd)

@@ -28,11 +28,7 @@ func (a *app) incidentCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&end, "end", false, "end the incident")
 	cmd.Flags().StringVar(&length, "for", "", "end it after this `time`, such as 2h")
 	a.addJSON(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		project, err := runner.OpenProject(a.dir)
-		if err != nil {
-			return err
-		}
+	cmd.RunE = a.inProject(func(project *runner.Project, cmd *cobra.Command, args []string) (err error) {
 		switch what := strings.TrimSpace(strings.Join(args, " ")); {
 		case end && (what != "" || length != ""):
 			return fmt.Errorf("--end takes nothing else, as in:\n%s", cmd.Example)
@@ -53,7 +49,7 @@ func (a *app) incidentCommand() *cobra.Command {
 			return err
 		}
 		return a.printIncident(incident)
-	}
+	})
 	return cmd
 }
 

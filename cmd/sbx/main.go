@@ -120,22 +120,29 @@ func noRunArgument(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
+// inProject returns a RunE that opens the project for do.
+func (a *app) inProject(do func(*runner.Project, *cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		project, err := runner.OpenProject(a.dir)
+		if err != nil {
+			return err
+		}
+		return do(project, cmd, args)
+	}
+}
+
 // onRun completes a command that reports on one run.
 func (a *app) onRun(cmd *cobra.Command, do func(ctx context.Context, r *runner.Run, args []string) error) *cobra.Command {
 	if cmd.Args == nil {
 		cmd.Args = noRunArgument
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		project, err := runner.OpenProject(a.dir)
-		if err != nil {
-			return err
-		}
+	cmd.RunE = a.inProject(func(project *runner.Project, cmd *cobra.Command, args []string) error {
 		r, err := project.Run(a.name)
 		if err != nil {
 			return err
 		}
 		return do(cmd.Context(), r, args)
-	}
+	})
 	a.addName(cmd)
 	a.addJSON(cmd)
 	return cmd

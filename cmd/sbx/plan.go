@@ -19,11 +19,7 @@ func (a *app) planCommand() *cobra.Command {
 		Short:   "Show how much of the plan is done, what is next and what blocks",
 		Example: "  sbx plan\n  sbx up --plan    work through it",
 		Args:    noUnknownSubcommand,
-		RunE: func(*cobra.Command, []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, _ *cobra.Command, _ []string) error {
 			status, err := project.PlanStatus(a.name)
 			if err != nil {
 				return err
@@ -33,7 +29,7 @@ func (a *app) planCommand() *cobra.Command {
 			}
 			_, err = fmt.Fprintln(stdout, status)
 			return err
-		},
+		}),
 	}
 	a.addName(cmd)
 	a.addJSON(cmd)
@@ -59,17 +55,13 @@ func (a *app) planCheckCommand() *cobra.Command {
 		Short:   "Check that the plan's files keep its rules, as in CI",
 		Example: "  sbx plan check\n  sbx plan check --base origin/main",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, _ []string) error {
 			findings, err := plan.CheckFolder(cmd.Context(), project.Path, base)
 			if err != nil {
 				return err
 			}
 			return a.printFindings(findings)
-		},
+		}),
 	}
 	cmd.Flags().StringVar(&base, "base", "", "compare with the point where this work left `REF` (default: HEAD)")
 	a.addJSON(cmd)
@@ -83,11 +75,7 @@ func (a *app) planApproveCommand() *cobra.Command {
 		Short:   "Show the catalogue, and approve it and its documents as they stand",
 		Example: "  sbx plan approve",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, _ []string) error {
 			offer, err := project.ReadPlan()
 			if err != nil {
 				return err
@@ -113,7 +101,7 @@ func (a *app) planApproveCommand() *cobra.Command {
 			}
 			a.say("approved; `sbx up --plan` works through it")
 			return nil
-		},
+		}),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve without asking")
 	cmd.Flags().BoolVar(&skipAudit, "skip-audit", false, "approve whatever the plan's audit finds")

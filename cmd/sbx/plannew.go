@@ -25,11 +25,7 @@ func (a *app) planNewCommand() *cobra.Command {
 		Example: `  sbx plan new "a tally of my chores"    be interviewed, and get a design, a scaffold and a plan
   sbx plan new --from docs               derive a roadmap and a plan from documents
   sbx plan new                           go on where that stopped`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, args []string) error {
 			o.job.Name = a.name
 			idea := strings.TrimSpace(strings.Join(args, " "))
 			switch {
@@ -56,7 +52,7 @@ func (a *app) planNewCommand() *cobra.Command {
 				return err
 			}
 			return a.work(cmd.Context(), project, job, console)
-		},
+		}),
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
@@ -79,17 +75,13 @@ func (a *app) planAuditCommand() *cobra.Command {
 		Short:   "Check the brief, decisions, design, harness and plan against each other",
 		Example: "  sbx plan audit",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, _ *cobra.Command, _ []string) error {
 			findings, err := project.AuditPlan()
 			if err != nil {
 				return err
 			}
 			return a.printFindings(findings)
-		},
+		}),
 	}
 	a.addJSON(cmd)
 	return cmd

@@ -21,11 +21,7 @@ func (a *app) qualifyCommand() *cobra.Command {
 		Example: `  sbx qualify                       the two built-in fixtures, for the four roles
   sbx qualify --model big slow-cart   one from the skill library
   sbx qualify ./fixtures/slow-cart    one in a folder`,
-		RunE: func(cmd *cobra.Command, names []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, names []string) error {
 			surviveBrokenPipes()
 			done, err := project.Qualify(stoppable(cmd.Context()), names, flags, a.console())
 			unprinted := a.reportScores(done)
@@ -38,7 +34,7 @@ func (a *app) qualifyCommand() *cobra.Command {
 				a.status, err = exitStatus(ending.State), nil
 			}
 			return errors.Join(err, unprinted)
-		},
+		}),
 	}
 	set := cmd.Flags()
 	set.SortFlags = false

@@ -111,11 +111,7 @@ func (a *app) approveCommand() *cobra.Command {
 		Short:   "Show the project's sbx.toml and approve that exact content, for running runs too",
 		Example: "  sbx approve",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, _ []string) error {
 			loaded, err := config.Load(project.Sources(file))
 			if err != nil {
 				return err
@@ -140,7 +136,7 @@ func (a *app) approveCommand() *cobra.Command {
 				return err
 			}
 			return a.reload(cmd.Context(), project, file)
-		},
+		}),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "approve without asking")
 	parsed(cmd.Flags(), &file, "config", parsePath, "approve `FILE` in place of sbx.toml")

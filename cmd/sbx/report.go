@@ -25,12 +25,8 @@ func (a *app) reportCommand() *cobra.Command {
 	parsed(cmd.Flags(), &html, "html", parsePath, "also write one self-contained page, with every step, to `FILE`")
 	a.addName(cmd)
 	a.addJSON(cmd)
-	cmd.Args, cmd.RunE = noRunArgument, func(cmd *cobra.Command, _ []string) error {
+	cmd.Args, cmd.RunE = noRunArgument, a.inProject(func(project *runner.Project, cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
-		project, err := runner.OpenProject(a.dir)
-		if err != nil {
-			return err
-		}
 		r, err := project.Reported(a.name)
 		if err != nil {
 			return err
@@ -56,7 +52,7 @@ func (a *app) reportCommand() *cobra.Command {
 		}
 		_, err = fmt.Fprint(stdout, a.summaryOf(drawn)+"\n"+rowsOf(drawn.Rows...)+drawn.Closing+"\n")
 		return err
-	}
+	})
 	return cmd
 }
 

@@ -37,11 +37,7 @@ func (a *app) upCommand() *cobra.Command {
   sbx up --agent claude "add a test"     have another agent do the task
   sbx up --agent codex                   talk to one, inside the container
   sbx up -- npm test                     run a command in it`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, args []string) error {
 			o.job.Name = a.name
 			if cmd.ArgsLenAtDash() >= 0 {
 				return a.upWithCommand(cmd, project, o, args)
@@ -59,7 +55,7 @@ func (a *app) upCommand() *cobra.Command {
 				return a.upWithPlan(cmd.Context(), project, o)
 			}
 			return a.upWithTask(cmd.Context(), project, o)
-		},
+		}),
 	}
 	set := cmd.Flags()
 	set.SortFlags = false

@@ -20,11 +20,7 @@ func (a *app) whyCommand() *cobra.Command {
 		Short:   "Explain what the policy says of a request, and what it has said",
 		Example: "  sbx why docs.example.test\n  sbx why POST https://api.example.test/search",
 		Args:    needsWords("a host or a URL"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
-			}
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, args []string) error {
 			e, err := project.Why(cmd.Context(), a.name, strings.Join(args, " "))
 			if err != nil {
 				return err
@@ -33,7 +29,7 @@ func (a *app) whyCommand() *cobra.Command {
 				return printJSON(e)
 			}
 			return printExplanation(e)
-		},
+		}),
 	}
 	a.addName(cmd)
 	a.addJSON(cmd)
