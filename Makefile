@@ -49,10 +49,11 @@ race:
 soak:
 	scripts/with-tools test go test -count=1 -parallel 4 -timeout 60m -v -run TestSoak ./e2e -steps 10000 -sandboxes 50 -kills 500 -fills 60 $(SOAK)
 
-# The linter includes go vet. For arm64 it is enough that the code compiles, which is quicker unoptimised.
+# For arm64 it is enough that the code compiles, which is quicker unoptimised.
 lint:
 	scripts/with-tools lint golangci-lint run ./...
 	cd examples/slugify && ../../scripts/with-tools lint golangci-lint run ./...
+	go vet ./...
 	GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' -o /dev/null ./cmd/sbx
 	GOOS=darwin go vet ./cmd/sbx
 
