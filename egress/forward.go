@@ -245,8 +245,8 @@ type countedSocket struct {
 	written *atomic.Int64
 }
 
+// Write counts first, since ReverseProxy may return, and the count be recorded, while a write is under way.
 func (c countedSocket) Write(p []byte) (int, error) {
-	n, err := c.writer.Write(p)
-	c.written.Add(int64(n))
-	return n, err
+	c.written.Add(int64(len(p)))
+	return c.writer.Write(p)
 }

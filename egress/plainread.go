@@ -37,8 +37,8 @@ func (p *Proxy) forwardRead(ctx context.Context, w http.ResponseWriter, x *excha
 		x.fail(w, err)
 		return
 	}
+	defer reply.Body.Close()
 	body := reply.Body.(*directBody)
-	defer body.Close()
 	dropHopByHop(reply.Header)
 	p.redirects.note(x, reply)
 	if err := x.inspect(reply); err != nil {

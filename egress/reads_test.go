@@ -101,7 +101,7 @@ func TestATunnelsRequestsArriveAsJudgedWhoeverServesThem(t *testing.T) {
 		conn = r.connect(host)
 		in.Reset(conn)
 		send(head("GET /last", "Connection: close\r\n"), "/last")
-		if _, err := in.ReadByte(); err != io.EOF { //nolint:errorlint // a socket gives it bare
+		if _, err := in.ReadByte(); err != io.EOF {
 			t.Errorf("the connection was to be closed: %v", err)
 		}
 	})

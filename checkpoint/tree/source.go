@@ -46,7 +46,7 @@ func (s source) copyTo(out *handle, e Entry) (copied bool, err error) {
 	}
 	in, unopened := open(s.dir, e.Name, e.Mode, 0)
 	if unopened != nil {
-		return false, nil //nolint:nilerr // the store has it
+		return false, nil // the store has it
 	}
 	defer func() { err = errors.Join(err, in.close()) }()
 	if sparse := e.Chunked && in.stat.Blocks*512 < e.Size; sparse || in.stat.Dev != s.device {
