@@ -441,3 +441,15 @@ func TestATaskThatIsUndoneIsDoneAgain(t *testing.T) {
 	w.Run("up").Exits(6).Says("2/3 tasks are done; phase P1 is at its gate")
 	w.Equal("the second task", w.Git("show", "sbx/t:src/lines"), "wc -l")
 }
+
+func TestAPhaseThatIsUndoneIsReviewedAgain(t *testing.T) {
+	t.Parallel()
+	w := exampleRepo(t, "tasks")
+	editCatalog(w, `"horizon": 3,`, `"harness": {"boundaries": true},`)
+	model := w.UseModel("", counts("words"), rig.Done(), counts("lines"), rig.Done(), says("ACCEPT"))
+	w.Run("up", "--plan").Exits(6).Says("2/3 tasks are done")
+	w.Run("undo", "2").Exits(0)
+	model.Script(counts("lines"), rig.Done(), says("ACCEPT"))
+	w.Run("up").Exits(6).Says("the work of P1 was undone", "2/3 tasks are done; phase P1 is at its gate")
+	w.Equal("reviews", len(w.Log("review")), 2)
+}

@@ -84,7 +84,7 @@ func (t *task) pursueJob(job Job) error {
 		return errors.New("the plan has nothing left to which that could apply: add to the plan, or start a task with `sbx up \"TASK\"`")
 	}
 	r.restack()
-	for err == nil || errors.Is(err, errRestoring) {
+	for err == nil || errors.Is(err, errRestoring) || errors.Is(err, errUnpassed) {
 		err = r.takeNext()
 	}
 	if r.plan != nil && !strings.HasPrefix(err.Error(), r.count()) {
