@@ -88,3 +88,24 @@ func TestAForkOfAHarnessRunHandsBackItsOwnTree(t *testing.T) {
 	w.Run("apply").Exits(0)
 	w.Equal("the later step's file is there", w.Exists("later"), false)
 }
+
+func TestAForkKeepsItsSupervision(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.UseModel("", rig.Sh("touch first"), rig.Sh("touch unasked"), rig.Done())
+	w.Run("up", "--supervision", "action", "work").Exits(6)
+	w.Run("fork", "0", "--name", "other").Exits(0)
+	w.Run("up").Exits(6).Says("| touch unasked")
+}
+
+func TestAForksChoiceIsOverriddenBeforeItStarts(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	model := w.UseModel("", chooseADatabase(), rig.Done())
+	w.Run("up", "work").Exits(0)
+	w.Run("fork", "0", "--name", "other").Exits(0)
+	w.Run("override", "C1", "use SQLite").Exits(0).Says("pending")
+	w.Run("up").Exits(0).Says("the override of C1 is applied")
+	w.Holds(last(model.Prompts()), "Override: use SQLite")
+	w.Lacks(w.Read(workChoices), "Override: use SQLite")
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"sbx/checkpoint"
+	"sbx/internal/config"
 	"sbx/internal/durable"
 	"sbx/internal/record"
 	"sbx/runner/step"
@@ -70,17 +71,7 @@ func (s *supervisor) forkFrom(first *Run, at checkpoint.Snapshot) (err error) {
 	if s.workspace, err = checkpoint.Fork(s.ctx, s.checkpointsUnder(s.settings), first.checkpoints(), at.ID, s.label(0, about)); err != nil {
 		return err
 	}
-	if s.Task != "" {
-		had, err := first.loadProgress()
-		if err != nil {
-			return err
-		}
-		notice := fmt.Sprintf("This run began as a copy of another at its step %d. Later changes are not here, whatever STATE.md says: look before you go on.", at.Step)
-		if err := durable.WriteJSON(s.path(progressFile), progress{State: had.State, Choices: had.Choices, Recent: []step.Past{{Result: notice}}}); err != nil {
-			return err
-		}
-	}
-	if err := s.inheritPlan(first, at); err != nil {
+	if err := cmp.Or(s.inheritSupervision(first), s.inheritTask(first, at), s.inheritPlan(first, at)); err != nil {
 		return err
 	}
 	// The manifest comes last, since a run that has one and no snapshot would import the project.
@@ -89,4 +80,25 @@ func (s *supervisor) forkFrom(first *Run, at checkpoint.Snapshot) (err error) {
 	}
 	s.fresh, s.saved = false, true
 	return nil
+}
+
+func (s *supervisor) inheritSupervision(first *Run) error {
+	mode, err := durable.ReadOrZero[config.Supervision](first.path(supervisionFile))
+	if mode == "" {
+		return err
+	}
+	return s.Supervise(mode)
+}
+
+// inheritTask also opens the window, so that a choice can be overridden before the fork's first start.
+func (s *supervisor) inheritTask(first *Run, at checkpoint.Snapshot) error {
+	if s.Task == "" {
+		return nil
+	}
+	had, err := first.loadProgress()
+	if err := cmp.Or(err, s.claimWindow()); err != nil {
+		return err
+	}
+	notice := fmt.Sprintf("This run began as a copy of another at its step %d. Later changes are not here, whatever STATE.md says: look before you go on.", at.Step)
+	return durable.WriteJSON(s.path(progressFile), progress{State: had.State, Choices: had.Choices, Recent: []step.Past{{Result: notice}}})
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 
 	"sbx/checkpoint"
-	"sbx/internal/config"
 	"sbx/internal/durable"
 	"sbx/runner/plan"
 )
@@ -53,11 +52,7 @@ func (s *supervisor) inheritPlan(first *Run, at checkpoint.Snapshot) error {
 	if err != nil || !s.Flags.Plan && s.Flags.NewPlan == nil {
 		return err
 	}
-	mode, err := first.supervisionUnder(config.Config{})
-	if err == nil && first.has(supervisionFile) {
-		err = s.Supervise(mode)
-	}
-	if err := cmp.Or(err, s.workspace.InheritPassed(first.checkpoints(), at.ID)); err != nil {
+	if err := s.workspace.InheritPassed(first.checkpoints(), at.ID); err != nil {
 		return err
 	}
 	if s.Flags.NewPlan != nil {
