@@ -30,3 +30,12 @@ func TestHarnessUsageErrorsAreNotTheStepLimit(t *testing.T) {
 	w.Run("harness", "--task", "empty.md").Exits(1).Says("the task is empty")
 	w.Run("harness", "--task", "absent.md").Exits(1).Says("absent.md")
 }
+
+func TestHarnessTakesACommandTimeoutInSecondsOrWithAUnit(t *testing.T) {
+	t.Parallel()
+	for timeout, finishes := range map[string]bool{"1m": true, "60": true, "0.05": false} {
+		w, model := rig.New(t, nil), rig.NewModel(t, rig.Sh("sleep 0.5; touch finished"), rig.Done())
+		w.Run(inPlace(w, "--endpoint", model.Endpoint(), "--command-timeout", timeout)...).Exits(0)
+		w.Equal("finished within "+timeout, w.Exists("finished"), finishes)
+	}
+}

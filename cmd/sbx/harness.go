@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,7 +26,8 @@ func (a *app) harnessCommand() *cobra.Command {
 		Example: "  sbx harness --workdir . --task TASK.md --endpoint http://127.0.0.1:8080/v1",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			project, err := runner.OpenProject(cmp.Or(workdir, a.dir))
+			a.dir = cmp.Or(workdir, a.dir)
+			project, err := runner.OpenProject(a.dir)
 			if err != nil {
 				return err
 			}
@@ -39,7 +41,6 @@ func (a *app) harnessCommand() *cobra.Command {
 					return fmt.Errorf("AGENT_ENDPOINT: %w", err)
 				}
 			}
-			a.dir = cmp.Or(workdir, a.dir)
 			return a.work(cmd.Context(), project, job, a.console())
 		},
 	}
@@ -48,11 +49,16 @@ func (a *app) harnessCommand() *cobra.Command {
 	set.StringVar(&workdir, "workdir", "", "work in `DIR` itself")
 	set.StringVar(&task, "task", "", "the task: a `FILE`, or else the text itself")
 	addLoopFlags(set, &job.Flags)
-	parsed(set, &job.Flags.CommandTimeout, "command-timeout", func(seconds string) (time.Duration, error) {
-		return config.ParseDuration(strings.TrimSuffix(seconds, "s") + "s")
-	}, "end a command after `SECONDS`")
+	parsed(set, &job.Flags.CommandTimeout, "command-timeout", parseSeconds, "end a command after `SECONDS`, or a time such as 10m")
 	addPolicyFlags(set, &job.Flags)
 	return cmd
+}
+
+func parseSeconds(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil {
+		text += "s"
+	}
+	return config.ParseDuration(text)
 }
 
 // taskText reads the task's file. Text with a space in it that names no file is the task itself.
