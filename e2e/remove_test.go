@@ -28,6 +28,8 @@ func TestRmRefusesWorkThatWasNeverHandedBackUnlessForced(t *testing.T) {
 	w.Run("rm", "--force").Exits(1).Says("sbx stop")
 	w.Must(running.Process.Kill())
 	running.Wait()
+	w.Run("rm", "--force", "").Exits(1).Says("a name is empty")
+	w.Run("rm", "--force", "--name", "").Exits(1).Says("a name is empty")
 	w.Run("rm").Exits(1).Says("its work on a", "sbx/shell-wip", "--force")
 	w.Run("apply").Exits(0)
 	w.Run("rm").Exits(0)

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,8 +25,13 @@ func (a *app) rmCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.name != "" || len(names) == 0 {
+			if cmd.Flags().Changed("name") {
 				names = append(names, a.name)
+			}
+			if slices.Contains(names, "") { // as from a variable that is not set
+				return errors.New("a name is empty, so nothing was removed: leave it out to remove the latest run")
+			} else if len(names) == 0 {
+				names = []string{""} // the latest
 			}
 			ctx, removed := stoppable(cmd.Context()), []string{}
 			for _, name := range names {
