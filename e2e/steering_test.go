@@ -156,9 +156,9 @@ func TestA6NoReloadWidensAccess(t *testing.T) {
 	w.Approve(steeredPolicy(site.a))
 	open := openSteeredConnections(w, site)
 
-	unrelated := "check = 'true'\n" + steeredPolicy(site.a)
+	unrelated := "check = 'true'\nbuild = 'true'\nsupervision = 'action'\n" + steeredPolicy(site.a)
 	w.Write(rig.Files{"sbx.toml": unrelated})
-	w.Run("approve", "--yes").Exits(0).Says("run shell took", "wait for the next start of run shell: check\n")
+	w.Run("approve", "--yes").Exits(0).Says("run shell took", "wait for the next start of run shell: build, check, supervision\n")
 	open.stillWork("unrelated")
 
 	w.Write(rig.Files{"sbx.toml": steeredPolicy("*", site.b) + "alow = 1\n"})

@@ -110,10 +110,12 @@ func entriesWithin[V any](some, all map[string]V) bool {
 func waiting(started, next config.Config) (keys []string) {
 	fixed := func(c config.Config) map[string]any {
 		return map[string]any{
-			"image": c.Image, "packages": c.Packages,
+			"engine": c.Engine, "image": c.Image, "packages": c.Packages,
 			"setup": c.Setup, "check": c.Check, "protect": c.Protect, "include": c.Include, "hide": c.Hide, "env": c.Env,
 			"skill": c.Skill, "skill_short": c.ShortSkill, "command_timeout": c.CommandTimeout, "model": c.Models,
-			"secret": c.Secrets, "confidential": c.Confidential, "budget": c.Budget, "resources": c.Resources,
+			"secret": c.Secrets, "confidential": c.Confidential, "budget": c.Budget, "resources": c.Resources, "notify": c.Notify,
+			"build": c.Gates.Build, "build_steps": c.Gates.BuildSteps, "tests": c.Gates.Tests, "measure": c.Gates.Measure,
+			"routes": c.Gates.Routes, "skills": c.Gates.Skills, "supervision": c.Gates.Supervision,
 		}
 	}
 	before, after := fixed(started), fixed(next)
