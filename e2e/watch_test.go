@@ -140,6 +140,18 @@ func TestWatchPrintsPlainLinesWithNoTerminal(t *testing.T) {
 	w.Run("watch", "--name", "none").Exits(1).Says("no run named")
 }
 
+func TestWatchPrintsTheFirstStepsOfARunThatBeginsMeanwhile(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	w.Start("exec", "--name", "first", "--", "sh", "-c", "echo ready; sleep 600").AwaitOutput("ready")
+	watcher := w.Start("watch", "--all")
+	watcher.AwaitOutput("running")
+	w.Run("exec", "--name", "second", "--", "touch", "early").Exits(0)
+	watcher.AwaitOutput("second  step 1  idle")
+	w.Run("stop", "--all").Exits(0)
+	watcher.Wait().Exits(0).Says("second  step 1  step  exec touch early")
+}
+
 func TestWatchShowsTheMilestoneAndCountsForksAgainstTheCap(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, rig.Files{"PROJECT.md": "| Id | Milestone |\n|---|---|\n| MS1 | Sessions last |\n| MS2 | Sessions end |\n"})

@@ -3,7 +3,6 @@ package watch
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"sbx/internal/record"
@@ -77,16 +76,18 @@ type Standing struct {
 // when that changes, until none is running.
 func (b *Board) Follow(ctx context.Context, happened func(*runner.Run, record.Entry) error, changed func(Standing) error) error {
 	defer b.close()
-	shown, loaded := map[*feed]Standing{}, sync.OnceFunc(b.Loaded)
-	for {
+	shown := map[*feed]Standing{}
+	for first := true; ; first = false {
 		var unwritten error
 		err := b.update(func(f *feed, e record.Entry) {
 			notable := e.Action != nil || e.Gate != nil || e.Review != nil || e.Revert != nil || e.Decision != nil || e.Request != nil && (!e.Left() || e.Writes)
-			if _, begun := shown[f]; begun && notable && unwritten == nil {
+			if !first && notable && unwritten == nil {
 				unwritten = happened(f.run, e)
 			}
 		})
-		loaded()
+		if first {
+			b.Loaded()
+		}
 		for _, f := range b.feeds {
 			is := Standing{f.status, f.at()}
 			if was, begun := shown[f]; unwritten == nil && (!begun || was.State != is.State || was.Totals != is.Totals || was.At != is.At) {
