@@ -247,8 +247,8 @@ func (e turnEnd) failed() bool { return e.Failure != "" || e.exit.Status != 0 }
 
 func (e turnEnd) explain(name, what string) error {
 	text := fmt.Sprintf("%s %s (%s)", name, what, e.exit)
-	if lines := strings.Split(strings.TrimSpace(e.output), "\n"); e.file != "" {
-		last := render.Cut(strings.Join(lines[max(0, len(lines)-8):], "\n  "), 1500)
+	if e.file != "" {
+		last := render.Cut(lastLines(e.output, 8, "\n  "), 1500)
 		text += fmt.Sprintf(":\n  %s\nThe full output is in %s.", cmp.Or(e.Failure, last), e.file)
 	}
 	return errors.New(text)

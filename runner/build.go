@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"sbx/checkpoint/hostgit"
@@ -109,7 +108,7 @@ func (s *supervisor) runStep(ctx context.Context, step build.Step) error {
 		return err
 	}
 	if exit.Status != 0 || exit.Timeout > 0 {
-		return fmt.Errorf("%s\n%s", exit, strings.Join(output.lastLines(20), "\n"))
+		return fmt.Errorf("%s\n%s", exit, lastLines(string(output.tail), 20, "\n"))
 	}
 	return nil
 }
@@ -124,11 +123,6 @@ func (o *stepOutput) Write(data []byte) (int, error) {
 	const kept = 4096
 	o.tail = append(o.tail, data...)
 	o.tail = o.tail[max(0, len(o.tail)-kept):]
-	o.show(o.lastLines(1)[0])
+	o.show(lastLines(string(o.tail), 1, ""))
 	return len(data), nil
-}
-
-func (o *stepOutput) lastLines(count int) []string {
-	lines := strings.Split(strings.TrimSpace(string(o.tail)), "\n")
-	return lines[max(0, len(lines)-count):]
 }

@@ -131,7 +131,8 @@ func (s *supervisor) hostCommand(job CommandJob, done *CommandResult) error {
 	s.saved = ended && unsaved == nil
 	endTurn()
 	if err := cmp.Or(unsaved, err); errors.Is(err, errRestoring) {
-		return s.outlastRestore()
+		s.guests.dismiss() // the restore is one of them
+		return endedByRestore()
 	} else if err != nil {
 		return err
 	}
@@ -167,7 +168,7 @@ func (s *supervisor) startForCommand(cmd command.Command, judged bool) error {
 	if err := s.openNotices(); err != nil {
 		s.say("no notices are sent: %v", err)
 	}
-	if err := s.boot(commandLine(cmd), models.ForCommand(&s.settings, s.flags.Wish)); err != nil {
+	if err := s.boot(commandLine(cmd.Args.Strings()), models.ForCommand(&s.settings, s.flags.Wish)); err != nil {
 		return err
 	}
 	if err := s.setUp(); err != nil {
@@ -220,13 +221,13 @@ func (s *supervisor) finishCommand(step int, cmd command.Command, exit command.E
 	if failure != nil {
 		result = failure.Error()
 	}
-	return s.finishStep(step, record.Action{Tool: "exec", Subject: commandLine(cmd), Result: result, Failed: exit.Status != 0})
+	return s.finishStep(step, record.Action{Tool: "exec", Subject: commandLine(cmd.Args.Strings()), Result: result, Failed: exit.Status != 0})
 }
 
-func commandLine(cmd command.Command) string {
-	words := cmd.Args.Strings()
-	for i, word := range words {
-		words[i] = render.Shell(word)
+func commandLine(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = render.Shell(arg)
 	}
 	return strings.Join(words, " ")
 }

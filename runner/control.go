@@ -86,6 +86,14 @@ func (r *Run) ask(ctx context.Context, service string, patience time.Duration) (
 	return conn, nil
 }
 
+// askUnlessFrozen is ask, with no wait for a supervisor that cannot answer.
+func (r *Run) askUnlessFrozen(ctx context.Context, service string) (*frame.Conn, error) {
+	if r.presence().Last().Supervisor.Frozen() {
+		return nil, os.ErrDeadlineExceeded
+	}
+	return r.ask(ctx, service, 10*time.Second)
+}
+
 // serveStop answers once the processes and the traffic are gone.
 func (s *supervisor) serveStop(conn *frame.Conn) {
 	s.halt(errStopCommand)

@@ -53,7 +53,7 @@ func (t *task) outOf(limit, flag string) *Ending {
 	if t.effort.others != (limits.Effort{}) {
 		limit += ", which a run shares with its forks,"
 	}
-	return atLimit(limit, flag)
+	return &Ending{State: AtLimit, Reason: limit + " was reached; " + flag + " raises it", Raise: flag}
 }
 
 // withinTime calls work, and halts the run once it and its forks have used their time.

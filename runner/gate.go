@@ -39,6 +39,11 @@ var held = verdict{passed: true}
 
 func last[T any](list []T) T { return list[len(list)-1] }
 
+func lastLines(text string, count int, between string) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	return strings.Join(lines[max(0, len(lines)-count):], between)
+}
+
 func (v verdict) describe() string {
 	text := cmp.Or(v.problem, fmt.Sprintf("the %s `%s` did not pass: %s", v.what, v.command, v.result))
 	if len(v.reverted) > 0 {
@@ -49,12 +54,10 @@ func (v verdict) describe() string {
 
 // explain is describe with the end of the output, for the person.
 func (v verdict) explain() string {
-	lines := strings.Split(strings.TrimSpace(v.output), "\n")
-	last := strings.Join(lines[max(0, len(lines)-10):], "\n  ")
 	if v.file == "" {
 		return v.describe()
 	}
-	return fmt.Sprintf("%s\n  %s\nThe full output is in %s.", v.describe(), render.Cut(last, 2000), v.file)
+	return fmt.Sprintf("%s\n  %s\nThe full output is in %s.", v.describe(), render.Cut(lastLines(v.output, 10, "\n  "), 2000), v.file)
 }
 
 // script runs an approved command in a container, and saves its output under name.

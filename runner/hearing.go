@@ -13,6 +13,8 @@ import (
 	"sbx/runner/window"
 )
 
+type gateFunc = func() (verdict, error)
+
 // A hearing puts the pending work through every gate that the project asks for.
 type hearing struct {
 	*supervisor

@@ -21,7 +21,6 @@ import (
 	"sbx/runner/machine"
 	"sbx/runner/recipe"
 	"sbx/sandbox"
-	"sbx/sandbox/command"
 )
 
 // imageState is what a supervisor knows of its run's image. It is zero in the host image.
@@ -218,7 +217,7 @@ func (s *supervisor) installLacking(name string) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
-	v, err := s.script(gate, "install", "sudo -E "+commandLine(command.Command{Args: command.NewWords(args...)}), name+"-packages")
+	v, err := s.script(gate, "install", "sudo -E "+commandLine(args), name+"-packages")
 	if !v.passed {
 		v.problem = "the system packages that were added (" + render.Some(s.image.lacking) + ") cannot be installed afresh for the gates: " +
 			"remove those that the image's sources lack, or have `setup` install them"

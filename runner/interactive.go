@@ -38,7 +38,7 @@ func (w *agentWorker) converseOnce(news string) error {
 		w.progress.Shown = shown
 	}
 	if errors.Is(cause, errRestoring) {
-		cause = &Ending{State: Idle, Reason: errRestoring.Error() + "; nothing has verified that"}
+		cause = endedByRestore()
 	}
 	switch failed := exit.Status > 0 && exit.Status < 128; {
 	case t.begun: // the person may have moved to another session

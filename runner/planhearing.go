@@ -15,8 +15,6 @@ import (
 	"sbx/sandbox/command"
 )
 
-type gateFunc = func() (verdict, error)
-
 // A planHearing is the hearing of an attempt.
 type planHearing struct {
 	*hearing

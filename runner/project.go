@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
@@ -71,20 +72,26 @@ type Project struct {
 
 // OpenProject names the project in dir. It creates nothing.
 func OpenProject(dir string) (*Project, error) {
+	p, err := FindProject(dir)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(p.Path); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a folder: name the project's folder with -C", p.Path)
+	} else if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// FindProject is OpenProject for a folder that may be gone.
+func FindProject(dir string) (*Project, error) {
 	folders, err := FindFolders()
 	if err != nil {
 		return nil, err
 	}
 	path, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
-		return nil, fmt.Errorf("%s is not a folder: name the project's folder with -C", path)
-	} else if err != nil {
-		return nil, err
-	}
-	return folders.project(paths.WithoutLinks(path)), nil
+	return folders.project(paths.WithoutLinks(path)), err
 }
 
 func (f Folders) project(path string) *Project {
@@ -121,4 +128,14 @@ func (p *Project) Sources(file string) config.Sources {
 		Approvals: p.stateDir("approvals"),
 		CheckRule: egress.CheckRule,
 	}
+}
+
+// namesIn returns the names from the project's top of those paths that lie in it.
+func (p *Project) namesIn(files ...string) (names []string) {
+	for _, path := range files {
+		if name, inside := strings.CutPrefix(paths.WithoutLinks(path), p.Path+"/"); inside {
+			names = append(names, name)
+		}
+	}
+	return names
 }

@@ -41,9 +41,7 @@ type assignment struct {
 // An upshot is how the pursuit of an assignment ended. Work that did not pass has been taken back.
 type upshot struct {
 	record.Outcome
-	branch  string
-	summary string // the worker's own words
-	reason  string // why it did not pass
+	reason string // why it did not pass
 }
 
 // A pursuit is how far an assignment has come. It is saved after every turn.
@@ -284,7 +282,7 @@ func (t *task) accept(j *hearing) error {
 	t.progress.Passed, t.progress.Waiting, t.progress.TestsRun, t.progress.Taken = j.judged, nil, j.ran, cmp.Or(a.milestone, t.progress.Taken)
 	t.summary, t.remarks = j.claim.Summary, append(t.remarks, j.remarks...)
 	passed := record.Outcome{Passed: true, Routes: routes, Commit: j.commit, Serves: j.serves, Verified: j.verified}
-	if err := cmp.Or(t.markApplied(), t.settle(upshot{Outcome: passed, branch: t.handed.Branch, summary: t.summary})); err != nil {
+	if err := cmp.Or(t.markApplied(), t.settle(upshot{Outcome: passed})); err != nil {
 		return err
 	}
 	if err := t.pin(); err != nil {

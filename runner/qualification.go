@@ -278,8 +278,5 @@ func (t *task) qualifyCommand(fixtures ...string) string {
 		words = append(words, "--model", t.model.Name)
 	}
 	words = append(words, slices.Compact(slices.Sorted(slices.Values(fixtures)))...)
-	for i, word := range words {
-		words[i] = render.Shell(word)
-	}
-	return program.Name() + " " + strings.Join(words, " ")
+	return program.Name() + " " + commandLine(words)
 }

@@ -38,16 +38,6 @@ func (e *UnhandedError) Error() string {
 	return fmt.Sprintf("run %s is kept, because %s", e.Name, e.Why)
 }
 
-// FindProject is OpenProject for a folder that may be gone.
-func FindProject(dir string) (*Project, error) {
-	folders, err := FindFolders()
-	if err != nil {
-		return nil, err
-	}
-	path, err := filepath.Abs(dir)
-	return folders.project(paths.WithoutLinks(path)), err
-}
-
 // Remove drops the run of that name, or the latest, all but its record, and returns the name. Its branches stay, and so
 // does all that it spent and published. Unless forced, it fails with an *UnhandedError if work might be lost.
 func (p *Project) Remove(ctx context.Context, name string, force bool, console Console) (string, error) {

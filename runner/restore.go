@@ -73,10 +73,7 @@ func (r *Run) Restore(ctx context.Context, back checkpoint.Back, console Console
 }
 
 func (r *Run) askForRestore(ctx context.Context, back checkpoint.Back) (answer restoreAnswer, err error) {
-	var conn *frame.Conn
-	if err = os.ErrDeadlineExceeded; !r.presence().Last().Supervisor.Frozen() {
-		conn, err = r.ask(ctx, restoreService, 10*time.Second)
-	}
+	conn, err := r.askUnlessFrozen(ctx, restoreService)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return answer, fmt.Errorf("the supervisor of run %s does not answer, so nothing was restored: end it with `sbx stop --name %[1]s`, and try again", r.Name)
 	} else if err != nil {
@@ -244,8 +241,7 @@ func (t *task) hearOfRestores() error {
 	return t.setUp()
 }
 
-// outlastRestore keeps the supervisor of a command that was cut short until the restore is done.
-func (s *supervisor) outlastRestore() error {
-	s.guests.dismiss()
+// endedByRestore is the ending of a command or a conversation that a restore has cut short.
+func endedByRestore() error {
 	return &Ending{State: Idle, Reason: errRestoring.Error() + "; nothing has verified that"}
 }

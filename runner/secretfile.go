@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"sbx/internal/config"
-	"sbx/internal/paths"
 	"sbx/runner/gates"
 )
 
@@ -16,7 +15,7 @@ func (p *Project) secretFiles(secrets []config.Secret) (patterns []string) {
 		if !isFile {
 			continue
 		}
-		if name, inside := strings.CutPrefix(paths.WithoutLinks(path), p.Path+"/"); inside {
+		for _, name := range p.namesIn(path) {
 			patterns = append(patterns, gates.Only(name))
 		}
 	}

@@ -90,8 +90,7 @@ func (p *planner) rule(stage chain.Stage, number int, findings []plan.Finding) (
 func (p *planner) tryScaffold(s chain.Scaffold, broken string) ([]plan.Finding, error) {
 	number := p.currentStep()
 	found := func(v verdict, cause string) []plan.Finding {
-		lines := strings.Split(strings.TrimSpace(v.output), "\n")
-		return []plan.Finding{{File: chain.ScaffoldFile, Line: 1, Cause: fmt.Sprintf("%s; %s ends with: %s", cause, v.file, strings.Join(lines[max(0, len(lines)-5):], " / "))}}
+		return []plan.Finding{{File: chain.ScaffoldFile, Line: 1, Cause: fmt.Sprintf("%s; %s ends with: %s", cause, v.file, lastLines(v.output, 5, " / "))}}
 	}
 	p.say("running the check, to see it pass and fail: %s", render.Line(s.Check, 200))
 	verdicts, err := p.runGate(fmt.Sprint("green-", number), nil, append(p.building(), gateCommand{"check", s.Check}))

@@ -12,7 +12,6 @@ import (
 
 	"sbx/checkpoint/rules"
 	"sbx/internal/config"
-	"sbx/internal/paths"
 	"sbx/internal/program"
 	"sbx/internal/render"
 	"sbx/runner/gates"
@@ -82,16 +81,6 @@ func (t *task) stagesOf(whole assignment) (assignments []assignment, err error) 
 			models.Describe(t.model.Model, t.flags.Wish), t.qualifyCommand(unproven...))}
 	}
 	return assignments, nil
-}
-
-// namesIn returns the names from the project's top of those paths that lie in it.
-func (p *Project) namesIn(files ...string) (names []string) {
-	for _, path := range files {
-		if name, inside := strings.CutPrefix(paths.WithoutLinks(path), p.Path+"/"); inside {
-			names = append(names, name)
-		}
-	}
-	return names
 }
 
 func (t *task) fits(a assignment, model config.Model) error {

@@ -112,10 +112,7 @@ func (r *Run) steerUnsupervised(ctx context.Context, o order, console Console) (
 // one that is frozen does not carry it out later, after the person was told otherwise.
 func (r *Run) send(ctx context.Context, o order) (answer outcome, err error) {
 	const advice = "`sbx stop --name %[1]s` ends the run and all its traffic"
-	var conn *frame.Conn
-	if err = os.ErrDeadlineExceeded; !r.presence().Last().Supervisor.Frozen() {
-		conn, err = r.ask(ctx, steerService, 10*time.Second)
-	}
+	conn, err := r.askUnlessFrozen(ctx, steerService)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return answer, fmt.Errorf("the policy of run %s is unchanged, because its supervisor does not answer: "+advice, r.Name)
 	} else if err != nil {

@@ -139,10 +139,6 @@ func (t *task) work(job Job) error {
 	})
 }
 
-func atLimit(limit, flag string) *Ending {
-	return &Ending{State: AtLimit, Reason: limit + " was reached; " + flag + " raises it", Raise: flag}
-}
-
 func (t *task) start(job Job) (err error) {
 	t.looping, t.given, t.onInside = true, job.Answer, t.hearCall
 	if t.fresh {

@@ -180,7 +180,7 @@ func writeJSON(out io.Writer, value any) error {
 }
 
 // stoppable returns a context that a signal ends, so that the run stops in a clean
-// state. The same signal again ends sbx at once, which a run also survives.
+// state. Ctrl-C after that ends sbx at once, which a run also survives.
 func stoppable(parent context.Context) context.Context {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
