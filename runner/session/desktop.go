@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"errors"
 	"html"
 
 	"github.com/godbus/dbus/v5"
@@ -14,7 +13,10 @@ func withSession(ctx context.Context, use func(*dbus.Conn) error) error {
 		return err
 	}
 	defer bus.Close()
-	if err := errors.Join(bus.Auth(nil), bus.Hello()); err != nil {
+	if err := bus.Auth(nil); err != nil { // nothing would read the answer to Hello, or end the wait for it
+		return err
+	}
+	if err := bus.Hello(); err != nil {
 		return err
 	}
 	return use(bus)
