@@ -101,7 +101,7 @@ func labelled(line string) (e entry, is bool) {
 		return e, false
 	}
 	if e.lead = line[:strings.LastIndex(line, e.answer)]; e.answer == "" {
-		e.lead = strings.TrimRight(line, " \t") + " "
+		e.lead = strings.TrimRight(line, " \t"+e.trail) + e.trail + " "
 	}
 	e.answer = strings.TrimSpace(e.answer)
 	return e, true

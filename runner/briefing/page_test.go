@@ -57,6 +57,7 @@ func TestSetChangesOneAnswerAndNoOtherLine(t *testing.T) {
 		{"- **Goal:** <!-- a --> old <!-- b -->\n<!-- c -->\n", "Goal", "new", "- **Goal:**  new <!-- a --> <!-- b -->\n<!-- c -->\n"},
 		{"## Goal\n<!-- a\nb -->\nOld.\n", "Goal", "New.", "## Goal\n\nNew. <!-- a\nb -->\n"},
 		{"<!-- a\nb --> - Goal: old <!-- c\n- Budget: none -->\n", "Goal", "new", "<!-- a\nb --> - Goal: new <!-- c\n- Budget: none -->\n"},
+		{"| Topic | Answer |\n|---|---|\n| Goal | |\n", "Goal", "a till", "| Topic | Answer |\n|---|---|\n| Goal | a till |\n"},
 		{"## Goal\nOld.\n", "Budget", "$5", "## Goal\nOld.\n\n# The rest of the briefing\n\n- **Budget:** $5\n"},
 	} {
 		page := Parse(c.text)
