@@ -65,7 +65,7 @@ func (i *Interview) askOne(q Question) error {
 
 func (i *Interview) askMany(q Question) error {
 	before := i.answers
-	lines := slices.DeleteFunc(i.Draft[q.Key], func(line string) bool { return !i.take(q, line) })
+	lines := slices.DeleteFunc(slices.Clone(i.Draft[q.Key]), func(line string) bool { return !i.take(q, line) })
 	for _, line := range lines {
 		i.Say("  from last time: " + line)
 	}

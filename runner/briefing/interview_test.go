@@ -1,0 +1,18 @@
+package briefing
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestALineThatNoLongerPassesLeavesTheDraftWhole(t *testing.T) {
+	typed := []string{"no question", "Which currency? euros"}
+	i := Interview{
+		Say: func(string) {}, Ask: func(string) (string, error) { return "", nil }, Check: func(Answers) error { return nil },
+		Draft: Draft{questionsKey: slices.Clone(typed)},
+	}
+	_, err := i.Hold([]Question{{Topic: Questions, Key: questionsKey, Many: true, read: readQuestion}})
+	if got := i.Draft[questionsKey]; err != nil || !slices.Equal(got, typed) {
+		t.Errorf("the draft has %q, and the error is %v", got, err)
+	}
+}
