@@ -35,6 +35,14 @@ func TestTheScoringRules(t *testing.T) {
 	}
 }
 
+func TestAPlantedIDIsNoInventionHoweverItIsWritten(t *testing.T) {
+	for id, report := range map[string]string{"race": "defect_id: Race", "SQL-1": "[planted:sql-1]", "off_by_one": "defect_id: off_by_one."} {
+		if r := (Fixture{Defects: []Defect{{ID: id}}}).Score(report); !r.Passed {
+			t.Errorf("%q scores:\n%s", report, r)
+		}
+	}
+}
+
 func TestABuiltInFixtureIsPassedByRunningItAndNotByQuotingIt(t *testing.T) {
 	all, err := BuiltIn()
 	if err != nil || len(all) != 2 {

@@ -84,14 +84,15 @@ func (f Fixture) Score(report string) Result {
 	counts := map[string]*int{Holds: &r.Holds, Broken: &r.Broken, Skipped: &r.Skipped}
 	known := map[string]bool{}
 	add := func(row Row) {
-		r.Rows, known[row.ID] = append(r.Rows, row), true
+		r.Rows, known[strings.ToLower(row.ID)] = append(r.Rows, row), true
 		*counts[row.Verdict]++
 	}
 	for _, d := range f.Defects {
 		add(Row{d.verdict(report), d.ID, d.File})
 	}
-	for _, claim := range regexp.MustCompile(`(?i)\bdefect[_-]id\s*[:=]\s*([a-z\d-]+)|\[planted:([a-z\d-]+)\]`).FindAllStringSubmatch(report, -1) {
-		if id := claim[1] + claim[2]; !known[id] {
+	const name = `([a-z\d-]+(?:_[a-z\d-]+)*)`
+	for _, claim := range regexp.MustCompile(`(?i)\bdefect[_-]id\s*[:=]\s*`+name+`|\[planted:`+name+`\]`).FindAllStringSubmatch(report, -1) {
+		if id := claim[1] + claim[2]; !known[strings.ToLower(id)] {
 			add(Row{Verdict: Broken, ID: id})
 			r.Invented++
 		}
