@@ -116,6 +116,8 @@ func TestEachFaultIsFoundAtItsLineHoweverTheFilesAreSaved(t *testing.T) {
 		{DesignFile, "| deferrable |", "| deferrable | blocking |", "U2 is blocking"},
 		{DesignFile, "| Id | Question | Status |", "| U3 | No header? | blocking |", "U3 is blocking"},
 		{DesignFile, "### 4.2 The tally", "### 4.2 Glossary", ""},
+		{DesignFile, "specified\n| Id | Question | Status |\n|---|---|---|\n| U1 | Does the tally ever start again from zero? | answered |\n" +
+			"| U2 | Should a hard chore count double? | deferrable |", "Specified", ""},
 		{DesignFile, "| U2 |", "| U1 |", "U1 is also on line 39"},
 		{DesignFile, "| U2 |", "\n- U2 |", "design.md:41: an entry must be a table row"},
 		{DesignFile, "## 8. Glossary", "## 8. Glossary\nNone.\n## Words", "the glossary has no term"},

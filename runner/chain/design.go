@@ -78,7 +78,7 @@ func (a *audit) checkSectionMap(p *page) {
 		case number < 1 || number > len(titles) || anchor(h.title) != anchor(titles[number-1]) || number < present:
 			a.fail(at, "%s. %s is not in its place in the section map, which is: %s", h.number, h.title, spellSectionMap())
 		default:
-			a.require(h.title == registerTitle || !p.isEmpty(h), at, "section %d is empty: if it does not apply, say so", number)
+			a.require(titles[number-1] == registerTitle || !p.isEmpty(h), at, "section %d is empty: if it does not apply, say so", number)
 		}
 		if lines[h.number] = h.line; !isSub {
 			present = number
