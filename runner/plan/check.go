@@ -18,10 +18,9 @@ import (
 // Bounds says where a task may change files: never in a plan or an authority document that is there.
 func (p *Plan) Bounds(t Task, documents map[string]string) gates.Bounds {
 	var kept []string
-	literal := strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`)
 	for file, sum := range documents {
 		if sum != "" {
-			kept = append(kept, "/"+literal.Replace(file))
+			kept = append(kept, gates.Only(file))
 		}
 	}
 	for _, file := range Files() {

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"sbx/checkpoint"
 )
 
 func parse(t *testing.T, file, text string) *Plan {
@@ -139,6 +141,13 @@ func TestARegressionComesBeforeAnyPriority(t *testing.T) {
 		{"description": "c", "passes": false, "priority": "high"}, {"description": "d", "passes": true}]`)
 	p, _ = p.Regress("F4", "it broke")
 	equal(t, p.Status(Facts{}).Ready, "[F4 F3 F2 F1]")
+}
+
+func TestAnAuthorityDocumentIsKeptWhateverSignsItsNameHas(t *testing.T) {
+	for _, file := range []string{"docs/a b.md", "docs/[a]*?.md", `docs/a\b.md`} {
+		bounds := (&Plan{File: CatalogFile}).Bounds(Task{}, map[string]string{file: "a sum"})
+		equal(t, bounds.Outside([]checkpoint.Edit{{Path: file}, {Path: "docs/ab.md"}}), "["+file+"]")
+	}
 }
 
 func TestALogGrowsInItsOwnForm(t *testing.T) {
