@@ -36,11 +36,13 @@ func Choose(ctx context.Context, c *config.Config, w Wish, harness bool) ([]egre
 		c.Secrets = append(c.Secrets, config.Secret{Name: harnessKey, From: "env:" + harnessKey})
 	}
 	model.Context, model.Reply = cmp.Or(w.ContextTokens, model.Context), cmp.Or(w.ReplyTokens, model.Reply)
-	model, err = Complete(ctx, model, !harness && w.Replay == "" && egress.IsLocal(model))
+	if model, err = Complete(ctx, model, !harness && w.Replay == "" && egress.IsLocal(model)); err != nil {
+		return nil, err
+	}
 	// A cap that the person set needs a price to hold, under the harness contract too.
 	chosen := append([]egress.Model{{Model: model, Unpriced: harness && !IsCapped(c.Budget)}}, spareModels(ctx, *c, w, model)...)
 	KeepOnly(c, chosen)
-	return chosen, err
+	return chosen, nil
 }
 
 // mustKnowOfRelays reports whether a promise would be broken by a local server that relays.
