@@ -15,18 +15,14 @@ type Claim struct {
 
 var (
 	// Models often run the declarations on after a sentence.
-	declaration = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?im)\brefactor\**:[* \t]*(yes|true)\b\.?|\bserves\**:[* \t]*((?-i:[A-Z]+\d+\b[, \t]*(?:and )?)+)\.?`)
-	})
+	declaration = pattern(`(?im)\brefactor\**:[* \t]*(yes|true)\b\.?|\bserves\**:[* \t]*((?-i:[A-Z]+\d+\b[, \t]*(?:and )?)+)\.?`)
 	// Words may follow an ACCEPT only on the first line: further down, it may be about one criterion of several.
 	acceptance = sync.OnceValue(func() *regexp.Regexp {
 		const word = `[ \t#*_]*(?i:verdict[*_]*:)?[ \t*_]*ACCEPT(?:ED)?[*_]*[ \t]*`
 		return regexp.MustCompile(`(?m)\A\s*` + word + `[:.,;—–-]|^` + word + `\.?[*_\s]*$`)
 	})
-	objection = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?m)REJECT|(?i:^[ \t#*_]*(?:verdict[*_]*:)?[ \t*_]*reject(?:ed)?[*_ \t]*(?:\r?$|[:.,;—–-])|\bI reject\b)` +
-			`|ACCEPT(?:ED)?[*_ \t:,;—–-]*(?i:but|only|if|once|provided|unless)\b`)
-	})
+	objection = pattern(`(?m)REJECT|(?i:^[ \t#*_]*(?:verdict[*_]*:)?[ \t*_]*reject(?:ed)?[*_ \t]*(?:\r?$|[:.,;—–-])|\bI reject\b)` +
+		`|ACCEPT(?:ED)?[*_ \t:,;—–-]*(?i:but|only|if|once|provided|unless)\b`)
 )
 
 // ReadClaim takes `Refactor: yes` and `Serves: IDS` out of a summary.
