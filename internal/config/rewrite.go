@@ -85,7 +85,9 @@ func (s splicer) withValue(at []string, old []any, value any) (edited string, fo
 func (s splicer) withPair(parent []string, key string, value any) string {
 	line := pair(key, value)
 	edited := s.withTable("[" + dotted(parent) + "]" + s.newline + line)
-	if len(parent) == 0 {
+	if len(parent) == 0 && strings.HasPrefix(s.text, "#:schema") { // editors look for it on the first line
+		edited = s.lineAfter(0, line)
+	} else if len(parent) == 0 {
 		if edited = line + s.newline; s.text != "" {
 			edited += s.newline + s.text
 		}

@@ -10,6 +10,7 @@ func TestRewriteChangesOnlyWhatItMust(t *testing.T) {
 	for _, c := range []struct{ text, more, want string }{
 		{"", "check = 'make'\nbudget.usd = 5\nconfidential.'a.csv' = 'machine'", "check = 'make'\n\n[budget]\nusd = 5\n\n[confidential]\n'a.csv' = 'machine'\n"},
 		{"# Mine.\r\n[budget]\r\nusd   = 2 # low\r\n", "mode = 'offline'\nbudget = {usd = 0.5, steps = 9}", "mode = 'offline'\r\n\r\n# Mine.\r\n[budget]\r\nusd   = 0.5 # low\r\nsteps = 9\r\n"},
+		{"#:schema s.json\r\n\r\n[budget]\r\nusd = 2\r\n", "check = 'make'", "#:schema s.json\r\ncheck = 'make'\r\n\r\n[budget]\r\nusd = 2\r\n"},
 		{"budget.usd = 2\n", "budget.steps = 9", "budget.usd = 2\nbudget.steps = 9\n"},
 		{"budget = { usd = 2 }\n", "budget.steps = 9", "budget = {steps = 9, usd = 2}\n"},
 		{"hide = [\n  \"a\", # why\n]\n", "hide = ['a', 'b', 'c']", "hide = [\n  \"a\", # why\n  'b', 'c',\n]\n"},
