@@ -9,7 +9,7 @@ import (
 )
 
 // Caps bound the spend of a run and its forks together, and that of all the person's runs in a UTC day.
-// A nil or zero cap is not set.
+// A nil amount, or zero Tokens, is not set. Zero dollars allow nothing that costs.
 type Caps struct {
 	Run, Daily *money.Micros
 	Tokens     int64

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// ledgerFormat is the version of a balance file's layout. The first had no tokens and no forks.
+	// ledgerFormat is the version of a balance file's layout.
 	ledgerFormat = 2
 	// sector is what a disk writes whole or not at all.
 	sector = 512

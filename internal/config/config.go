@@ -81,6 +81,9 @@ type Model struct {
 	CountTokens  *bool                   `json:"count_tokens,omitempty"` // its endpoint counts a call's input as it bills it; nil when not set
 }
 
+// Same reports whether two entries name one model at one endpoint.
+func (m Model) Same(other Model) bool { return m.Name == other.Name && m.Endpoint == other.Endpoint }
+
 // NamesACloud recognises the names that make a local Ollama pass a call on to its makers.
 func (m Model) NamesACloud() bool {
 	name := strings.ToLower(strings.TrimSpace(m.Name))

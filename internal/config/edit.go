@@ -11,9 +11,8 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/google/renameio/v2"
+	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"

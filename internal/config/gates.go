@@ -101,6 +101,3 @@ func (g *Gates) tighten(to Supervision) (changed, whole bool) {
 	}
 	return asked > now, asked >= now
 }
-
-// Same reports whether two entries name one model at one endpoint.
-func (m Model) Same(other Model) bool { return m.Name == other.Name && m.Endpoint == other.Endpoint }
