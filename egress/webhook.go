@@ -30,8 +30,9 @@ func (h Webhook) judge(ctx context.Context, cfg Config) (*exchange, error) {
 	}
 	path, _ := parsePath(sentPath(h.Address)) // a deny matches as far as it can be read
 	x := &exchange{to: to, secure: h.Address.Scheme == "https", accesses: []access{{target: to, method: http.MethodPost, path: path}}}
-	if x.policy, err = compile(ctx, Config{Mode: cfg.Mode, Network: config.Network{
+	if x.policy, err = compile(ctx, Config{Mode: cfg.Mode, CacheDir: cfg.CacheDir, Network: config.Network{
 		Allow: []string{"POST " + to.String()}, Deny: cfg.Network.Deny, Hosts: cfg.Network.Hosts,
+		Project: cfg.Network.Project, Image: cfg.Network.Image, // for a preset among the denies
 	}}); err != nil {
 		return nil, err
 	}
