@@ -71,9 +71,13 @@ func (s splicer) withValue(at []string, old []any, value any) (edited string, fo
 			return
 		}
 		_, keyEnd := keyOf(node)
-		if found = true; grows {
+		was := s.text[keyEnd:endOf(node)]
+		switch found = true; {
+		case grows:
 			edited = s.withItem(node, strings.TrimSuffix(inline(list[len(old):])[1:], "]"))
-		} else {
+		case node.Value().Kind != unstable.String && strings.ContainsAny(was, "\r\n") && strings.Contains(was, "#"):
+			edited = s.text // its comments would be lost, so Amend finds that the change does not fit
+		default:
 			gap := len(s.text[keyEnd:]) - len(strings.TrimLeft(s.text[keyEnd:], " \t="))
 			edited = s.text[:keyEnd+gap] + inline(value) + s.text[endOf(node):]
 		}

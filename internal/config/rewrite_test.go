@@ -13,6 +13,7 @@ func TestRewriteChangesOnlyWhatItMust(t *testing.T) {
 		{"#:schema s.json\r\n\r\n[budget]\r\nusd = 2\r\n", "check = 'make'", "#:schema s.json\r\ncheck = 'make'\r\n\r\n[budget]\r\nusd = 2\r\n"},
 		{"budget.usd = 2\n", "budget.steps = 9", "budget.usd = 2\nbudget.steps = 9\n"},
 		{"budget = { usd = 2 }\n", "budget.steps = 9", "budget = {steps = 9, usd = 2}\n"},
+		{"network = { allow = [\n 'a', # why\n] }\n", "network.allow = ['b']", "network = { allow = [\n 'a', # why\n] }\n"},
 		{"hide = [\n  \"a\", # why\n]\n", "hide = ['a', 'b', 'c']", "hide = [\n  \"a\", # why\n  'b', 'c',\n]\n"},
 		{
 			"[[publish]]\nrequest = 'POST a'\nmax = 9\n[publish.fields]\nx = '1'\n\n# Stays.\n[[publish]]\nrequest = \"POST b\"\n",
