@@ -113,7 +113,11 @@ func (s Store) Mount(ctx context.Context, name string) (dir string, release func
 		return "", nil, err
 	}
 	dir = s.path(mountsFolder, name)
-	return dir, release, os.MkdirAll(dir, 0o755)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		release()
+		return "", nil, err
+	}
+	return dir, release, nil
 }
 
 // Add has fill make the layer called name in an empty folder, unless the store has it.

@@ -15,9 +15,8 @@ import (
 	"sbx/sandbox/native"
 )
 
-// The engine's name in settings, and those under which sbx is its parts.
+// The names under which sbx is the engine's parts.
 const (
-	Name      = "gvisor"
 	StageName = "sbx-gvisor-stage"
 	InitName  = "sbx-gvisor-init" // the first argument, since gVisor names a program by its path
 )

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -54,7 +55,7 @@ func StreamConfig() *yamux.Config {
 // it offers those that more returns.
 func Serve(link Link, more func(command.Runner) frame.Services) error {
 	for _, variable := range link.Env {
-		name, value := splitVariable(variable)
+		name, value, _ := strings.Cut(variable, "=")
 		if err := os.Setenv(name, value); err != nil {
 			return err
 		}

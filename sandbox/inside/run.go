@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -120,9 +119,4 @@ func (f *family) await(ctx context.Context, c *child, timeout time.Duration, eve
 // environment is the container's, with more added or put in its place.
 func environment(more []string) []string {
 	return (&exec.Cmd{Env: append(os.Environ(), more...)}).Environ()
-}
-
-func splitVariable(variable string) (name, value string) {
-	name, value, _ = strings.Cut(variable, "=")
-	return name, value
 }
