@@ -58,7 +58,7 @@ func (m *machine) benchImport() error {
 		}}
 	}
 	const up = "XDG_STATE_HOME=~/first sbx up -- true"
-	err := printTables(table{"The first import of Linux's source, s", 3, []trial{
+	err := printTables(table{"The first import of Linux's source, s", 5, []trial{
 		first("`sbx up -- true`, from a plain folder", "aside .git", up),
 		first("`restic backup`", "restic init -q", "restic backup -q ."),
 		first("`git init && git add -A && git commit`", ":", "git init -q; "+commitAll),
