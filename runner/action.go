@@ -36,11 +36,8 @@ func (t *task) carryOut(number int, proposal step.Proposal) (past step.Past, fai
 		case step.Read, step.Write, step.Edit, step.Search, step.Run:
 			defer t.awhile(fmt.Sprintf("step %d: %s %s", number, past.Action.Tool, render.Line(subject(past.Action), 40)))()
 			failed, err = t.act(agent, &past, proposal.Room)
-		case step.Choose:
-			past.Result, err = t.choose(past.Action)
-			past.Result = "recorded as " + past.Result
-		case step.State:
-			past.Result, err = "replaced "+window.StateFile, t.replaceState(past.Action.Content)
+		case step.Choose, step.State:
+			past.Result, err = t.writeDown(past.Action)
 		default:
 			err = fmt.Errorf("the loop proposed an action that does not exist: %q", render.Line(string(proposal.Action.Tool), 40))
 		}

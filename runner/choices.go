@@ -43,14 +43,26 @@ func (t *task) choose(action step.Action) (string, error) {
 func (t *task) hearCall(request []byte) (string, error) {
 	var action step.Action
 	blank := func(text string) bool { return strings.TrimSpace(text) == "" }
-	switch err := json.Unmarshal(request, &action); {
-	case err == nil && action.Tool == step.State:
-		return "replaced " + window.StateFile, t.replaceState(action.Content)
-	case err != nil || action.Tool != step.Choose || blank(action.Question) || blank(action.Choice) || blank(action.Reason):
+	err := json.Unmarshal(request, &action)
+	if err != nil || action.Tool != step.State && (action.Tool != step.Choose || blank(action.Question) || blank(action.Choice) || blank(action.Reason)) {
 		return "", errors.New("a choice needs a question, what was chosen and a reason")
 	}
+	return t.writeDown(action)
+}
+
+// writeDown keeps a state or a choice, and says that it did.
+func (t *task) writeDown(action step.Action) (string, error) {
+	if action.Tool == step.State {
+		if err := t.replaceState(action.Content); err != nil {
+			return "", err
+		}
+		return "replaced " + window.StateFile, nil
+	}
 	id, err := t.choose(action)
-	return "recorded as " + id, err
+	if err != nil {
+		return "", err
+	}
+	return "recorded as " + id, nil
 }
 
 // readOverrides takes in what the person has written in the window, and records what is new. The caller holds choosing.
