@@ -133,6 +133,8 @@ func TestStagesAreEnteredAtTheProjectsStateAndPassedOneAtATimeByAQualifiedModel(
 
 	w.UseModel("", rig.Done())
 	w.Run("up", "--stages", "build-it", "again").Exits(6).Says("sbx qualify wall")
+	w.Run("fork", "0", "--name", "other").Exits(0)
+	w.Run("up", "--check", "true", "--", "true").Exits(5).Says("the stage build-it has gates of its own")
 }
 
 func TestAQualifiedResearcherAndTesterAreCalledIn(t *testing.T) {

@@ -100,5 +100,5 @@ func (s *supervisor) inheritTask(first *Run, at checkpoint.Snapshot) error {
 		return err
 	}
 	notice := fmt.Sprintf("This run began as a copy of another at its step %d. Later changes are not here, whatever STATE.md says: look before you go on.", at.Step)
-	return durable.WriteJSON(s.path(progressFile), progress{State: had.State, Choices: had.Choices, Recent: []step.Past{{Result: notice}}})
+	return durable.WriteJSON(s.path(progressFile), progress{State: had.State, Choices: had.Choices, Stages: had.Stages, Recent: []step.Past{{Result: notice}}})
 }
