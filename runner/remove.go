@@ -108,7 +108,7 @@ func (r *Run) checkHandedBack(ctx context.Context, damage error) error {
 		return nil
 	}
 	why := "its work on " + render.Some(unhanded) + " is neither in your files nor on a finished task's branch"
-	if branch := r.lastEnding(last).Branch; strings.Contains(branch, "-wip") {
+	if branch := r.lastEnding(last).Branch; IsWIP(branch, r.Name) {
 		why += " (" + branch + " has unfinished work, and would stay)"
 	}
 	return &UnhandedError{r.Name, why}

@@ -104,10 +104,12 @@ func (r *Run) account(caps limits.Caps) *limits.Account {
 }
 
 func (r *Run) load() error {
-	if err := durable.ReadJSON(r.path(manifestFile), &r.manifest); err != nil {
-		return err
+	saved := manifest{Name: r.Name} // afresh, since a key that was dropped must not linger
+	err := durable.ReadJSON(r.path(manifestFile), &saved)
+	if !errors.Is(err, fs.ErrNotExist) {
+		r.manifest = saved
 	}
-	return r.checkFormat()
+	return cmp.Or(r.checkFormat(), err)
 }
 
 func (r *Run) has(file string) bool {
@@ -136,6 +138,9 @@ func (p *Project) named(name string) (*Run, error) {
 	}
 	return &Run{Project: p, manifest: manifest{Name: name}}, nil
 }
+
+// IsWIP reports whether a branch is the one for the unfinished work of the run of that name.
+func IsWIP(branch, name string) bool { return strings.Contains(branch+".", name+"-wip.") }
 
 func isPlain(r rune) bool { return r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) }
 

@@ -111,7 +111,6 @@ func (r *Run) supervise(ctx context.Context, console Console) (*supervisor, erro
 
 func (s *supervisor) takeOver() (err error) {
 	// What was read before the lock was held may be out of date.
-	s.Allowed, s.Denied = nil, nil // which load would keep if the file has none
 	if err := s.load(); errors.Is(err, fs.ErrNotExist) {
 		s.fresh = true
 	} else if err != nil {

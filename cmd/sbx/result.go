@@ -70,7 +70,7 @@ func (a *app) report(r runner.Result) {
 func (a *app) sayWhere(r runner.Result) {
 	switch {
 	case r.Branch == "":
-	case r.State == runner.Done || !strings.Contains(r.Branch, "-wip"):
+	case r.State == runner.Done || !runner.IsWIP(r.Branch, r.Name):
 		a.sayf("the work is on the branch %s", r.Branch)
 	default:
 		a.sayf("the work so far, unverified, is on the branch %s", r.Branch)
