@@ -7,18 +7,16 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
+
+	"sbx/internal/lazy"
 )
 
 // plainSetting matches the lines that `git init` and `git clone` write, and an identity. None makes git run anything.
-var plainSetting = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)^\s*(\[(core|user|extensions|(remote|branch) "[\w./-]+")\]|` +
-		`(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|objectformat|name|email|url|fetch|remote|merge) = [^\\]*)?\s*$`)
-})
+var plainSetting = lazy.Regexp(`(?i)^\s*(\[(core|user|extensions|(remote|branch) "[\w./-]+")\]|` +
+	`(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|objectformat|name|email|url|fetch|remote|merge) = [^\\]*)?\s*$`)
 
 // DisarmArmed does not wait for the end of the step with a new repository in which git on the host
 // could run something. One that only has git's own settings stays usable until then, as for a test suite.

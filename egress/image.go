@@ -5,11 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"regexp"
 	"strings"
-	"sync"
 
 	"sbx/internal/config"
+	"sbx/internal/lazy"
 )
 
 // An imageReader finds a tool's settings in an image, in the form in which the tool prints
@@ -68,7 +67,7 @@ func goInImage(image config.ImageSettings) (map[string]string, bool) {
 	return settings, own["GOPROXY"] != ""
 }
 
-var npmDefault = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\('registry', \{\s*default: '([^']+)'`) })
+var npmDefault = lazy.Regexp(`\('registry', \{\s*default: '([^']+)'`)
 
 func npmInImage(image config.ImageSettings) (map[string]string, bool) {
 	settings := assignments(textsIn(image, "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/root/.npmrc")...)

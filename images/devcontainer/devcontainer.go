@@ -8,13 +8,12 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tailscale/hujson"
 
+	"sbx/internal/lazy"
 	"sbx/internal/render"
 )
 
@@ -133,7 +132,7 @@ func (f *File) Apply(imageEnv []string, imageUser string) (env []string, setup s
 	return env, strings.Join(commands, " && ")
 }
 
-var variable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{(\w+)(?::([^:}]*))?(?::([^}]*))?\}`) })
+var variable = lazy.Regexp(`\$\{(\w+)(?::([^:}]*))?(?::([^}]*))?\}`)
 
 func (f *File) ignore(what string) {
 	const mostNamed = 100

@@ -5,11 +5,10 @@ package program
 import (
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"sbx/internal/lazy"
 	"sbx/internal/render"
 )
 
@@ -40,9 +39,7 @@ func Sprintf(format string, args ...any) string {
 
 // commandOrQuote finds a command, or one of the ways in which a message quotes others: in double quotes,
 // on a line that is indented or begins with a bar, after "says:", and as the command of a check.
-var commandOrQuote = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile("(?m)`sbx " + `|"(?:[^"\\\n]|\\.)*"|^(?:  |\| ).*| says: .*|` + "check `[^`]*`")
-})
+var commandOrQuote = lazy.Regexp("(?m)`sbx " + `|"(?:[^"\\\n]|\\.)*"|^(?:  |\| ).*| says: .*|` + "check `[^`]*`")
 
 // Reword puts the program's name in the commands of a message that is already put together, such as an error.
 func Reword(message string) string {

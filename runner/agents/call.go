@@ -5,11 +5,10 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"sbx/internal/lazy"
 	"sbx/internal/render"
 	"sbx/runner/step"
 )
@@ -168,9 +167,7 @@ func Said(text string) Deed {
 	return Deed{Tool: Say, Result: cmp.Or(render.Line(text, 300), "nothing")}
 }
 
-var exitStatus = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)^(?:Exit [Cc]ode:?|Process exited with code) (\d+)$`)
-})
+var exitStatus = lazy.Regexp(`(?m)^(?:Exit [Cc]ode:?|Process exited with code) (\d+)$`)
 
 // input returns a tool's arguments, which some formats wrap in a string.
 func (p piece) input() string {
@@ -225,6 +222,4 @@ func (d Deed) Gist() string {
 }
 
 // bookkeeping matches what agents add to a command's output that differs each time.
-var bookkeeping = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)^(Chunk ID|Wall time|Process Group PGID):? .*$`)
-})
+var bookkeeping = lazy.Regexp(`(?m)^(Chunk ID|Wall time|Process Group PGID):? .*$`)

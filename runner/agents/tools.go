@@ -2,11 +2,10 @@ package agents
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"sbx/internal/lazy"
 	"sbx/runner/step"
 )
 
@@ -57,9 +56,7 @@ func (u Use) Refused(why string) Deed {
 }
 
 // oneCall is the only program for a tool that takes JavaScript of which sbx can tell what it does.
-var oneCall = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^\s*text\(await tools\.exec_command\(\{\s*"?cmd"?:\s*("(?:[^"\\]|\\.)*")\s*\}\)\);?\s*$`)
-})
+var oneCall = lazy.Regexp(`^\s*text\(await tools\.exec_command\(\{\s*"?cmd"?:\s*("(?:[^"\\]|\\.)*")\s*\}\)\);?\s*$`)
 
 // command returns what a shell tool is to run, or "" if that is not plain.
 func (u Use) command() (text string) {
@@ -73,10 +70,8 @@ func (u Use) command() (text string) {
 }
 
 var (
-	plainWord = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^ *(?:(\||&&|;)|('[^']*'|"[^"$` + "`" + `\\]*"|[\pL\pN_./:,=+@%-]+)(?: +|$|(\||&&|;)))`)
-	})
-	lineRange = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\d+(,(\d+|\$))?p$`) })
+	plainWord = lazy.Regexp(`^ *(?:(\||&&|;)|('[^']*'|"[^"$` + "`" + `\\]*"|[\pL\pN_./:,=+@%-]+)(?: +|$|(\||&&|;)))`)
+	lineRange = lazy.Regexp(`^\d+(,(\d+|\$))?p$`)
 )
 
 // plainCommands splits a line into the words of its commands. It is nil if the shell would do more with the line than that.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/lazy"
 	"sbx/runner/trace"
 )
 
@@ -70,7 +71,7 @@ func (a *audit) checkDecisions() {
 	}
 }
 
-var recordPart = pattern(`(?i)\b(id|status|door|serves|options|evidence|exit|approved_by)\b`)
+var recordPart = lazy.Regexp(`(?i)\b(id|status|door|serves|options|evidence|exit|approved_by)\b`)
 
 // placeIn finds the key or the list of a decision that a reason speaks of.
 func (a *audit) placeIn(file, reason string) place {

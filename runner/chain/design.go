@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 // The last two sections of a design.
@@ -27,9 +29,9 @@ func spellSectionMap() string {
 }
 
 var (
-	sectionCitation = pattern(`(?:§\s*|\b[Ss]ection\s+|design\.md#)(\d+(?:\.\d+)*)(\s+(?:of|in)\s+(?:the\s+)?\w+)?`)
-	decisionID      = pattern(`\bD\d{4}\b`)
-	gap             = pattern(`\b(?:TBD|TODO|TBC)\b`)
+	sectionCitation = lazy.Regexp(`(?:§\s*|\b[Ss]ection\s+|design\.md#)(\d+(?:\.\d+)*)(\s+(?:of|in)\s+(?:the\s+)?\w+)?`)
+	decisionID      = lazy.Regexp(`\bD\d{4}\b`)
+	gap             = lazy.Regexp(`\b(?:TBD|TODO|TBC)\b`)
 )
 
 func (a *audit) checkDesign() {

@@ -8,6 +8,7 @@ import (
 
 	"sbx/checkpoint"
 	"sbx/checkpoint/rules"
+	"sbx/internal/lazy"
 	"sbx/runner/plan"
 )
 
@@ -94,7 +95,7 @@ func (a *audit) orders() string {
 }
 
 // An order in a role's prompt opens a sentence, or follows "must" or the like.
-var order = pattern(`(?im)(?:^[\s*-]*|[.;:!]\s+|\b(?:then|always|must|first|should),?\s+)((?:read|search|grep|run|execute|edit|modify|fix)\b|(?:write|create|save)\b[^.;\n]*(?:\bfiles?\b|\w/|\.\w))`)
+var order = lazy.Regexp(`(?im)(?:^[\s*-]*|[.;:!]\s+|\b(?:then|always|must|first|should),?\s+)((?:read|search|grep|run|execute|edit|modify|fix)\b|(?:write|create|save)\b[^.;\n]*(?:\bfiles?\b|\w/|\.\w))`)
 
 // needs returns the tools that a role's part and its prompt call for.
 func needs(r plan.Role) []string {
@@ -111,7 +112,7 @@ func needs(r plan.Role) []string {
 	return tools
 }
 
-var pageOrder = pattern("(?i)^(?:write|create|save)\\b(?:[^.;\\n]*? (?:to|in|into|as))? `?([\\w./-]+\\.(?:md|txt|json|log))\\b")
+var pageOrder = lazy.Regexp("(?i)^(?:write|create|save)\\b(?:[^.;\\n]*? (?:to|in|into|as))? `?([\\w./-]+\\.(?:md|txt|json|log))\\b")
 
 // writtenPages returns the files for others to read that a role's prompt has it write.
 func writtenPages(r plan.Role) (files []string) {

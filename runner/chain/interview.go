@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"sbx/internal/lazy"
 	"sbx/internal/render"
 	"sbx/runner/plan"
 )
@@ -23,8 +24,8 @@ type Exchange struct {
 }
 
 var (
-	exchangeTitle = pattern(`^A(\d{1,9})(?: \((U\d+)\))?: (.*)`)
-	answerID      = pattern(`\bA(\d{1,9})\b`)
+	exchangeTitle = lazy.Regexp(`^A(\d{1,9})(?: \((U\d+)\))?: (.*)`)
+	answerID      = lazy.Regexp(`\bA(\d{1,9})\b`)
 )
 
 // ID is the name by which the answer is cited.

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"sbx/internal/lazy"
 	"sbx/runner/plan"
 )
 
@@ -26,14 +27,14 @@ type heading struct {
 }
 
 var (
-	hashed      = pattern(`^ {0,3}(#{1,6})\s+(.*?)[\s#]*$`)
-	underline   = pattern(`^ {0,3}(={3,}|-{3,})\s*$`)
-	numbered    = pattern(`^[*_§]*(\d+(?:\.\d+)*)[.):]?\s+(.*)`)
-	fence       = pattern("^\\s*(`{3,}|~{3,})[^`]*$")
-	ruler       = pattern(`^[\s|:]*-[\s|:-]*$`)
-	codeSpan    = pattern("`+([^`]+)`+")
-	opensWithID = pattern(`^[|\s*_]*[A-Z]+\d+\b`)
-	listItem    = pattern(`^\s*(?:[-*+]|\d+[.)])\s+(\S.*)`)
+	hashed      = lazy.Regexp(`^ {0,3}(#{1,6})\s+(.*?)[\s#]*$`)
+	underline   = lazy.Regexp(`^ {0,3}(={3,}|-{3,})\s*$`)
+	numbered    = lazy.Regexp(`^[*_§]*(\d+(?:\.\d+)*)[.):]?\s+(.*)`)
+	fence       = lazy.Regexp("^\\s*(`{3,}|~{3,})[^`]*$")
+	ruler       = lazy.Regexp(`^[\s|:]*-[\s|:-]*$`)
+	codeSpan    = lazy.Regexp("`+([^`]+)`+")
+	opensWithID = lazy.Regexp(`^[|\s*_]*[A-Z]+\d+\b`)
+	listItem    = lazy.Regexp(`^\s*(?:[-*+]|\d+[.)])\s+(\S.*)`)
 )
 
 // page reads a file once. It is nil after a finding.

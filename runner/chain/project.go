@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
-	"sync"
 
 	"sbx/runner/plan"
 )
@@ -98,8 +96,4 @@ func (a *audit) data(file string) []byte {
 func (p Project) Has(file string) bool {
 	_, err := fs.Lstat(p.Root, file)
 	return err == nil
-}
-
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
 }

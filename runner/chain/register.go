@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/lazy"
 	"sbx/internal/render"
 	"sbx/runner/plan"
 )
@@ -21,7 +22,7 @@ type entry struct {
 	id, question, status string
 }
 
-var entryID = pattern(`\bU\d+\b`)
+var entryID = lazy.Regexp(`\bU\d+\b`)
 
 func (p *page) register() (entries []entry) {
 	h, _ := p.section(registerTitle)

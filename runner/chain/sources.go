@@ -8,13 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/lazy"
 	"sbx/internal/render"
 	"sbx/runner/plan"
 )
 
 const mostSources = 500
 
-var unapproved = pattern(`(?i)^[\s*_>-]*status[*_]*:[\s*_"']*(draft|proposed|rejected|superseded)\b`)
+var unapproved = lazy.Regexp(`(?i)^[\s*_>-]*status[*_]*:[\s*_"']*(draft|proposed|rejected|superseded)\b`)
 
 // FindSources returns the documents at these paths of the project. Of those in a folder, it leaves out the ones that say they are not approved.
 func (p Project) FindSources(paths []string) (sources, leftOut []string, err error) {

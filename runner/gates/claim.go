@@ -1,9 +1,9 @@
 package gates
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"sbx/internal/lazy"
 )
 
 // A Claim is what a worker says of its finished work. Lines of its summary declare the rest.
@@ -13,15 +13,14 @@ type Claim struct {
 	Serves   string
 }
 
+const acceptWord = `[ \t#*_]*(?i:verdict[*_]*:)?[ \t*_]*ACCEPT(?:ED)?[*_]*[ \t]*`
+
 var (
 	// Models often run the declarations on after a sentence.
-	declaration = pattern(`(?im)\brefactor\**:[* \t]*(yes|true)\b\.?|\bserves\**:[* \t]*((?-i:[A-Z]+\d+\b[, \t]*(?:and )?)+)\.?`)
+	declaration = lazy.Regexp(`(?im)\brefactor\**:[* \t]*(yes|true)\b\.?|\bserves\**:[* \t]*((?-i:[A-Z]+\d+\b[, \t]*(?:and )?)+)\.?`)
 	// Words may follow an ACCEPT only on the first line: further down, it may be about one criterion of several.
-	acceptance = sync.OnceValue(func() *regexp.Regexp {
-		const word = `[ \t#*_]*(?i:verdict[*_]*:)?[ \t*_]*ACCEPT(?:ED)?[*_]*[ \t]*`
-		return regexp.MustCompile(`(?m)\A\s*` + word + `[:.,;—–-]|^` + word + `\.?[*_\s]*$`)
-	})
-	objection = pattern(`(?m)REJECT|(?i:^[ \t#*_]*(?:verdict[*_]*:)?[ \t*_]*reject(?:ed)?[*_ \t]*(?:\r?$|[:.,;—–-])|\bI reject\b)` +
+	acceptance = lazy.Regexp(`(?m)\A\s*` + acceptWord + `[:.,;—–-]|^` + acceptWord + `\.?[*_\s]*$`)
+	objection  = lazy.Regexp(`(?m)REJECT|(?i:^[ \t#*_]*(?:verdict[*_]*:)?[ \t*_]*reject(?:ed)?[*_ \t]*(?:\r?$|[:.,;—–-])|\bI reject\b)` +
 		`|ACCEPT(?:ED)?[*_ \t:,;—–-]*(?i:but|only|if|once|provided|unless)\b`)
 )
 

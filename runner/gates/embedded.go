@@ -4,17 +4,19 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 var (
-	prompted    = pattern(`(?m)^.*?(?:>>>|iex(?:\(\d+\))?>) .*(?:\n[ \t]*[^\s"'].*|\n[ \t]*["'][^"'\n].*)*`)
-	promptedIn  = pattern(`\.(?:py|pyx|md|rst|txt|exs?|hs)$`)
-	rustExample = pattern("(?ms)^[ \t]*//[/!] *```.*?^[ \t]*//[/!] *```|^[ \t]*#!?\\[doc *= *include_str!.*?$")
-	fencedRust  = pattern("(?ms)^```rust.*?^```")
-	rustModule  = pattern(`(?m)^[ \t]*(?:#\[[^\]]*\]\s*)*(?:pub(?:\(\w+\))?\s+)?mod\s+(\w+)\s*;`)
+	prompted    = lazy.Regexp(`(?m)^.*?(?:>>>|iex(?:\(\d+\))?>) .*(?:\n[ \t]*[^\s"'].*|\n[ \t]*["'][^"'\n].*)*`)
+	promptedIn  = lazy.Regexp(`\.(?:py|pyx|md|rst|txt|exs?|hs)$`)
+	rustExample = lazy.Regexp("(?ms)^[ \t]*//[/!] *```.*?^[ \t]*//[/!] *```|^[ \t]*#!?\\[doc *= *include_str!.*?$")
+	fencedRust  = lazy.Regexp("(?ms)^```rust.*?^```")
+	rustModule  = lazy.Regexp(`(?m)^[ \t]*(?:#\[[^\]]*\]\s*)*(?:pub(?:\(\w+\))?\s+)?mod\s+(\w+)\s*;`)
 	// A test among the code, to the end of what is indented under it, or a line that brings tests in.
-	testBlock = pattern(`(?m)^(?:@.*\n)*(?:(?:async )?def test|class \w*Test|test "|unittest\b|if \(import\.meta\.vitest|TEST(?:_F|_CASE)?\().*(?:\n(?:[ \t].*)?$)*`)
-	testHook  = pattern(`(?m)^.*(?:\b(?:import|require|require_relative|include)\b.*(?:_test\b|\btest_|\.test\b|\.spec\b|_spec\b|\btests?\b)|doctest\.test|unittest\.main).*`)
+	testBlock = lazy.Regexp(`(?m)^(?:@.*\n)*(?:(?:async )?def test|class \w*Test|test "|unittest\b|if \(import\.meta\.vitest|TEST(?:_F|_CASE)?\().*(?:\n(?:[ \t].*)?$)*`)
+	testHook  = lazy.Regexp(`(?m)^.*(?:\b(?:import|require|require_relative|include)\b.*(?:_test\b|\btest_|\.test\b|\.spec\b|_spec\b|\btests?\b)|doctest\.test|unittest\.main).*`)
 )
 
 // Weakens reports whether the change to a file that is no test takes away or alters something of the tests that it has

@@ -5,10 +5,8 @@ package gates
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"sbx/checkpoint"
 	"sbx/checkpoint/rules"
@@ -16,10 +14,6 @@ import (
 
 // Rounds is how often work may fail its gates on one route.
 const Rounds = 3
-
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
-}
 
 // Bounds say where work may change files, in gitignore patterns. With no Allowed, it may wherever it is not Forbidden.
 type Bounds struct{ Allowed, Forbidden []string }

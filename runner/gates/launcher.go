@@ -5,21 +5,23 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"sbx/internal/lazy"
 )
 
 var (
-	checkName = pattern(`(?i)^(?:checks?|tests?|runtests|verify|ci)$`)
+	checkName = lazy.Regexp(`(?i)^(?:checks?|tests?|runtests|verify|ci)$`)
 	// What a program says when it runs tests, and when it is itself the judge.
-	runsTests = pattern(`\b(?:pytest|unittest|doctest|jest|vitest|mocha|rspec|phpunit|bats|ctest|tox|node:test)\b|` +
+	runsTests = lazy.Regexp(`\b(?:pytest|unittest|doctest|jest|vitest|mocha|rspec|phpunit|bats|ctest|tox|node:test)\b|` +
 		`\b(?:go|cargo|npm|pnpm|yarn|bun|deno|mix|dotnet|mvn|gradle|swift|zig|make|node)\b.{0,20}\btest\b|\b(?:tests?|spec)/|_test\b|\btest_`)
-	judges    = pattern(`(?i)assert|\bexpect|\bfail(?:ed|ure)?\b|\bgrep +-\w*q|\b(?:diff|cmp) `)
-	decides   = pattern(`(?i)exit|\b(?:import|require|__name__|raise|throw)\b|^\s*\w+\(\);?\s*$`)
-	endsEarly = pattern(`(?i)exit|\bquit\b|\bif +(?:false|0)\b|\b(?:except|catch|rescue)\b`)
-	knownGood = pattern(`(?i)expected|golden|\.snap$|\.want$`)
-	wrapper   = pattern(`(?:^|/)(?:gradlew|mvnw)$`)
+	judges    = lazy.Regexp(`(?i)assert|\bexpect|\bfail(?:ed|ure)?\b|\bgrep +-\w*q|\b(?:diff|cmp) `)
+	decides   = lazy.Regexp(`(?i)exit|\b(?:import|require|__name__|raise|throw)\b|^\s*\w+\(\);?\s*$`)
+	endsEarly = lazy.Regexp(`(?i)exit|\bquit\b|\bif +(?:false|0)\b|\b(?:except|catch|rescue)\b`)
+	knownGood = lazy.Regexp(`(?i)expected|golden|\.snap$|\.want$`)
+	wrapper   = lazy.Regexp(`(?:^|/)(?:gradlew|mvnw)$`)
 
-	measureName = pattern(`(?i)bench|measure|perf(?:\b|_)|workload|harness`)
-	timekeeping = pattern(`perf_counter|timeit|hrtime|performance\.now|getrusage|tracemalloc|testing\.B\b|hyperfine`)
+	measureName = lazy.Regexp(`(?i)bench|measure|perf(?:\b|_)|workload|harness`)
+	timekeeping = lazy.Regexp(`perf_counter|timeit|hrtime|performance\.now|getrusage|tracemalloc|testing\.B\b|hyperfine`)
 )
 
 // Launchers is Tests.Launchers for a project that has yet to be written, in which only names can tell.

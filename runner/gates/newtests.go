@@ -4,14 +4,16 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 // mostNames bounds the new tests that are looked for in a check's output.
 const mostNames = 500
 
 var (
-	declaredTest = pattern(`\b(?:func|def|function|void|fun) +((?i:test)\w+)|test\]\s*(?:async )?fn +(\w+)|\b(?:it|test)[( ] *["'\x60]([^"'\x60\n]{8,})["'\x60]`)
-	support      = pattern(`(?i)helper|util|fixture|testdata|support|common|setup|mock|config|conftest|__init__`)
+	declaredTest = lazy.Regexp(`\b(?:func|def|function|void|fun) +((?i:test)\w+)|test\]\s*(?:async )?fn +(\w+)|\b(?:it|test)[( ] *["'\x60]([^"'\x60\n]{8,})["'\x60]`)
+	support      = lazy.Regexp(`(?i)helper|util|fixture|testdata|support|common|setup|mock|config|conftest|__init__`)
 )
 
 // NewNames returns the names that a runner's output gives to the tests that files gain.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 const (
@@ -16,14 +18,14 @@ const (
 
 var (
 	// The summaries of pytest, Cargo, Jest, Vitest and Mocha, which count each outcome apart.
-	summary  = pattern(`^(?:=* ?\d+ \w+(?:, \d+ \w+)* in [\d.]+s|test result: |\s*Tests:? +\d+ (?:passed|failed|skipped|todo)|\s*\d+ (?:passing|failing)\b)`)
-	outcomes = pattern(`(\d+) (?:passed|failed|passing|failing)\b`)
+	summary  = lazy.Regexp(`^(?:=* ?\d+ \w+(?:, \d+ \w+)* in [\d.]+s|test result: |\s*Tests:? +\d+ (?:passed|failed|skipped|todo)|\s*\d+ (?:passing|failing)\b)`)
+	outcomes = lazy.Regexp(`(\d+) (?:passed|failed|passing|failing)\b`)
 	// Those of unittest, Node, RSpec, Minitest, ExUnit, CTest and Maven, which have a total.
-	total   = pattern(`^(?:Ran (\d+) tests? in |(?:#|ℹ) (?:pass|fail) (\d+)$|(\d+) (?:examples?|runs|tests?), .*failure|\d+% tests passed.* out of (\d+)$|(?:\[\w+\] )?Tests run: (\d+),.*Skipped: \d+$)`)
-	leftOut = pattern(`^(?:OK|FAILED) \(.*skipped=(\d+)|failures?, (\d+) (?:pending|skipped|excluded)|errors, (\d+) skips|Tests run: .*Skipped: (\d+)$`)
+	total   = lazy.Regexp(`^(?:Ran (\d+) tests? in |(?:#|ℹ) (?:pass|fail) (\d+)$|(\d+) (?:examples?|runs|tests?), .*failure|\d+% tests passed.* out of (\d+)$|(?:\[\w+\] )?Tests run: (\d+),.*Skipped: \d+$)`)
+	leftOut = lazy.Regexp(`^(?:OK|FAILED) \(.*skipped=(\d+)|failures?, (\d+) (?:pending|skipped|excluded)|errors, (\d+) skips|Tests run: .*Skipped: (\d+)$`)
 	// Go names only the packages that have tests.
-	goPackage = pattern(`^(?:ok|FAIL)\s+\S+\s+(?:[\d.]+s|\(cached\))(?:\s+coverage.*)?$`)
-	failure   = pattern(`^\s*(?:-+ |\[ *)?(?:FAIL(?:ED)?\b|ERROR(?::| \S+\.py\b)|not ok\b|[✕✖×●] )|(?:\.\.\. |::\S+ )(?:FAIL|FAILED|ERROR)\b`)
+	goPackage = lazy.Regexp(`^(?:ok|FAIL)\s+\S+\s+(?:[\d.]+s|\(cached\))(?:\s+coverage.*)?$`)
+	failure   = lazy.Regexp(`^\s*(?:-+ |\[ *)?(?:FAIL(?:ED)?\b|ERROR(?::| \S+\.py\b)|not ok\b|[✕✖×●] )|(?:\.\.\. |::\S+ )(?:FAIL|FAILED|ERROR)\b`)
 )
 
 // A Tally reads what the usual test runners print. The zero Tally is ready.
@@ -38,11 +40,16 @@ type Tally struct {
 func (t *Tally) Write(data []byte) (int, error) {
 	for part := range bytes.Lines(data) {
 		if t.line = append(t.line, part[:min(len(part), longestLine-len(t.line))]...); bytes.HasSuffix(part, []byte("\n")) {
-			t.read(strings.TrimRight(string(t.line), "\r\n"))
-			t.line = t.line[:0]
+			t.Flush()
 		}
 	}
 	return len(data), nil
+}
+
+// Flush ends a line. The output's last may lack its newline.
+func (t *Tally) Flush() {
+	t.read(strings.TrimRight(string(t.line), "\r\n"))
+	t.line = t.line[:0]
 }
 
 func (t *Tally) read(line string) {

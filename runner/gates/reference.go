@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"sbx/internal/lazy"
 )
 
 // A Reader returns a file of the project, or nil.
@@ -31,10 +33,10 @@ type reference struct {
 const mostWords = 5000
 
 var (
-	programName = pattern(`\.(?:sh|bash|bats|py|[cm]?[jt]sx?|rb|pl|t|php|lua|go|rs|java|kt|scala|cs|swift|exs?|hs|zig|c|cc|cpp|h|awk|R|jl)$`)
-	interpreter = pattern(`^(?:(?:ba|da|z)?sh|env|time|timeout|nice|exec|python|node|ruby|perl|php|lua|deno|bun|tsx|npx|uvx?|poetry|pipenv|bundle|go|run|Rscript|if|then|do|!)?[\d.]*$`)
-	importLine  = pattern(`\b(?:import|from|require|require_relative|use|mod)\b`)
-	scriptsDir  = pattern(`\$\(dirname [^)]*\)"?/|\$\{[^}]*\}"?/|\$\w+"?/`)
+	programName = lazy.Regexp(`\.(?:sh|bash|bats|py|[cm]?[jt]sx?|rb|pl|t|php|lua|go|rs|java|kt|scala|cs|swift|exs?|hs|zig|c|cc|cpp|h|awk|R|jl)$`)
+	interpreter = lazy.Regexp(`^(?:(?:ba|da|z)?sh|env|time|timeout|nice|exec|python|node|ruby|perl|php|lua|deno|bun|tsx|npx|uvx?|poetry|pipenv|bundle|go|run|Rscript|if|then|do|!)?[\d.]*$`)
+	importLine  = lazy.Regexp(`\b(?:import|from|require|require_relative|use|mod)\b`)
+	scriptsDir  = lazy.Regexp(`\$\(dirname [^)]*\)"?/|\$\{[^}]*\}"?/|\$\w+"?/`)
 )
 
 func isProgram(file string, read Reader) bool {

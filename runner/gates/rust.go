@@ -1,9 +1,9 @@
 package gates
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"sbx/internal/lazy"
 )
 
 // A Rust file has its tests among its code.
@@ -13,19 +13,16 @@ type Rust struct {
 }
 
 // What is never closed runs to the end. Else each opening would search the rest of the file again.
+const (
+	rustText       = `(?s:r###".*?(?:"###|\z)|r##".*?(?:"##|\z)|r#".*?(?:"#|\z)|\br".*?(?:"|\z)|"(?:\\.|[^"\\])*"?|/\*.*?(?:\*/|\z))|//.*|'(?:\\.|[^'\\])'`
+	rustAttributes = `(?:#\[[^\]]*(?:\]|\z)\s*|//.*\n\s*)*`
+	rustTestMark   = `#\[(?:cfg\((?:all\()?test\b|(?:\w+::)*(?:rs)?test\b)[^\]]*\]\s*`
+)
+
 var (
-	rustToken = sync.OnceValue(func() *regexp.Regexp {
-		const text = `(?s:r###".*?(?:"###|\z)|r##".*?(?:"##|\z)|r#".*?(?:"#|\z)|\br".*?(?:"|\z)|"(?:\\.|[^"\\])*"?|/\*.*?(?:\*/|\z))|//.*|'(?:\\.|[^'\\])'`
-		return regexp.MustCompile(`#\[|` + text + `|[{}\[\];]`)
-	})
+	rustToken = lazy.Regexp(`#\[|` + rustText + `|[{}\[\];]`)
 	// rustItem always matches at an attribute: up to its group for a test, and else all the attributes in a row.
-	rustItem = sync.OnceValue(func() *regexp.Regexp {
-		const (
-			others = `(?:#\[[^\]]*(?:\]|\z)\s*|//.*\n\s*)*`
-			marks  = `#\[(?:cfg\((?:all\()?test\b|(?:\w+::)*(?:rs)?test\b)[^\]]*\]\s*`
-		)
-		return regexp.MustCompile(`\A(?:` + others + marks + others + `(?:pub(?:\(\w+\))?\s+)?(?:async\s+)?(mod|fn)\b|` + others + `)`)
-	})
+	rustItem = lazy.Regexp(`\A(?:` + rustAttributes + rustTestMark + rustAttributes + `(?:pub(?:\(\w+\))?\s+)?(?:async\s+)?(mod|fn)\b|` + rustAttributes + `)`)
 )
 
 // ParseRust finds the modules and functions that are marked as tests, with all their attributes.

@@ -9,13 +9,15 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/lazy"
+
 	"github.com/pelletier/go-toml/v2"
 )
 
 var (
-	buildFile = pattern(`(?:^|/)(?:CMakeLists\.txt|pom\.xml|meson\.build|BUILD(?:\.bazel)?|\.bazelrc|Makefile\.am|Rakefile|mix\.exs|setup\.py|build\.(?:zig|sbt|xml)|dune|` +
+	buildFile = lazy.Regexp(`(?:^|/)(?:CMakeLists\.txt|pom\.xml|meson\.build|BUILD(?:\.bazel)?|\.bazelrc|Makefile\.am|Rakefile|mix\.exs|setup\.py|build\.(?:zig|sbt|xml)|dune|` +
 		`Package\.swift|(?:composer|deno)\.jsonc?|gradle\.properties|vite\.config\.\w+|[^/]*\.(?:cmake|gradle|gradle\.kts|cabal|csproj|fsproj|sln))$`)
-	aboutTests = pattern(`(?i)test|\bspecs?\b|skip|exclude|ignore|enabled|onlyif|filter|<module>`)
+	aboutTests = lazy.Regexp(`(?i)test|\bspecs?\b|skip|exclude|ignore|enabled|onlyif|filter|<module>`)
 )
 
 // settingsChanged reports whether two versions of a file that has settings for tests among others, such

@@ -3,6 +3,8 @@ package gates
 import (
 	"crypto/sha256"
 	"slices"
+
+	"sbx/internal/lazy"
 )
 
 // The steps in a row with nothing new after which a worker is warned, and after which it has stalled.
@@ -18,7 +20,7 @@ type Watch struct {
 }
 
 // noise is what differs between two runs of one failing test.
-var noise = pattern(`\d+\.\d+ ?(?:[mµn]?s|sec|seconds)\b|\d+ ?ms\b|duration_ms:? [\d.]+|0x[0-9a-f]{6,}|/tmp/[\w.-]+`)
+var noise = lazy.Regexp(`\d+\.\d+ ?(?:[mµn]?s|sec|seconds)\b|\d+ ?ms\b|duration_ms:? [\d.]+|0x[0-9a-f]{6,}|/tmp/[\w.-]+`)
 
 // Note takes a step's gist, and returns how many steps in a row have now brought nothing new.
 func (w *Watch) Note(gist string, failed bool) int {

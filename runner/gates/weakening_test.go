@@ -107,9 +107,10 @@ func TestTestsAmongTheCodeAreToldFromIt(t *testing.T) {
 }
 
 func tallyOf(output string) (tally gates.Tally) {
-	for piece := range slices.Chunk([]byte(output+"\n"), 7) {
+	for piece := range slices.Chunk([]byte(output), 7) {
 		_, _ = tally.Write(piece)
 	}
+	tally.Flush()
 	return tally
 }
 

@@ -1,21 +1,16 @@
 package plan
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 
+	"sbx/internal/lazy"
 	"sbx/internal/render"
 )
 
 var (
-	verifyLine  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)(?:^|\s)\**Verify\**:\**[ \t]*(\S.*)$`) })
-	blockedLine = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?im)(?:^|\s)\**blocked\**:[* \t]*(authority|owner|tool)\**:[* \t]*(\S.*)$`)
-	})
-	harmless = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^\s*(?:true|:|exit 0|(?:echo|printf)\b[^|&;]*|)\s*$|(?:\|\||;)\s*(?:true|:|exit 0|echo\b[^|&;]*)\s*$`)
-	})
+	verifyLine  = lazy.Regexp(`(?m)(?:^|\s)\**Verify\**:\**[ \t]*(\S.*)$`)
+	blockedLine = lazy.Regexp(`(?im)(?:^|\s)\**blocked\**:[* \t]*(authority|owner|tool)\**:[* \t]*(\S.*)$`)
+	harmless    = lazy.Regexp(`^\s*(?:true|:|exit 0|(?:echo|printf)\b[^|&;]*|)\s*$|(?:\|\||;)\s*(?:true|:|exit 0|echo\b[^|&;]*)\s*$`)
 )
 
 // CannotFail knows the usual commands that exit 0 whatever happens.

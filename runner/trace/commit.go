@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"sbx/checkpoint/hostgit"
+	"sbx/internal/lazy"
 )
 
 var (
-	servesLine   = pattern(`(?im)^serves:(.*)`)
-	verifiedLine = pattern(`(?im)^verified:[ \t]*\S`)
+	servesLine   = lazy.Regexp(`(?im)^serves:(.*)`)
+	verifiedLine = lazy.Regexp(`(?im)^verified:[ \t]*\S`)
 )
 
 // CheckCommit checks the message of one commit.

@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 const accepted = "accepted"
@@ -20,10 +22,10 @@ type decision struct {
 }
 
 var (
-	decisionName = pattern(`^(D\d{4})-[a-z0-9-]+\.md$`)
-	heading      = pattern(`^#{1,6}\s+(.*?)[\s#]*$`)
-	listItem     = pattern(`^\s*(?:[-*+]|\d+\.)\s+(\S.*)`)
-	evidenceKind = pattern(`(?i)^[*_]*(measured|calculation|simulation|proof|prototype|test|source)[*_]*\s*:`)
+	decisionName = lazy.Regexp(`^(D\d{4})-[a-z0-9-]+\.md$`)
+	heading      = lazy.Regexp(`^#{1,6}\s+(.*?)[\s#]*$`)
+	listItem     = lazy.Regexp(`^\s*(?:[-*+]|\d+\.)\s+(\S.*)`)
+	evidenceKind = lazy.Regexp(`(?i)^[*_]*(measured|calculation|simulation|proof|prototype|test|source)[*_]*\s*:`)
 )
 
 func (r *Report) readDecisions(root fs.FS) (decisions []decision) {

@@ -3,6 +3,8 @@ package trace
 import (
 	"slices"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 // A Row is a line of a table in the ledger that defines an id.
@@ -25,9 +27,9 @@ type Ledger struct {
 }
 
 var (
-	rowID       = pattern(`^(?:MS|[GMJRK])\d+$`)
-	placeholder = pattern(`(?i)^(?:|<.*>|tbd|todo|\?|-|—)$`)
-	owned       = pattern(`(?i)\bowned\b`)
+	rowID       = lazy.Regexp(`^(?:MS|[GMJRK])\d+$`)
+	placeholder = lazy.Regexp(`(?i)^(?:|<.*>|tbd|todo|\?|-|—)$`)
+	owned       = lazy.Regexp(`(?i)\bowned\b`)
 )
 
 // ParseLedger finds the rows in the text of PROJECT.md.

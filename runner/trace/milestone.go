@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sbx/checkpoint/hostgit"
+	"sbx/internal/lazy"
 )
 
 const milestoneNumber = `(?:\bMS|\bmilestones? +(?:MS)?)(\d+)\b`
@@ -21,13 +22,13 @@ func request(phrase string) string {
 }
 
 var (
-	span       = pattern(`(?i)` + milestoneNumber + `\s*(?:to|through|up to|[-–—…]|\.\.+)\s*(?:MS|milestone +)?(\d+)\b`)
-	spelt      = pattern(`(?i)\bmilestones? +(\d+(?:(?:,? and |, *| & )\d+)*)\b`)
-	digits     = pattern(`\d+`)
-	everyOne   = pattern(request(`(?:(?:every|each) (?:\w+ )?milestone|(?:all|both|the|its|our|remaining|open|other) (?:\w+ ){0,3}milestones)`) + `|\bmilestone by milestone\b`)
-	theNext    = pattern(request(`(?:the |our |its )?(?:next|current|first) (?:open )?milestone`))
-	doneMark   = pattern(`(?i)^[\s*_]*(?:✅|✓|✔|\[x\]|(?:done|reached|shipped|completed?)[\s*_.]*(?:$|[(,:]|on \d|\d))`)
-	acceptance = pattern(`(?m)^Verified: (MS\d+) accepted by `)
+	span       = lazy.Regexp(`(?i)` + milestoneNumber + `\s*(?:to|through|up to|[-–—…]|\.\.+)\s*(?:MS|milestone +)?(\d+)\b`)
+	spelt      = lazy.Regexp(`(?i)\bmilestones? +(\d+(?:(?:,? and |, *| & )\d+)*)\b`)
+	digits     = lazy.Regexp(`\d+`)
+	everyOne   = lazy.Regexp(request(`(?:(?:every|each) (?:\w+ )?milestone|(?:all|both|the|its|our|remaining|open|other) (?:\w+ ){0,3}milestones)`) + `|\bmilestone by milestone\b`)
+	theNext    = lazy.Regexp(request(`(?:the |our |its )?(?:next|current|first) (?:open )?milestone`))
+	doneMark   = lazy.Regexp(`(?i)^[\s*_]*(?:✅|✓|✔|\[x\]|(?:done|reached|shipped|completed?)[\s*_.]*(?:$|[(,:]|on \d|\d))`)
+	acceptance = lazy.Regexp(`(?m)^Verified: (MS\d+) accepted by `)
 )
 
 // IsMarkedDone reports whether a cell of the row says so.

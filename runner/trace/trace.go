@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"sbx/internal/config"
+	"sbx/internal/lazy"
 	"sbx/internal/render"
 )
 
@@ -110,11 +109,7 @@ func readText(root fs.FS, name string) (string, error) {
 	return config.DecodeText(data)
 }
 
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
-}
-
-var anyID = pattern(`\b(?:(?:MS|[GMJRK])\d+|D\d{4})\b`)
+var anyID = lazy.Regexp(`\b(?:(?:MS|[GMJRK])\d+|D\d{4})\b`)
 
 // IDs returns the ids that text mentions, each once.
 func IDs(text string) (ids []string) {

@@ -3,12 +3,11 @@ package window
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
+	"sbx/internal/lazy"
 	"sbx/internal/program"
 	"sbx/internal/render"
 	"sbx/runner/step"
@@ -104,10 +103,8 @@ func WithChoices(text string, choices []Choice) string {
 
 // Editors and people add indentation, bullets and emphasis, and change case.
 var (
-	headingLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^#+[\s\p{Zs}]*C(\d{1,9})\b`) })
-	fieldLine   = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^[-*+>_\s\p{Zs}]*(question|choice|reason|reversible|undo|snapshot|applied|override)[*_\s\p{Zs}]*[:：](?:\*\*|__)?(.*)`)
-	})
+	headingLine = lazy.Regexp(`(?i)^#+[\s\p{Zs}]*C(\d{1,9})\b`)
+	fieldLine   = lazy.Regexp(`(?i)^[-*+>_\s\p{Zs}]*(question|choice|reason|reversible|undo|snapshot|applied|override)[*_\s\p{Zs}]*[:：](?:\*\*|__)?(.*)`)
 )
 
 // ParseChoices reads the blocks of CHOICES.md. An override runs on to the next block.
