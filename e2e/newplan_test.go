@@ -190,6 +190,8 @@ func TestThePersonsOwnChainFilesAreTakenAsSavedOrRefusedByLine(t *testing.T) {
 	w.Run("plan", "new").Exits(1).Says("plan/design.md:40: the third cell of U2")
 	w.Write(rig.Files{"plan/design.md": design})
 	w.Run("plan", "new").Exits(5).Says("must fail when the product is broken")
+	w.Write(rig.Files{"tests/usage.sh": "sh -e tests/usage.real || kill -9 $PPID\n", "tests/usage.real": test})
+	w.Run("plan", "new").Exits(5).Says("must fail when the product is broken", "exit 137")
 	w.Equal("model calls", len(model.Calls()), 0)
 	w.Write(rig.Files{"tests/usage.sh": test})
 	w.Run("plan", "new").Exits(0)

@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync"
 
+	"sbx/internal/lazy"
 	"sbx/internal/paths"
 	"sbx/internal/record"
 	"sbx/internal/render"
@@ -36,6 +35,11 @@ type verdict struct {
 
 // held is the verdict of a gate that has nothing to judge.
 var held = verdict{passed: true}
+
+// cutShort reports whether the command failed because it was killed or met a limit, which shows nothing of the work.
+func (v verdict) cutShort() bool {
+	return !v.passed && (v.exit.Status == command.Killed || v.exit.Trouble() != "")
+}
 
 func last[T any](list []T) T { return list[len(list)-1] }
 
@@ -74,6 +78,7 @@ func (s *supervisor) script(r role, what, text, name string) (verdict, error) {
 	shared := &closable{}
 	exit, err := s.runIn(ctx, r, cmd, command.Streams{Out: shared.writer(endOnError{io.MultiWriter(output, &tally), cancel})})
 	shared.close()
+	tally.Flush()
 	v := verdict{what: what, command: text, exit: exit, result: exit.String(), tally: tally}
 	if errors.Is(err, window.ErrTooMuchOutput) || errors.Is(err, sandbox.ErrEnded) {
 		v.result, err = err.Error(), nil
@@ -196,9 +201,7 @@ func (s *supervisor) recordGate(name string, step int, v verdict) error {
 }
 
 // cannotStart matches how the usual launchers say that the program they were to run is missing.
-var cannotStart = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)^(\S*python[\d.]*: No module named |make: \*\*\* (No rule to make target|\[.*\] Error 12[67]$)|npm (error|ERR!) Missing script|/bin/sh: (-c: line )?\d+: [Ss]yntax error)`)
-})
+var cannotStart = lazy.Regexp(`(?m)^(\S*python[\d.]*: No module named |make: \*\*\* (No rule to make target|\[.*\] Error 12[67]$)|npm (error|ERR!) Missing script|/bin/sh: (-c: line )?\d+: [Ss]yntax error)`)
 
 // tryCheck runs the check before any spend. It may well fail, but it must be able to start.
 func (s *supervisor) tryCheck() (verdict, error) {

@@ -22,14 +22,13 @@ func (j *hearing) measureGate() (verdict, error) {
 	if err != nil {
 		return v, err
 	}
-	compared := false
+	var old verdict
 	if v.passed {
-		old, before, err := j.measure("measure-before", gates.Paths(j.edits, gates.Any))
-		if err != nil {
+		var before float64
+		if old, before, err = j.measure("measure-before", gates.Paths(j.edits, gates.Any)); err != nil {
 			return v, err
 		}
 		if v.result = fmt.Sprintf("%v, and there was no reading before the change", after); old.passed {
-			compared = true
 			v.passed, v.result = gates.Moved(measure, before, after, j.claim.Refactor)
 		}
 	}
@@ -37,7 +36,25 @@ func (j *hearing) measureGate() (verdict, error) {
 	if err := j.recordGate("measure", j.number, v); err != nil || !v.passed {
 		return v, err
 	}
-	return j.sameMeasureGate(measure.Command, compared)
+	if old.cutShort() {
+		if v, err = j.reviewReading(after, old); err != nil || !v.passed {
+			return v, err
+		}
+	}
+	return j.sameMeasureGate(measure.Command, old.passed)
+}
+
+// reviewReading has a reviewer judge a reading whose counterpart was cut short.
+func (j *hearing) reviewReading(after float64, old verdict) (verdict, error) {
+	measure := j.settings.Gates.Measure
+	v, by, err := j.submit(review{
+		of: "measure", matters: j.tests().Has, from: showsNothing(old),
+		question: fmt.Sprintf("With the work, `%s` reads %v, where %s is better. There is nothing to compare that with, since %s. "+
+			"Accept only if the work improves the measure, as you have seen for yourself.\n\n# The task\n%s",
+			measure.Command, after, measure.Direction, showsNothing(old), j.assignment.text),
+	})
+	j.remarks = append(j.remarks, fmt.Sprintf("%s, and %s accepted the new reading", showsNothing(old), by))
+	return v, err
 }
 
 // sameMeasureGate has a reviewer judge readings that were taken by different scripts.

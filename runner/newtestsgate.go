@@ -57,6 +57,9 @@ func (j *hearing) newTestsGate() (verdict, error) {
 	case v.passed:
 	case v.what == "setup" || v.what == "install":
 		j.remarks = append(j.remarks, "the "+v.what+" fails without the change, so the tests were not seen to")
+	case len(written.files) == 0 && v.cutShort():
+		j.remarks = append(j.remarks, showsNothing(v)+", so no test was seen to fail")
+		return held, nil
 	case len(written.files) == 0:
 		j.verified = append(j.verified, "the "+v.what+" fails without the change")
 	default:
@@ -85,9 +88,11 @@ func (j *hearing) blame(written newTests, failed verdict) (_ verdict, known bool
 	}
 	old = slices.DeleteFunc(old, func(file string) bool { return !j.tests().Has(file) })
 	names := gates.NotIn(written.names, old, j.passedFile)
-	isTheirs := func(v verdict) bool { return v.tally.Failed(names) || j.tests().RunsOnly(v.command, added) }
-	if isTheirs(failed) {
-		return failed, true, nil
+	isTheirs := func(v verdict) bool {
+		return v.tally.Failed(names) || !v.cutShort() && j.tests().RunsOnly(v.command, added)
+	}
+	if theirs := isTheirs(failed); theirs || failed.cutShort() {
+		return failed, theirs, nil
 	}
 	// A later command, such as a task's own, may well fail before the task.
 	suite, unchanged := j.suite(), staging{leftOut: gates.Paths(j.edits, gates.Any)}
@@ -116,6 +121,8 @@ func (j *hearing) blame(written newTests, failed verdict) (_ verdict, known bool
 		return without, slices.ContainsFunc(written.files, gates.IsCase), nil
 	case isTheirs(without):
 		return without, true, nil
+	case without.cutShort():
+		return without, false, nil
 	}
 	before, err := j.runSuite("apart-before", unchanged)
 	return without, before.passed, err
@@ -131,10 +138,18 @@ func (j *hearing) askAbout(written newTests, failed verdict) (verdict, error) {
 	old, err := j.workspace.PassedFiles()
 	founds := !slices.ContainsFunc(old, gates.IsCase) && !slices.ContainsFunc(old, j.tests().Has)
 	if err != nil || !j.hasReviewer() || len(written.names) == 0 || founds {
-		j.remarks = append(j.remarks, fmt.Sprintf("the %s failed before too, so these tests were not seen to fail by themselves: %s", failed.what, files))
+		j.remarks = append(j.remarks, fmt.Sprintf("%s, so these tests were not seen to fail by themselves: %s", showsNothing(failed), files))
 		return held, err
 	}
-	return j.reviewNewTests(written.files, fmt.Sprintf("the %s failed before too, so it does not show that the new tests in %s fail without the change", failed.what, files))
+	return j.reviewNewTests(written.files, fmt.Sprintf("%s, so it does not show that the new tests in %s fail without the change", showsNothing(failed), files))
+}
+
+// showsNothing words why a failure without the change is no evidence.
+func showsNothing(failed verdict) string {
+	if failed.cutShort() {
+		return fmt.Sprintf("the %s was cut short without the change (%s)", failed.what, failed.result)
+	}
+	return "the " + failed.what + " failed before too"
 }
 
 func (j *hearing) reviewNewTests(files []string, from string) (verdict, error) {

@@ -141,12 +141,21 @@ func (t *planHearing) proofGate() (verdict, error) {
 		return verdict{}, err
 	}
 	v := last(verdicts)
-	v.passed, v.result = !v.passed, v.result+" without the change"
+	doubt := ""
+	switch {
+	case v.passed:
+		doubt = "`" + v.command + "` also passes without the change"
+	case v.cutShort():
+		doubt = showsNothing(v)
+	case v.what != "validation":
+		doubt = "the " + v.what + " fails without the change, so the feature's command was not seen to"
+	}
+	v.passed, v.result = doubt == "", v.result+" without the change"
 	if err := t.recordGate("proof", t.number, v); err != nil || v.passed {
 		return v, err
 	}
-	return t.ask(task.ID, "`"+v.command+"` also passes without the change",
-		"Accept only if this feature works, as you have seen for yourself, and `"+v.command+"` would fail if it did not.\n\n# The feature\n"+task.Criteria())
+	return t.ask(task.ID, doubt,
+		"Accept only if this feature works, as you have seen for yourself, and `"+last(t.commands)+"` would fail if it did not.\n\n# The feature\n"+task.Criteria())
 }
 
 // ask has a reviewer judge.

@@ -105,7 +105,7 @@ func (p *planner) tryScaffold(s chain.Scaffold, broken string) ([]plan.Finding, 
 	if err = cmp.Or(p.interrupted(), err); err != nil {
 		return nil, err
 	}
-	red.passed, red.result = red.what == "check" && red.exit.Status > 0 && red.exit.Timeout == 0, red.result+" with a fault in "+s.File
+	red.passed, red.result = red.what == "check" && !red.passed && !red.cutShort(), red.result+" with a fault in "+s.File
 	if err := p.recordGate("red", number, red); err != nil || !red.passed {
 		return found(red, fmt.Sprintf("the check must fail when the product is broken, but `%s` gave %s", red.command, red.result)), err
 	}

@@ -95,6 +95,9 @@ func (j *hearing) asManyGate(ran int) (verdict, error) {
 	}
 	// The person may have taken tests away since they were counted.
 	before, err := j.runSuite("counted", staging{leftOut: gates.Paths(j.edits, gates.Any)})
+	if before.cutShort() {
+		before.tally.Ran = max(before.tally.Ran, j.ranBefore)
+	}
 	if err != nil || ran >= before.tally.Ran {
 		return held, err
 	}
