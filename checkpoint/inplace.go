@@ -289,7 +289,7 @@ func (p *publisher) stepFiles(head, step string, t trees) (map[string]hostgit.Fi
 		if err != nil {
 			return nil, err
 		}
-		if files[path], err = p.entryBlob(e, conversion); err != nil {
+		if files[path], err = p.entryBlob(e, p.sparing(path, conversion)); err != nil {
 			return nil, err
 		}
 		// The step commit lacks a file that the branch took in before it came to be ignored.

@@ -170,8 +170,6 @@ func TestStepCommitHasGitsOwnTree(outer *testing.T) {
 		}
 		f.person(`chmod -R u+rwX .; git add -Af; git commit -qm first --allow-empty; echo b.o >.git/info/exclude
 			put .git/info/attributes '[attr]dos text eol=crlf'; git config core.autocrlf ` + rapid.SampledFrom([]string{"input", "true", "false"}).Draw(t, "autocrlf"))
-		// Git spares a file that is committed with CRLF. sbx knows of those that were under automatic conversion at the import.
-		f.person(`test $(git config core.autocrlf) != false || echo '* text=auto' >.git/global; git config core.attributesfile $PWD/.git/global`)
 		f.create()
 		f.agent("git update-index --index-version " + rapid.SampledFrom([]string{"2", "4"}).Draw(t, "index"))
 		for range 4 {

@@ -174,7 +174,8 @@ func (c *committer) refresh(t trees) error {
 		index: index, modules: modules, heads: heads, repos: maps.Clone(c.origin.Repos), sweeps: c.forest.Sweeps(),
 		tracked: map[string]string{}, folders: map[string]committedFolder{},
 		rules: digest(fmt.Sprintf("%#v", []any{
-			c.state.Setup, top.Prefix, top.Settings, top.Filters, top.Ignores, top.Attributes, top.InfoAttributes, top.Gitlinks, top.CRLF, nested,
+			c.state.Setup, top.Prefix, top.Settings, top.Filters, top.Ignores, top.Attributes, top.InfoAttributes, top.Gitlinks,
+			top.CRLF, top.CRLFKnown, nested,
 		})),
 	}
 	cache.staged, err = c.stagedPaths(t, true)
@@ -196,7 +197,35 @@ func (c *committer) findSubmodules(path string, e tree.Entry, heads map[string]s
 	return err
 }
 
+// errCRLFUnknown ends the making of a tree at the first file that sparing would have to judge.
+var errCRLFUnknown = errors.New("it is not known which files are committed with CRLF")
+
+// sparing returns what git does to a file that it may have already: it converts none by itself that is committed with CRLF.
+func (r *run) sparing(path string, conversion gitobj.Conversion) gitobj.Conversion {
+	if conversion == gitobj.AutoText && r.origin.top().CRLF[path] {
+		return gitobj.Verbatim
+	}
+	return conversion
+}
+
 func (c *committer) root(t trees) (string, error) {
+	id, err := c.tryRoot(t)
+	if !errors.Is(err, errCRLFUnknown) {
+		return id, err
+	}
+	top := c.origin.top()
+	git, err := c.git()
+	if err == nil && c.format.Valid(top.Head) {
+		top.CRLF, err = git.Own(c.stepRepository()).FindCRLF(c.ctx, top)
+	}
+	if err != nil {
+		return "", err
+	}
+	top.CRLFKnown, c.origin.unsaved, c.commits = true, true, commitCache{}
+	return c.tryRoot(t)
+}
+
+func (c *committer) tryRoot(t trees) (string, error) {
 	if err := c.refresh(t); err != nil {
 		return "", err
 	}
@@ -269,6 +298,10 @@ func (c *committer) file(f *storedFolder, e tree.Entry) (gitobj.TreeEntry, error
 	if e.IsFile() {
 		conversion = f.conversion(e.Name)
 	}
+	if conversion == gitobj.AutoText && !c.origin.top().CRLFKnown {
+		return gitobj.TreeEntry{}, errCRLFUnknown
+	}
+	conversion = c.sparing(f.dir+e.Name, conversion)
 	id, err := c.memo(fmt.Sprint("blob ", conversion, e.Chunked, e.ID), func() (string, error) {
 		if blob := c.early[e.ID]; blob != "" && !e.Chunked && conversion != gitobj.LFS {
 			return blob, nil
@@ -358,6 +391,12 @@ func (c *committer) addTree(entries []gitobj.TreeEntry) (string, error) {
 // memo returns a git id, or noTree. A collection keeps the memos whose value is an object that it keeps.
 func (c *committer) memo(key string, compute func() (string, error)) (string, error) {
 	key = digest(string(c.format), key)
+	c.mu.Lock()
+	value := c.memos[key]
+	c.mu.Unlock()
+	if value != "" {
+		return value, nil
+	}
 	value, err := c.forest.Recall(key)
 	if value != "" || err != nil {
 		return value, err

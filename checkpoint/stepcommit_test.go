@@ -52,3 +52,38 @@ func TestALargeCommitIsSoundInSeveralPacks(t *testing.T) {
 	f.says(f.steps("git fsck --strict 2>/dev/null && ls objects/pack/*.idx | wc -l"), "3")
 	f.equal(f.steps("git cat-file blob "+f.Last().Commit+":xbt | cksum"), f.person("cksum <xbt"))
 }
+
+func TestAutomaticConversionSparesWhatIsCommittedWithCRLF(t *testing.T) {
+	const (
+		history = `git init -q -b main; put d/kept 'a\r\n'; put d/edited 'a\r\n'; put d/lock 'a\r\n'; put d/unix 'a\n'; put d/data 'a\r\n\0'; git add -A; git commit -qm crlf` + "\n"
+		auto    = `put .gitattributes '* text=auto\nlock -diff\n'` + "\n"
+		edits   = `for name in edited unix data new; do put $name 'b\r\n'; done` + "\n"
+		partial = "mkdir ../up; cd ../up\n" + history + "git config uploadpack.allowFilter 1; rmdir ../project; git clone -q --filter=blob:none file://$PWD ../project; cd ../project\n"
+	)
+	for name, c := range map[string]struct{ person, folder, agent string }{
+		"the agent's rule":       {person: history, agent: "cd d;" + auto + edits},
+		"the person's rule":      {person: history + auto, agent: "cd d;" + edits},
+		"a rule that is widened": {person: history + "put .gitattributes 'unix text=auto'", agent: auto + "cd d;" + edits},
+		"a sub-folder":           {person: history, folder: "/d", agent: auto + edits},
+		"a partial clone":        {person: partial + auto, agent: "cd d;" + edits},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := plain(t, c.person)
+			f.Project += c.folder
+			f.create()
+			for _, script := range []string{c.agent, "put later 'c\r\n'"} {
+				f.do(script)
+				f.commitsAsGitWould("git read-tree HEAD")
+				f.reopen()
+			}
+		})
+	}
+}
+
+func TestANewRuleConvertsNoCommittedFileOnThePersonsBranch(t *testing.T) {
+	f := repo(t, `put kept 'a\r\n'; put edited 'a\r\n'`)
+	f.InPlace, f.OnBranch = true, true
+	f.create()
+	f.do(`put .gitattributes '* text=auto'; put edited 'b\r\n'; put new 'b\r\n'`)
+	f.says(f.person("git ls-files --eol edited kept new | cut -d' ' -f1"), "i/crlf i/crlf i/lf")
+}

@@ -52,7 +52,7 @@ func openFolder(s scope, attributes rules.Attributes, id store.ID) (*storedFolde
 	return &storedFolder{s, entries, attributes, attributes.With(true, top.InfoAttributes), false}, nil
 }
 
-// conversion says what git would do to the file name on adding it.
+// conversion says what git would do to the file name on adding it for the first time.
 func (f *storedFolder) conversion(name string) gitobj.Conversion {
 	attribute := f.effective.Of(f.dir, name)
 	filtered := slices.Contains(f.repo.Filters, attribute["filter"])
@@ -72,7 +72,7 @@ func (f *storedFolder) conversion(name string) gitobj.Conversion {
 		return gitobj.Verbatim
 	case text != "auto" && (text == rules.Set || text == "input" || attribute["eol"] == "lf" || attribute["eol"] == "crlf"):
 		return gitobj.Text
-	case (text == "auto" || f.repo.Enabled("core.autocrlf")) && !f.repo.CRLF[f.dir[len(f.repoDir):]+name]:
+	case text == "auto" || f.repo.Enabled("core.autocrlf"):
 		return gitobj.AutoText
 	}
 	return gitobj.Verbatim

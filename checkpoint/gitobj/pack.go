@@ -8,6 +8,7 @@ import (
 	"io"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"sbx/internal/durable"
 )
@@ -20,6 +21,7 @@ const fullPack = 32 << 20
 type Pack struct {
 	format Format
 	dir    string
+	failed atomic.Pointer[error]
 
 	mu       sync.Mutex
 	open     *packFile
@@ -67,8 +69,16 @@ func (w *objectWriter) flush() error {
 	return file.writeTail()
 }
 
-// Add adds an object, and returns its id. It reads the content once. After a failure, only Close may follow.
+// Add adds an object, and returns its id. It reads the content once. After a failure, Finish fails too.
 func (p *Pack) Add(kind Kind, content Content) (string, error) {
+	id, err := p.add(kind, content)
+	if err != nil {
+		p.failed.CompareAndSwap(nil, new(err))
+	}
+	return id, err
+}
+
+func (p *Pack) add(kind Kind, content Content) (string, error) {
 	e := encoders.Get().(*encoder)
 	defer encoders.Put(e)
 	e.sum = p.format.hasher(kind, content.Size)
@@ -109,7 +119,12 @@ func (p *Pack) AddBlock(plain, block []byte) (string, error) {
 }
 
 // Finish returns once the objects are in the repository and on disk.
-func (p *Pack) Finish() error { return p.open.finish() }
+func (p *Pack) Finish() error {
+	if err := p.failed.Load(); err != nil {
+		return *err
+	}
+	return p.open.finish()
+}
 
 // Close drops what is not finished.
 func (p *Pack) Close() error { return p.open.close() }

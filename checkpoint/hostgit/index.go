@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"sbx/checkpoint/gitobj"
@@ -15,61 +14,59 @@ func (g Git) readIndex(ctx context.Context, r, earlier *Repo) error {
 	if err != nil {
 		return err
 	}
-	known, lines := len(r.Sources), fields(out)
-	r.watch(filepath.Join(r.Folder, ".gitattributes"))
-	for _, line := range lines {
-		if strings.HasSuffix(line, "/.gitattributes") {
-			_, path, _ := strings.Cut(line, "\t")
-			r.watch(filepath.Join(r.Folder, path))
-		}
-	}
-	r.Index = fmt.Sprintf("%x", sha256.Sum256(fmt.Append([]byte(out), r.Settings, r.Attributes, r.InfoAttributes, r.Sources[known:])))
+	r.Index = fmt.Sprintf("%x", sha256.Sum256([]byte(out)))
 	if earlier != nil && earlier.Index == r.Index {
-		r.Tracked, r.Gitlinks, r.CRLF, r.Unmerged = earlier.Tracked, earlier.Gitlinks, earlier.CRLF, earlier.Unmerged
+		r.Tracked, r.Gitlinks, r.Unmerged = earlier.Tracked, earlier.Gitlinks, earlier.Unmerged
 		return nil
 	}
-	r.Gitlinks, r.CRLF = map[string]string{}, map[string]bool{}
-	blobs := map[string]string{}
-	for _, line := range lines {
+	r.Gitlinks = map[string]string{}
+	for _, line := range fields(out) {
 		status, path, _ := strings.Cut(line, "\t")
 		r.Tracked = append(r.Tracked, path)
 		r.Unmerged = r.Unmerged || !strings.HasSuffix(status, " 0")
 		words := strings.Fields(status)
 		if file := parseFile(words[0], words[1]); file.Mode == gitobj.ModeGitlink {
 			r.Gitlinks[strings.Clone(path)] = strings.Clone(file.ID)
-		} else {
-			blobs[path] = file.ID
 		}
 	}
 	r.Tracked = fields(strings.Join(append(r.Tracked, ""), "\x00")) // or all of out would stay in memory
-	if r.Enabled("partial") {                                       // the search would need blobs that were never fetched
-		return nil
-	}
-	return g.findCRLF(ctx, r, blobs)
+	return nil
 }
 
-func (g Git) findCRLF(ctx context.Context, r *Repo, blobs map[string]string) error {
-	search := []string{"grep", "--cached", "--no-recurse-submodules", "--no-color", "--no-full-name", "-lzIF", "-e", "\r"}
-	if !r.Enabled("core.autocrlf") {
-		search = append(search, "--", ":(attr:text=auto)")
+// FindCRLF returns the text files that r's Head has with CRLF. It reads all of that commit.
+// g is a repository of sbx's own, where no attribute can have git pass over a file.
+func (g Git) FindCRLF(ctx context.Context, r *Repo) (map[string]bool, error) {
+	g = g.Borrowing(r)
+	top, err := g.Resolve(ctx, r.Head+":"+r.Prefix)
+	if top == "" {
+		return nil, err
 	}
-	out, found, err := g.answer(ctx, search...)
+	out, found, err := g.answer(ctx, "grep", "-lzIF", "-e", "\r", top)
 	if !found {
-		return err
+		return nil, err
+	}
+	paths := fields(out)
+	for i := range paths {
+		paths[i] = strings.TrimPrefix(paths[i], top+":")
+	}
+	files, err := g.Files(ctx, top, paths...)
+	if err != nil {
+		return nil, err
 	}
 	objects, err := g.Objects(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer objects.Close()
-	for _, path := range fields(out) {
-		content, err := objects.Content(gitobj.KindBlob, blobs[path])
+	crlf := map[string]bool{}
+	for _, path := range paths {
+		content, err := objects.Content(gitobj.KindBlob, files[path].ID)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if r.CRLF[path], err = gitobj.IsCRLFText(content); err != nil {
-			return err
+		if crlf[path], err = gitobj.IsCRLFText(content); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return crlf, nil
 }

@@ -41,11 +41,13 @@ type Repo struct {
 
 	Tracked  []string          // sorted
 	Gitlinks map[string]string // the commit of each submodule
-	CRLF     map[string]bool   // files under automatic conversion that are committed with CRLF
 	Unmerged bool
-	Index    string // a digest of all that these four depend on
+	Index    string // a digest of all that these three depend on
 
 	Sources []Source // all of the above was read from these
+
+	CRLF      map[string]bool // what FindCRLF returned
+	CRLFKnown bool            // most projects never need it
 }
 
 // A Source is the status of a file at the time it was read.
@@ -117,6 +119,9 @@ func (g Git) Reinspect(ctx context.Context, folder string, earlier *Repo) (*Repo
 	r.watch(filepath.Join(r.CommonDir, r.Branch))
 	if r.Head, err = g.Resolve(ctx, "HEAD"); err != nil {
 		return nil, err
+	}
+	if earlier != nil && earlier.Head == r.Head && earlier.Prefix == r.Prefix {
+		r.CRLF, r.CRLFKnown = earlier.CRLF, earlier.CRLFKnown
 	}
 	if err := g.readSettings(ctx, r); err != nil {
 		return nil, err
