@@ -205,9 +205,25 @@ func (d *draft) remainder(commits []hostgit.Commit) (map[string]hostgit.File, er
 			return nil, err
 		}
 		// A file that the agent stopped tracking is still in the workspace.
-		if rest[path] = want; want.Same(file) || file.Mode == 0 && !isWork && folder.ignores(name, false) {
+		stands := want.Same(file) || file.Mode == 0 && !isWork && folder.ignores(name, false)
+		if !stands && file.Regular() {
+			if stands, err = d.isRenormalized(path, folder.conversion(name), file); err != nil {
+				return nil, err
+			}
+		}
+		if rest[path] = want; stands {
 			delete(rest, path)
 		}
 	}
 	return rest, nil
+}
+
+// isRenormalized reports whether `git add --renormalize`, which changes nothing in the workspace, makes file of what is at path.
+func (d *draft) isRenormalized(path string, conversion gitobj.Conversion, file hostgit.File) (bool, error) {
+	e, err := d.forest.Lookup(d.work.to.root, path)
+	if conversion == gitobj.Verbatim || err != nil {
+		return false, err
+	}
+	added, err := d.entryBlob(e, conversion)
+	return added.Same(file), err
 }

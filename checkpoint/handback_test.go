@@ -202,3 +202,24 @@ func TestEachTaskCanHaveABranchOfItsOwn(t *testing.T) {
 	}
 	f.says(f.person(branches+"; git diff --name-only main sbx/job-one; git diff --name-only sbx/job-one sbx/job-two"), "main sbx/job-one sbx/job-two one two")
 }
+
+func TestWhatTheAgentRenormalizedStaysSoOnTheBranch(t *testing.T) {
+	const sizes = "for name in a b; do git cat-file -s sbx/job:$name; done; git log --format=%s main..sbx/job"
+	for _, rule := range []string{"text=auto", "text"} {
+		f := repo(t, `put a '1\r\n'; put b '1\r\n'`)
+		f.create()
+		f.do(`put .gitattributes '* ` + rule + `'; put b '22\r\n'; git add -A; git add --renormalize .; git commit -qm normalize`)
+		f.handBack(true)
+		f.says(f.person(sizes), "2 3 normalize")
+		f.do(`put a '333\r\n'`)
+		f.equal(f.handBack(true).Note, "")
+		f.says(f.person(sizes), "4 3 The task normalize")
+	}
+
+	const install = "git lfs install --local >/dev/null; "
+	f := repo(t, install+"put a.bin large")
+	f.create()
+	f.do(install + "git lfs track '*.bin'; git add -A; git add --renormalize .; git commit -qm normalize")
+	f.handBack(true)
+	f.says(f.person("git log --format=%s main..sbx/job; git show sbx/job:a.bin | git lfs smudge"), "normalize large")
+}
