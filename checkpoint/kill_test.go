@@ -33,6 +33,12 @@ func doJob(ctx context.Context, job, root string) (err error) {
 	case "apply":
 		_, err = checkpoint.Apply(ctx, o)
 		return err
+	case "import":
+		w, _, err := checkpoint.Create(ctx, o, checkpoint.Label{})
+		if err != nil {
+			return err
+		}
+		return w.Close()
 	}
 	w, err := checkpoint.Open(o)
 	if err != nil {
@@ -91,6 +97,27 @@ func TestKillAtEveryWriteOfASnapshotAndACollection(t *testing.T) {
 			f.allRestore(want)
 		})
 	}
+}
+
+func TestKillAtEveryWriteOfAFirstImport(t *testing.T) {
+	f := plain(t, `put d/a 0; put dos '1\r\n'; put empty ''; mkdir ../run ../store`)
+	want := f.person("cksum d/a dos empty")
+	f.killAtEveryWrite("import", func(n int) {
+		if n%2 == 0 {
+			f.collect(0)
+		}
+		var err error
+		f.step = 0
+		if f.Workspace, err = checkpoint.Open(f.Options); errors.Is(err, os.ErrNotExist) {
+			f.create()
+		} else {
+			f.must(err)
+		}
+		f.do("rm -r *")
+		f.restore("0")
+		f.equal(f.agent("cksum d/a dos empty"), want)
+		f.says(f.steps("git fsck --full --strict >&2; git ls-tree -r --name-only job"), "d/a dos empty")
+	})
 }
 
 // reshape edits, adds, removes and links, and swaps a file for a folder and a folder for a file.

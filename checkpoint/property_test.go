@@ -164,7 +164,7 @@ func TestWatchedSnapshotEqualsAFullWalk(outer *testing.T) {
 
 func TestStepCommitHasGitsOwnTree(outer *testing.T) {
 	checkProperty(outer, func(t *rapid.T) {
-		f := fixtureIn(t, outer.TempDir(), "git init -q")
+		f := fixtureIn(t, outer.TempDir(), ballast+"git init -q")
 		for range 8 {
 			mutate(t, f.Project, false)
 		}
@@ -172,11 +172,13 @@ func TestStepCommitHasGitsOwnTree(outer *testing.T) {
 			put .git/info/attributes '[attr]dos text eol=crlf'; git config core.autocrlf ` + rapid.SampledFrom([]string{"input", "true", "false"}).Draw(t, "autocrlf"))
 		f.create()
 		f.agent("git update-index --index-version " + rapid.SampledFrom([]string{"2", "4"}).Draw(t, "index"))
+		f.watch()
 		for range 4 {
 			for range rapid.IntRange(1, 12).Draw(t, "changes") {
 				mutate(t, f.work(), true)
 			}
-			s := f.do("chmod -R u+rwX .")
+			f.mayShed(t)
+			s := f.do(`find . ! -type l \( ! -perm -600 -o -type d ! -perm -100 \) -exec chmod u+rwX {} \;`)
 			// Without the status of files in the index, git reads each one again.
 			want := f.agent(`export GIT_DIR=$ROOT/project/.git GIT_WORK_TREE=. GIT_INDEX_FILE=$ROOT/index; rm -f $ROOT/index
 				git read-tree HEAD; git add -A; git ls-tree -r $(git write-tree); git write-tree`)
