@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -29,6 +30,7 @@ type direct struct {
 type directConn struct {
 	net.Conn
 	plain  net.Conn // closing this never waits
+	socket *socket
 	to     target
 	secure bool
 	room   io.LimitedReader // for the reply's header
@@ -39,7 +41,11 @@ type directConn struct {
 
 // roundTrip tries a new connection when a kept one turns out to be dead. It gives hint each 1xx reply.
 func (d *direct) roundTrip(ctx context.Context, x *exchange, hint func(*http.Response)) (*http.Response, error) {
-	if kept := d.take(x); kept != nil {
+	kept := d.take(x)
+	for ; kept != nil && !kept.isQuiet(); kept = d.take(x) {
+		_ = kept.plain.Close()
+	}
+	if kept != nil {
 		reply, err := d.ask(ctx, kept, x, hint)
 		if err == nil && reply.StatusCode == http.StatusRequestTimeout { // sent while it was idle
 			_ = reply.Body.Close()
@@ -55,11 +61,13 @@ func (d *direct) roundTrip(ctx context.Context, x *exchange, hint func(*http.Res
 }
 
 func (d *direct) dial(ctx context.Context, x *exchange) (*directConn, error) {
-	plain, err := d.upstream.dial(x.route.within(ctx), "tcp", "")
+	conn, err := x.route.dial(ctx, "")
 	if err != nil {
 		return nil, err
 	}
-	c := &directConn{Conn: plain, plain: plain, to: x.to, secure: x.secure}
+	quick := newSocket(conn.(*net.TCPConn))
+	plain := d.upstream.hold(quick)
+	c := &directConn{Conn: plain, plain: plain, socket: quick, to: x.to, secure: x.secure}
 	if x.secure {
 		secured := tls.Client(plain, &tls.Config{RootCAs: d.roots(), ServerName: x.to.host, NextProtos: []string{"http/1.1"}})
 		ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
@@ -89,6 +97,14 @@ func (d *direct) ask(ctx context.Context, c *directConn, x *exchange, hint func(
 	}
 	reply.Body = body
 	return reply, nil
+}
+
+// isQuiet reports whether nothing has come since the last reply. Whatever had would be taken for the next.
+func (c *directConn) isQuiet() bool {
+	c.socket.hasty = true
+	_, err := c.in.Peek(1)
+	c.socket.hasty = false
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 func (c *directConn) exchange(x *exchange, hint func(*http.Response)) (*http.Response, error) {

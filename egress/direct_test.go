@@ -8,7 +8,9 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 )
 
 // rawOrigin answers each request with the bytes for its path, and hangs up where they end in a NUL.
@@ -84,5 +86,67 @@ func TestAReadThatItsClientLeavesIsCutUpstream(t *testing.T) {
 		_, err = io.ReadFull(reply.Body, make([]byte, 1))
 		must(t, errors.Join(err, conn.Close()))
 		eventually(t, "the server's connection is closed", func() bool { return len(seen.all()) == 2 })
+	}
+}
+
+func TestWhatComesAfterAReplyIsNotTakenForTheNext(t *testing.T) {
+	const good, stray = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\ngood", "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray"
+	for _, secure := range []bool{false, true} {
+		for _, tail := range []string{stray, "\r\n", "0\r\n\r\n"} {
+			conns := make(chan net.Conn, 1)
+			o := newOrigin(t, secure, func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path == "/next" {
+					fmt.Fprint(w, "good")
+					return
+				}
+				conn, _, _ := http.NewResponseController(w).Hijack()
+				fmt.Fprint(conn, good)
+				conns <- conn
+			})
+			host := o.at("a.test")
+			r := newRig(t, Config{Network: o.network(host)})
+			client := r.connect(host)
+			if secure {
+				client = r.tunnel(host, "a.test")
+			}
+			raw(client, "GET /first HTTP/1.1\r\nHost: "+host).want(t, 200, "good")
+			server := <-conns
+			fmt.Fprint(server, tail)
+			raw(client, "GET /next HTTP/1.1\r\nHost: "+host).want(t, 200, "good")
+			must(t, server.Close())
+		}
+	}
+}
+
+// deafOrigin returns an address whose queue is full, so that a further connection gets no answer.
+func deafOrigin(t *testing.T) string {
+	l := listen(t)
+	t.Cleanup(func() { _ = l.Close() })
+	handle, err := l.(*net.TCPListener).SyscallConn()
+	must(t, err)
+	must(t, handle.Control(func(fd uintptr) { must(t, syscall.Listen(int(fd), 0)) }))
+	first, err := net.Dial("tcp", l.Addr().String())
+	must(t, err)
+	t.Cleanup(func() { _ = first.Close() })
+	return fmt.Sprint("localhost:", portOf(l))
+}
+
+func TestAReadThatAwaitsItsServerIsCutAtOnceAndTheRecordSaysWhy(t *testing.T) {
+	silent, _ := rawOrigin(t, nil)
+	for _, host := range []string{silent, deafOrigin(t)} {
+		eachRead(t, host, func(t *testing.T, r *rig) {
+			answered := make(chan result, 1)
+			conn := r.connect(host)
+			go func() { answered <- raw(conn, "GET / HTTP/1.1\r\nHost: "+host) }()
+			eventually(t, "it is allowed", func() bool { return strings.Contains(r.recordText(), `"allowed"`) })
+			time.Sleep(watchAfter)
+			began := time.Now()
+			if must(t, r.Update(t.Context(), Config{})); time.Since(began) > dialTimeout/2 {
+				t.Errorf("the cut took %s", time.Since(began))
+			}
+			const why = "a change of policy cut it"
+			wantText(t, r.entries()[0].Response.Error, why)
+			<-answered
+		})
 	}
 }

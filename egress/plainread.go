@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -34,7 +35,7 @@ func (p *Proxy) forwardRead(ctx context.Context, w http.ResponseWriter, x *excha
 		clear(w.Header())
 	})
 	if err != nil {
-		x.fail(w, err)
+		x.fail(w, cmp.Or(context.Cause(ctx), err))
 		return
 	}
 	defer reply.Body.Close()

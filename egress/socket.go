@@ -18,6 +18,7 @@ type socket struct {
 	*net.TCPConn
 	raw     syscall.RawConn
 	in, out transfer
+	hasty   bool // a read that finds nothing times out at once
 }
 
 // A transfer is one direction of a socket.
@@ -31,15 +32,18 @@ type transfer struct {
 
 // asSocket returns any other kind of connection as it is.
 func asSocket(conn net.Conn) net.Conn {
-	tcp, ok := conn.(*net.TCPConn)
-	if !ok {
-		return conn
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		return newSocket(tcp)
 	}
+	return conn
+}
+
+func newSocket(tcp *net.TCPConn) *socket {
 	s := &socket{TCPConn: tcp}
 	s.raw, _ = tcp.SyscallConn() // it fails only for a nil connection
 	s.in.try = func(fd uintptr) bool {
 		s.in.call(unix.SYS_RECVFROM, fd, 0)
-		return s.in.errno != unix.EAGAIN
+		return s.in.errno != unix.EAGAIN || s.hasty
 	}
 	s.out.try = func(fd uintptr) bool {
 		for s.out.errno = 0; s.out.errno == 0 && s.out.done < len(s.out.data); {
@@ -69,6 +73,8 @@ func (s *socket) move(t *transfer, op string, await func(syscall.RawConn, func(u
 	t.data = nil
 	if failure, ok := err.(*net.OpError); ok { //nolint:errorlint // it is made just so
 		failure.Op = op // net/http goes by it
+	} else if t.errno == unix.EAGAIN {
+		err = os.ErrDeadlineExceeded // after which TLS can read on
 	} else if t.errno != 0 {
 		err = &net.OpError{Op: op, Net: "tcp", Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: os.NewSyscallError(op, t.errno)}
 	} else if t.done == 0 {

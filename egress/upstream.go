@@ -126,7 +126,11 @@ func (u *upstream) dial(ctx context.Context, _, address string) (net.Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return tieTo(u.life, batch.ReadAhead(asSocket(conn)), func() {}), nil
+	return u.hold(asSocket(conn)), nil
+}
+
+func (u *upstream) hold(conn net.Conn) net.Conn {
+	return tieTo(u.life, batch.ReadAhead(conn), func() {})
 }
 
 // dial ignores the address that it is asked for, unless that is the person's proxy.
