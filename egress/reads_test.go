@@ -119,3 +119,30 @@ func TestAMalformedReadInATunnelIsRefusedAndRecorded(t *testing.T) {
 	eventually(t, "each is recorded", func() bool { return len(r.refusals.all()) == len(fields) })
 	o.wantRequests(t, 0)
 }
+
+func TestAReadsBodyIsNotTakenForARequest(t *testing.T) {
+	o := newOrigin(t, false, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintf(w, "%q", body)
+	})
+	host := o.at("a.test")
+	r := newRig(t, Config{Network: o.network("* " + host)})
+	for _, rest := range []string{"Content-Length: 8\r\n\r\nbody", "Transfer-Encoding: chunked\r\n\r\n4\r\nbody\r\n0"} {
+		raw(r.connect(host), "GET / HTTP/1.1\r\nHost: "+host+"\r\n"+rest).want(t, 200, `"body`)
+	}
+	large := strings.Repeat("large", 2000)
+	conn := r.connect(host)
+	raw(conn, "GET / HTTP/1.1\r\nHost: "+host+"\r\nContent-Length: 10004\r\n\r\n"+large).want(t, 200, large)
+	raw(conn, "GET / HTTP/1.1\r\nHost: "+host).want(t, 200, `""`)
+}
+
+func TestAClientOfHTTP10GetsNoChunks(t *testing.T) {
+	o := newOrigin(t, true, func(w http.ResponseWriter, _ *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		fmt.Fprint(w, "served")
+	})
+	r := newRig(t, Config{Network: o.network(o.at("a.test"))})
+	if got := r.mustRun("/", nil, "curl", "-sS", "--raw", "--http1.0", "https://"+o.at("a.test")); got != "served" {
+		t.Errorf("curl got %q", got)
+	}
+}

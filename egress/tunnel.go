@@ -94,7 +94,7 @@ func (p *Proxy) readRequests(conn net.Conn) { _ = p.server.Serve(&handover{conn}
 
 func (p *Proxy) endTLS(client *clientConn, to target) {
 	secured := tls.Server(client, &tls.Config{
-		NextProtos:             []string{"h2", "http/1.1"},
+		NextProtos:             []string{"h2", "http/1.1", "http/1.0"},
 		SessionTicketsDisabled: true, // a resumed session would skip the check of its name
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if name, _ := normalHost(hello.ServerName); hello.ServerName != "" && !sameHost(name, to.host) {
