@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -62,6 +63,13 @@ func TestOnlyAnIdleConnectionMakesRoomForAnother(t *testing.T) {
 	r.get("https://"+host).want(t, 503, why)
 	said, _ := io.ReadAll(r.connect(o.at("b.test")))
 	wantText(t, string(said), why)
+	shown := listen(t)
+	r.ServeVisitors(shown, 80, func() (net.Conn, error) { return nil, net.ErrClosed })
+	visitor, err := net.Dial("tcp", shown.Addr().String())
+	must(t, err)
+	defer visitor.Close()
+	said, _ = io.ReadAll(visitor)
+	wantText(t, string(said), why)
 	for range maxSurplus {
 		r.dial()
 	}
@@ -74,6 +82,21 @@ func TestOnlyAnIdleConnectionMakesRoomForAnother(t *testing.T) {
 	close(release)
 	(<-held).want(t, 200)
 	raw(last[1], "GET https://"+host+"/ HTTP/1.1\r\nHost: "+host).want(t, 200)
+}
+
+func TestARequestOnAConnectionThatHasMadeRoomDoesNotLeave(t *testing.T) {
+	o := newOrigin(t, false, nil)
+	host := o.at("a.test")
+	r := newRig(t, Config{Network: o.network(host)})
+	conn, get := r.connect(host), "GET / HTTP/1.1\r\nHost: "+host
+	raw(conn, get).want(t, 200)
+	eventually(t, "it is evicted, and yet to be closed", func() bool {
+		r.crowd.mu.Lock()
+		defer r.crowd.mu.Unlock()
+		return r.crowd.evict() != nil
+	})
+	raw(conn, get)
+	o.wantRequests(t, 1)
 }
 
 type patientRecorder struct{ *httptest.ResponseRecorder }
@@ -114,6 +137,12 @@ func TestABodyThatFindsNoRoomIsRefusedInTime(t *testing.T) {
 			got := post()
 			if got.want(t, 503, "rule: busy", c.says); time.Since(began) != c.patience || got.header["X-Should-Retry"] != nil {
 				t.Errorf("it was refused after %s, with %v", time.Since(began), got.header)
+			}
+			_, err = io.WriteString(sender, "rubbish")
+			must(t, errors.Join(err, sender.Close()))
+			synctest.Wait()
+			if !p.bodies.TryAcquire(maxCallBodies) || !p.publishes.TryAcquire(maxPublishes) {
+				t.Error("room is held after every request has ended")
 			}
 		})
 	}

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"sbx/internal/record"
 )
 
 // rawOrigin answers each request with the bytes for its path, and hangs up where they end in a NUL.
@@ -148,5 +150,52 @@ func TestAReadThatAwaitsItsServerIsCutAtOnceAndTheRecordSaysWhy(t *testing.T) {
 			wantText(t, r.entries()[0].Response.Error, why)
 			<-answered
 		})
+	}
+}
+
+func TestAReadIsSentAgainOnlyIfAKeptConnectionGaveNoAnswerAndNoLimitCountsIt(t *testing.T) {
+	const good = "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\ngood"
+	for _, c := range []struct{ path, reply, seen string }{
+		{"/dropped", "\x00", "1/first 1/dropped 2/dropped"},
+		{"/late", "HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n\x00", "1/first 1/late 2/late"},
+		{"/begun", "HTTP/1.1 2\x00", "1/first 1/begun"},
+		{"/limited", "\x00", "1/limited/first 1/limited"},
+	} {
+		first := map[bool]string{false: "/first", true: "/limited/first"}[c.path == "/limited"]
+		host, seen := rawOrigin(t, map[string]string{first: good, c.path: c.reply})
+		network := new(origin).network(host)
+		network.Publish = []record.Limit{{Outlet: record.AnyRequest, Target: "GET " + host + "/limited/**", Max: 2}}
+		r := newRig(t, Config{Network: network, Publishing: Publishing{Dir: t.TempDir()}})
+		r.get("http://"+host+first).want(t, 200)
+		r.get("http://" + host + c.path)
+		if got := strings.Join(seen.all(), " "); got != c.seen {
+			t.Errorf("the server saw %s, not %s", got, c.seen)
+		}
+	}
+}
+
+func TestAKeptConnectionServesOnlyItsOwnHostAndScheme(t *testing.T) {
+	o := newOrigin(t, true, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.TLS.ServerName, " ", r.RemoteAddr) })
+	r := newRig(t, Config{Network: o.network(o.at("a.test"), o.at("b.test"))})
+	get := func(name string) result {
+		return raw(r.tunnel(o.at(name), name), "GET / HTTP/1.1\r\nHost: "+o.at(name))
+	}
+	first := get("a.test")
+	get("b.test").want(t, 200, "b.test")
+	r.get("http://"+o.at("a.test")).want(t, 400, "HTTPS server")
+	get("a.test").want(t, 200, "a.test", first.body)
+}
+
+func TestTheOldestKeptConnectionMakesRoom(t *testing.T) {
+	var d direct
+	defer d.sweep(0)
+	oldest, server := net.Pipe()
+	d.keep(&directConn{plain: oldest})
+	for range maxIdle {
+		conn, _ := net.Pipe()
+		d.keep(&directConn{plain: conn})
+	}
+	if len(d.idle) != maxIdle || server.SetDeadline(time.Now()) == nil {
+		t.Errorf("%d are kept, or the oldest is open", len(d.idle))
 	}
 }
