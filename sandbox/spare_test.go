@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"sbx/sandbox"
 	"sbx/sandbox/native"
 )
 
@@ -47,4 +51,27 @@ func TestAnAnticipatedInitIsTakenOrEnded(t *testing.T) {
 	}
 	cancel()
 	b.prints(script("cat /srv/base"), "base\n")
+}
+
+// oneNamespaceLess is the native engine, with a spec that differs from every plan's in how init is started.
+type oneNamespaceLess struct{ native.Engine }
+
+func (e oneNamespaceLess) Start(ctx context.Context, spec *specs.Spec) (sandbox.Init, error) {
+	spec.Linux.Namespaces = slices.DeleteFunc(spec.Linux.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == specs.CgroupNamespace })
+	return e.Engine.Start(ctx, spec)
+}
+
+func TestAnAnticipatedInitServesOnlyTheSpecThatItWasStartedFor(t *testing.T) {
+	plan := layered(t)
+	defer native.Anticipate()()
+	defer native.Anticipate()()
+	early := children()
+	if len(early) > 1 {
+		t.Errorf("%v are waiting", early)
+	}
+	c, err := sandbox.Start(t.Context(), oneNamespaceLess{}, plan)
+	must(t, err)
+	if must(t, c.Kill()); slices.Contains(early, strconv.Itoa(c.Handle().PID)) {
+		t.Error("the init that was waiting was taken")
+	}
 }
