@@ -13,7 +13,9 @@ import (
 const (
 	// maxConnections bounds the connections that are served at once.
 	maxConnections = 2048
-	// maxSurplus more are heard out, each for up to surplusTime, since tools show only a refusal of their request.
+	// maxMultiplexed of them may speak HTTP/2, and so hold maxStreams requests in memory and not one.
+	maxMultiplexed = 128
+	// maxSurplus more connections are heard out, each for up to surplusTime, since tools show only a refusal of their request.
 	maxSurplus  = 256
 	surplusTime = 5 * time.Second
 )
@@ -23,6 +25,8 @@ type crowd struct {
 	mu      sync.Mutex
 	served  map[*clientConn]struct{}
 	surplus int
+
+	multiplexed map[*clientConn]struct{}
 }
 
 // The values of a clientConn's idleSince that are not times.
@@ -72,9 +76,21 @@ func (cr *crowd) evict() *clientConn {
 	}
 }
 
+// multiplex reports whether c may speak HTTP/2.
+func (cr *crowd) multiplex(c *clientConn) bool {
+	cr.mu.Lock()
+	defer cr.mu.Unlock()
+	if len(cr.multiplexed) == maxMultiplexed || c.closed.Load() {
+		return false
+	}
+	cr.multiplexed[c] = struct{}{}
+	return true
+}
+
 func (cr *crowd) leave(c *clientConn) {
 	cr.mu.Lock()
 	defer cr.mu.Unlock()
+	delete(cr.multiplexed, c)
 	if delete(cr.served, c); c.surplus {
 		cr.surplus--
 	}

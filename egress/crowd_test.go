@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -97,6 +98,38 @@ func TestARequestOnAConnectionThatHasMadeRoomDoesNotLeave(t *testing.T) {
 	})
 	raw(conn, get)
 	o.wantRequests(t, 1)
+}
+
+func TestPastTheMostConnectionsOfHTTP2AClientGetsHTTP1(t *testing.T) {
+	r := newRig(t, Config{})
+	offer := func(protocols ...string) *tls.Conn {
+		conn := tls.Client(r.connect("a.test:443"), &tls.Config{RootCAs: r.roots, ServerName: "a.test", NextProtos: protocols})
+		must(t, conn.Handshake())
+		return conn
+	}
+	multiplexes := func(conn *tls.Conn) bool { return conn.ConnectionState().NegotiatedProtocol == "h2" }
+	var last *tls.Conn
+	for i := range maxMultiplexed {
+		if offer("http/1.1"); i%2 == 0 {
+			last = offer("h2")
+		} else {
+			last = offer("http/1.1", "h2")
+		}
+		if !multiplexes(last) {
+			t.Fatalf("connection %d has no HTTP/2", i)
+		}
+	}
+	further := offer("h2", "http/1.1")
+	if multiplexes(further) {
+		t.Fatal("one more has HTTP/2")
+	}
+	raw(further, "GET / HTTP/1.1\r\nHost: a.test").want(t, 403)
+	if said, _ := io.ReadAll(offer("h2")); len(said) > 0 {
+		t.Errorf("a client that has only HTTP/2 was sent %q", said)
+	}
+	wantText(t, r.recordText(), `"rule":"busy"`, "128 HTTP/2 connections")
+	must(t, last.Close())
+	eventually(t, "its place is free", func() bool { return multiplexes(offer("h2", "http/1.1")) })
 }
 
 type patientRecorder struct{ *httptest.ResponseRecorder }

@@ -55,7 +55,7 @@ func New(ctx context.Context, cfg Config) (*Proxy, error) {
 	}
 	p := &Proxy{
 		journal: &journal{record: cfg.Record, onRefusal: cfg.OnRefusal, onFault: cfg.OnFault, takeBack: cfg.TakeBack, floods: map[string]*flood{}},
-		crowd:   crowd{served: map[*clientConn]struct{}{}},
+		crowd:   crowd{served: map[*clientConn]struct{}{}, multiplexed: map[*clientConn]struct{}{}},
 		bodies:  semaphore.NewWeighted(maxCallBodies),
 	}
 	p.life, p.cut = context.WithCancel(context.WithoutCancel(ctx))

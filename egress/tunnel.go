@@ -93,8 +93,9 @@ func beginsHTTP(first []byte) bool {
 func (p *Proxy) readRequests(conn net.Conn) { _ = p.server.Serve(&handover{conn}) }
 
 func (p *Proxy) endTLS(client *clientConn, to target) {
-	secured := tls.Server(client, &tls.Config{
-		NextProtos:             []string{"h2", "http/1.1", "http/1.0"},
+	const http2 = "h2"
+	config := &tls.Config{
+		NextProtos:             []string{"http/1.1", "http/1.0", http2},
 		SessionTicketsDisabled: true, // a resumed session would skip the check of its name
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if name, _ := normalHost(hello.ServerName); hello.ServerName != "" && !sameHost(name, to.host) {
@@ -102,7 +103,15 @@ func (p *Proxy) endTLS(client *clientConn, to target) {
 			}
 			return p.authority.certificate(to, time.Now())
 		},
-	})
+	}
+	var multiplexed bool
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if multiplexed = slices.Contains(hello.SupportedProtos, http2) && p.crowd.multiplex(client); multiplexed {
+			config.NextProtos = []string{http2}
+		}
+		return config, nil
+	}
+	secured := tls.Server(client, config)
 	_ = client.SetDeadline(time.Now().Add(handshakeTimeout)) // a failure shows in the handshake
 	if err := secured.Handshake(); err != nil {
 		defer client.Close()
@@ -113,9 +122,13 @@ func (p *Proxy) endTLS(client *clientConn, to target) {
 	}
 	client.secure = true
 	_ = client.SetDeadline(time.Time{})
-	if secured.ConnectionState().NegotiatedProtocol == "h2" {
+	switch {
+	case multiplexed:
 		p.readRequests(secured)
-	} else {
+	case secured.ConnectionState().NegotiatedProtocol == http2:
+		defer client.Close()
+		p.refuseTunnel(to, refuse(ruleBusy, "%d HTTP/2 connections are open, which is the most at once, and this client offers nothing else: close some, and try again", maxMultiplexed))
+	default:
 		p.serveReads(secured, client)
 	}
 }
