@@ -93,12 +93,8 @@ func (m *machine) benchSteps(project string) error {
 	if err := shell("test -d .git || { git init -q; " + commitAll + "; }; sbx up -- true")(); err != nil {
 		return err
 	}
-	files, err := m.command(project, "sh", "-c", "git ls-files | wc -l | tr -d '\n'").Output()
-	if err != nil {
-		return err
-	}
-	title := string(files) + " files, "
-	err = printTables(table{title + "stopped, ms", 9, []trial{
+	title := m.countFiles(project) + " files, "
+	err := printTables(table{title + "stopped, ms", 9, []trial{
 		{name: "`sbx up -- true`", measure: timed(shell("sbx up -- true"))},
 		{name: "`git status`", measure: timed(shell("git status"))},
 		{name: "`sbx undo` of one file", prepare: step(editOne), measure: timed(shell("sbx undo"))},

@@ -23,23 +23,32 @@ func (m *machine) benchCommands() error {
 	if _, err := m.holdOpen("busy"); err != nil {
 		return err
 	}
-	sbx := func(args ...string) func() (float64, error) {
-		return timed(m.do("busy", append([]string{"sbx"}, args...)...))
-	}
+	sbx := m.timer("busy")
 	return printTables(table{"In a running sandbox, ms", rounds, []trial{
 		{name: "`sbx exec -- true`", measure: sbx("exec", "--", "true")},
 		{name: "`sbx allow`", measure: sbx("allow", "docs.example.test")},
 		{name: "`sbx deny`", measure: sbx("deny", "docs.example.test")},
 		{name: "`sbx why`", measure: sbx("why", "docs.example.test")},
+		{name: "`sbx supervise`", measure: sbx("supervise", "unattended")},
+		{name: "`sbx incident`", measure: sbx("incident", "the site is down", "--for", "1m")},
 	}})
 }
 
-func (m *machine) commands(project string) table {
-	files, _ := m.command(project, "sh", "-c", "git ls-files | wc -l | tr -d '\n'").Output() // it only labels the table
-	sbx := func(args ...string) func() (float64, error) {
+// timer makes measures of sbx's commands in a project.
+func (m *machine) timer(project string) func(args ...string) func() (float64, error) {
+	return func(args ...string) func() (float64, error) {
 		return timed(m.do(project, append([]string{"sbx"}, args...)...))
 	}
-	return table{fmt.Sprintf("A project of %s files, ms", files), 5, []trial{
+}
+
+func (m *machine) countFiles(project string) string {
+	files, _ := m.command(project, "sh", "-c", "git ls-files | wc -l | tr -d '\n'").Output() // it only labels a table
+	return string(files)
+}
+
+func (m *machine) commands(project string) table {
+	sbx := m.timer(project)
+	return table{fmt.Sprintf("A project of %s files, ms", m.countFiles(project)), 5, []trial{
 		{name: "A new run, with 100 steps that each change a file", measure: sbx("up", "--replay", "../steps.jsonl", "take notes")},
 		{name: "`sbx status`", measure: sbx("status")},
 		{name: "`sbx ls`", measure: sbx("ls")},

@@ -57,6 +57,8 @@ func measure(scratch, binary string, only []string) error {
 	}{
 		{"start", m.benchStart},
 		{"commands", m.benchCommands},
+		{"occasional", m.benchOccasional},
+		{"sizes", m.benchSizes},
 		{"long", m.benchLong},
 		{"proxy", m.benchProxy},
 		{"meter", m.benchMeter},
