@@ -36,6 +36,15 @@ func TestWorkThatCouldNotBeSavedIsSavedOnceThereIsRoom(t *testing.T) {
 	w.Equal("the branch", w.Git("ls-tree", "--name-only", "sbx/shell-wip"), "a\nb\nc\nd")
 }
 
+func TestASnapshotThatFailsTwiceAlikeIsReportedOnce(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.Shell("echo a >a").Exits(0)
+	for _, failed := range []rig.Result{w.Shell("truncate -s 129G big").Exits(125), w.Run("undo").Exits(1)} {
+		w.Equal("the reports in "+failed.Stderr, strings.Count(failed.Stderr, "over 128 GiB"), 1)
+	}
+}
+
 func TestPromiseDoneMeansPassedNotForWhatACommandChangedDuringTheCheck(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, nil)

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"errors"
+	"strings"
 
 	"sbx/internal/money"
 	"sbx/internal/program"
@@ -95,4 +96,12 @@ type Result struct {
 func isFault(err error) bool {
 	_, planned := errors.AsType[*Ending](err)
 	return !planned
+}
+
+// joinNews is errors.Join, but leaves out a second error that ends in the first, as that of a second try does.
+func joinNews(first, second error) error {
+	if first != nil && second != nil && strings.HasSuffix(second.Error(), first.Error()) {
+		return first
+	}
+	return errors.Join(first, second)
 }

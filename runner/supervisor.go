@@ -301,7 +301,7 @@ func (s *supervisor) leave(cause error) (Result, error) {
 	}
 	result := Result{Ending: endingOf(cause), Name: s.Name, Step: s.currentStep(), Changed: s.hasNewWork(), InPlace: s.inPlace()}
 	if isFault(cause) {
-		err = errors.Join(cause, err)
+		err = joinNews(cause, err)
 	}
 	if err != nil {
 		result.Ending = endingOf(errors.New(err.Error()))

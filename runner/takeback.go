@@ -29,7 +29,7 @@ func (r *Run) maintain(ctx context.Context, console Console, use func(*superviso
 		}
 	}
 	_, unsaved := s.leave(&ending)
-	return errors.Join(err, unsaved)
+	return joinNews(err, unsaved)
 }
 
 // Settle returns the run's checkpoints once the last snapshot holds all that the run has
