@@ -89,7 +89,7 @@ func (m *machine) benchWork() error {
 		rounds        int
 	}{
 		{"`go build -a sort`", "cd / && CGO_ENABLED=0 go build -a sort", 3},
-		{"`npm ci`", "npm ci --offline --no-audit --no-update-notifier", 5},
+		{"`npm ci`", "npm ci --offline --no-audit --no-update-notifier", 21},
 		{"`git status`, 20 times", "for i in $(seq 20); do git status; done", 9},
 	} {
 		place := func(name string, prefix ...string) trial {
