@@ -147,7 +147,7 @@ func TestAReadThatAwaitsItsServerIsCutAtOnceAndTheRecordSaysWhy(t *testing.T) {
 				t.Errorf("the cut took %s", time.Since(began))
 			}
 			const why = "a change of policy cut it"
-			wantText(t, r.entries()[0].Response.Error, why)
+			wantText(t, r.entries()[0].Error, why)
 			<-answered
 		})
 	}

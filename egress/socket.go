@@ -71,13 +71,14 @@ func (s *socket) move(t *transfer, op string, await func(syscall.RawConn, func(u
 	t.data, t.done = p, 0
 	err := await(s.raw, t.try)
 	t.data = nil
-	if failure, ok := err.(*net.OpError); ok { //nolint:errorlint // it is made just so
+	switch failure, failed := err.(*net.OpError); { //nolint:errorlint // it is made just so
+	case failed:
 		failure.Op = op // net/http goes by it
-	} else if t.errno == unix.EAGAIN {
+	case t.errno == unix.EAGAIN:
 		err = os.ErrDeadlineExceeded // after which TLS can read on
-	} else if t.errno != 0 {
+	case t.errno != 0:
 		err = &net.OpError{Op: op, Net: "tcp", Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: os.NewSyscallError(op, t.errno)}
-	} else if t.done == 0 {
+	case t.done == 0:
 		err = io.EOF
 	}
 	return t.done, err
