@@ -61,6 +61,12 @@ func enter() error {
 	if output, err := exec.Command("ip", "link", "set", "lo", "up").CombinedOutput(); err != nil {
 		return fmt.Errorf("bring loopback up: %w: %s", err, output)
 	}
+	// A closed connection holds its port for a minute, in which a fuzzer's servers would use up all of the namespace's.
+	if slices.Contains(os.Args, "-test.fuzz") {
+		if err := os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte("1000"), 0); err != nil {
+			return err
+		}
+	}
 	err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)
 	if os.Geteuid() == 0 {
 		err = errors.Join(err, syscall.Setgroups(nil), syscall.Setgid(Nobody), syscall.Setuid(Nobody))
