@@ -171,7 +171,7 @@ func (p *Project) examRuns() (runs []*Run) {
 	for _, sign := range signs {
 		if dir, err := os.Readlink(p.stateDir(examsFolder, sign.Name())); err == nil {
 			r := &Run{Project: p.project(dir), manifest: manifest{Name: examRun}}
-			if held, _ := r.Supervised(); held {
+			if held, _ := r.presence().Held(); held {
 				runs = append(runs, r)
 			}
 		}

@@ -112,7 +112,7 @@ func (p *Project) runRecord(name string) audit.Source {
 	var m manifest
 	begun := !errors.Is(durable.ReadJSON(r.path(manifestFile), &m), os.ErrNotExist) // it is saved after the record's first line
 	return audit.Source{
-		Owner: audit.Owner{Project: p.Path, Run: name}, Path: r.RecordPath(), SentDir: r.path(sentFolder), Begun: begun, Growing: r.Supervised,
+		Owner: audit.Owner{Project: p.Path, Run: name}, Path: r.RecordPath(), SentDir: r.path(sentFolder), Begun: begun, Growing: r.presence().Held,
 		Heads: func(ctx context.Context) ([]record.Head, error) {
 			return checkpoint.RecordHeads(ctx, r.checkpoints(), m.Created)
 		},

@@ -32,12 +32,15 @@ type Status struct {
 
 func (r *Run) presence() presence.Folder { return presence.Folder(r.path()) }
 
-// Supervised reports whether the run's lock is held.
-func (r *Run) Supervised() (bool, error) { return r.presence().Held() }
+// Running reports whether the run has a supervisor, other than one that only saves the work after a stop.
+func (r *Run) Running() (bool, error) {
+	held, err := r.presence().Held()
+	return held && !r.presence().Stopped(), err
+}
 
 // Status needs nothing from the supervisor. When the ledger cannot be read, the rest is still filled in.
 func (r *Run) Status() (Status, error) {
-	held, err := r.Supervised() // before the record, which is complete once the lock is free
+	held, err := r.presence().Held() // before the record, which is complete once the lock is free
 	if err := errors.Join(err, r.checkFormat()); err != nil {
 		return Status{}, err
 	}
@@ -53,7 +56,7 @@ func (r *Run) Status() (Status, error) {
 	}
 	switch {
 	case !held:
-	case r.presence().StopRequested():
+	case r.presence().Stopped():
 		status.Ending = endingOf(errStopCommand)
 	case present.Supervisor.Frozen():
 		status.Ending, status.PID = Ending{State: Running, Reason: "its supervisor is frozen; `sbx stop` still ends it"}.reworded(), present.Supervisor.PID
@@ -89,7 +92,7 @@ func (r *Run) awaitLeaving(ctx context.Context, began time.Time) error {
 	// A lock outlasts its holder by a moment when that is killed.
 	dying := !r.presence().Last().Supervisor.Alive() && time.Since(began) < time.Second
 	if !dying && (!r.presence().StopRequested() || r.presence().Last().Supervisor.Frozen()) {
-		if held, err := r.Supervised(); held || err != nil {
+		if held, err := r.presence().Held(); held || err != nil {
 			return &RunningError{r.Name}
 		}
 	}

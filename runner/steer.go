@@ -93,7 +93,7 @@ func (r *Run) steer(ctx context.Context, o order, console Console) (done Steered
 // steerUnsupervised fails with presence.ErrBusy when the run has a supervisor.
 func (r *Run) steerUnsupervised(ctx context.Context, o order, console Console) (Steered, error) {
 	if o.Grant == nil {
-		held, err := r.Supervised()
+		held, err := r.presence().Held()
 		if held {
 			err = presence.ErrBusy
 		}

@@ -43,30 +43,36 @@ func (p *Project) unlisted() (runs []*Run) {
 	dirs, _ := subfolders(p.stateDir("runs")) // the search for listed runs reports that
 	for _, dir := range dirs {
 		r := &Run{Project: p, manifest: manifest{Name: filepath.Base(dir)}}
-		if held, _ := r.Supervised(); held && durable.ReadJSON(r.path(manifestFile), new(manifest)) != nil {
+		if held, _ := r.presence().Held(); held && durable.ReadJSON(r.path(manifestFile), new(manifest)) != nil {
 			runs = append(runs, r)
 		}
 	}
 	return runs
 }
 
-// Stop ends the run from outside, and reports whether it was running. It takes no lock
-// and needs no help from the supervisor. It returns once the processes and traffic are gone.
-func (r *Run) Stop() (wasRunning bool, err error) {
+// A StopResult is what a stop found and left.
+type StopResult struct {
+	WasRunning bool
+	Saving     bool // the supervisor is not through with the workspace. Commands that need that wait for it.
+}
+
+// Stop ends the run from outside. It takes no lock and needs no help from
+// the supervisor. It returns once the processes and traffic are gone.
+func (r *Run) Stop() (StopResult, error) {
 	began := time.Now()
 	running, err := r.presence().Await()
 	if running == nil {
-		return false, err
+		return StopResult{}, err
 	}
+	wasRunning := !r.presence().Stopped()
 	r.presence().RequestStop()
 	err = running.KillContainers()
 	if running.Supervisor.Frozen() || !r.answersStop(*running) {
 		// It may have started another container meanwhile.
-		return true, errors.Join(err, running.Supervisor.Kill(), r.presence().Last().KillContainers())
+		return StopResult{WasRunning: true}, errors.Join(err, running.Supervisor.Kill(), r.presence().Last().KillContainers())
 	}
-	// It is only saving the workspace now. Commands that need that done wait for it.
-	_, _ = running.Supervisor.Wait(200*time.Millisecond - time.Since(began))
-	return true, err
+	left, _ := running.Supervisor.Wait(200*time.Millisecond - time.Since(began))
+	return StopResult{WasRunning: wasRunning, Saving: !left}, err
 }
 
 func (r *Run) answersStop(running presence.Processes) bool {

@@ -74,7 +74,7 @@ func (t *task) supervision() (config.Supervision, error) {
 
 // CheckAnswer refuses an answer that does not fit what the run waits for.
 func (r *Run) CheckAnswer(a Answer) error {
-	if held, err := r.Supervised(); held || err != nil {
+	if running, err := r.Running(); running || err != nil {
 		return cmp.Or(err, error(&RunningError{r.Name}))
 	}
 	p, err := r.loadProgress()

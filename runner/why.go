@@ -47,7 +47,7 @@ func (p *Project) Why(ctx context.Context, name, question string) (Explanation, 
 		if e.Verdicts, err = audit.ReadVerdicts(p.runRecord(r.Name), question); err != nil {
 			return e, err
 		}
-		if e.Running, err = r.Supervised(); err != nil {
+		if e.Running, err = r.Running(); err != nil {
 			return e, err
 		}
 	}

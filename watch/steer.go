@@ -65,7 +65,7 @@ func tell(err error, format string, args ...any) func(*view) {
 func stop(r *runner.Run) action {
 	return func() func(*view) {
 		stopped, err := r.Stop()
-		return tell(err, "%s", map[bool]string{true: program.Sprintf("stopped; `sbx up --name %s` resumes it", r.Name), false: "it was not running"}[stopped])
+		return tell(err, "%s", map[bool]string{true: program.Sprintf("stopped; `sbx up --name %s` resumes it", r.Name), false: "it was not running"}[stopped.WasRunning])
 	}
 }
 

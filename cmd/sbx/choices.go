@@ -40,7 +40,7 @@ func (a *app) overrideCommand() *cobra.Command {
 			return nil
 		}
 		a.sayf("%s (%s) is overridden from the next prompt on, and pending until work passes under it", choice.ID(), choice.Question)
-		running, err := r.Supervised()
+		running, err := r.Running()
 		if !running {
 			a.suggest(r.Name, "up", "have it applied")
 		}

@@ -54,7 +54,7 @@ func (a *app) stopCommand() *cobra.Command {
 }
 
 func (a *app) stop(runs []*runner.Run) error {
-	stopped, failures := make([]bool, len(runs)), make([]error, len(runs))
+	stopped, failures := make([]runner.StopResult, len(runs)), make([]error, len(runs))
 	var stopping sync.WaitGroup
 	for i, r := range runs {
 		stopping.Go(func() { stopped[i], failures[i] = r.Stop() })
@@ -64,10 +64,13 @@ func (a *app) stop(runs []*runner.Run) error {
 	for i, r := range runs {
 		if failures[i] != nil {
 			failures[i] = fmt.Errorf("stop run %s: %w", r.Name, failures[i])
-		} else if stopped[i] {
+		} else if stopped[i].WasRunning {
 			a.sayf("stopped run %s of %s", r.Name, cmp.Or(r.Project.Path, "another project"))
+			if stopped[i].Saving {
+				a.sayf("run %s is still saving its work: sbx's commands wait for that, but git may not have its branch yet", r.Name)
+			}
 		}
-		quiet = quiet && !stopped[i] && failures[i] == nil
+		quiet = quiet && !stopped[i].WasRunning && failures[i] == nil
 	}
 	if quiet {
 		a.say("nothing to stop")
@@ -79,7 +82,7 @@ func (a *app) nameOthersRunning(project *runner.Project, stopped []*runner.Run) 
 	others, _ := project.Runs() // what was asked for has been done
 	for _, other := range others {
 		wasStopped := slices.ContainsFunc(stopped, func(r *runner.Run) bool { return r.Name == other.Name })
-		if running, _ := other.Supervised(); running && !wasStopped {
+		if running, _ := other.Running(); running && !wasStopped {
 			a.sayf("run %s is still running: `sbx stop --name %[1]s` ends it", other.Name)
 		}
 	}

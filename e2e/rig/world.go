@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"sbx/runner/presence"
 )
 
 // A World is one person's home, with a project in it.
@@ -47,6 +49,8 @@ func New(t testing.TB, files Files) *World {
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
 			if entry != nil && entry.IsDir() {
 				_ = os.Chmod(path, 0o700) // so that it can be removed
+			} else if filepath.Base(path) == "presence.json" { // its supervisor may still be saving
+				_, _ = presence.Folder(filepath.Dir(path)).Last().Supervisor.Wait(time.Minute)
 			}
 			return nil
 		})

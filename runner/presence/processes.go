@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"sbx/sandbox"
@@ -91,4 +93,9 @@ func (f Folder) RequestStop() { _ = os.WriteFile(f.path(stopRequestFile), nil, 0
 func (f Folder) StopRequested() bool {
 	_, err := os.Lstat(f.path(stopRequestFile))
 	return err == nil
+}
+
+// Stopped reports whether that call has ended the containers. The supervisor may still be saving the work.
+func (f Folder) Stopped() bool {
+	return f.StopRequested() && !slices.ContainsFunc(slices.Collect(maps.Values(f.Last().Containers)), process.ID.Alive)
 }
