@@ -139,6 +139,7 @@ func TestARunThatIsOnlySavingCountsAsStopped(t *testing.T) {
 
 	w.Run("stop").Exits(0).Says("stopped run work", "still saving")
 	requireRunState(w, "stopped", "sbx stop")
+	reporting := w.Start("report", "--name", "work")
 	for _, line := range []string{"stop", "stop --name work", "stop --all"} {
 		w.Run(strings.Fields(line)...).Exits(0).Says("nothing to stop").Omits("stopped run")
 	}
@@ -155,6 +156,7 @@ func TestARunThatIsOnlySavingCountsAsStopped(t *testing.T) {
 	release()
 	following.Wait().Exits(0).Says("stopped by `sbx stop`")
 	w.Git("cat-file", "-e", "sbx/work-wip:work")
+	reporting.Wait().Says("sbx/work-wip").Omits("had to kill")
 	task.Wait().Exits(3)
 }
 

@@ -31,10 +31,11 @@ type Reported struct {
 }
 
 // Reported returns the run of that name, or the latest, or else the last of that name that was removed.
-func (p *Project) Reported(name string) (Reported, error) {
+// It waits for a stop to finish.
+func (p *Project) Reported(ctx context.Context, name string) (Reported, error) {
 	r, err := p.Run(name)
 	if err == nil {
-		return Reported{r, p.runRecord(r.Name), false}, nil
+		return Reported{r, p.runRecord(r.Name), false}, r.awaitSaved(ctx)
 	} else if source, found := p.removedRecord(name); found && isMissing(err) {
 		return p.remainsOf(source), nil
 	}

@@ -99,6 +99,15 @@ func (r *Run) awaitLeaving(ctx context.Context, began time.Time) error {
 	return pause(ctx, 5*time.Millisecond)
 }
 
+// awaitSaved waits for a supervisor that is saving the work after a stop, unless it is frozen.
+func (r *Run) awaitSaved(ctx context.Context) (err error) {
+	saver := r.presence().Last().Supervisor
+	for err == nil && saver.Alive() && !saver.Frozen() && r.presence().Stopped() {
+		err = pause(ctx, 5*time.Millisecond)
+	}
+	return err
+}
+
 func pause(ctx context.Context, length time.Duration) error {
 	select {
 	case <-ctx.Done():
