@@ -24,14 +24,15 @@ func KillAt(cmd *exec.Cmd, n int) (killed bool, err error) {
 	defer runtime.UnlockOSThread()
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
 	cmd.SysProcAttr.Ptrace = true
+	cmd.SysProcAttr.Setpgid = true // so that the wait below takes none of the thread's other children
 	if err := cmd.Start(); err != nil {
 		return false, err
 	}
 	main := cmd.Process.Pid
 	defer func() { err = errors.Join(err, cmd.Process.Release()) }()
-	for first := true; ; first = false {
+	for first := true; ; {
 		var status unix.WaitStatus
-		thread, err := unix.Wait4(-1, &status, unix.WALL|unix.WNOTHREAD, nil)
+		thread, err := unix.Wait4(-main, &status, unix.WALL|unix.WNOTHREAD, nil)
 		switch {
 		case errors.Is(err, unix.EINTR):
 			continue
@@ -46,6 +47,7 @@ func KillAt(cmd *exec.Cmd, n int) (killed bool, err error) {
 			return false, fmt.Errorf("%s ended with wait status %#x", cmd, status)
 		}
 		if first {
+			first = false
 			if err := unix.PtraceSetOptions(main, unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACESYSGOOD|unix.PTRACE_O_EXITKILL); err != nil {
 				return false, errors.Join(err, cmd.Process.Kill())
 			}
