@@ -10,7 +10,8 @@ demo: build
 	@scripts/demo
 
 # With the flags that sbx is built with, these compile much less a second time.
-lint test: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+# Two SDKs that only a test imports are nearly half of a first compile, so they go unoptimised.
+lint test: export GOFLAGS := $(shell go env GOFLAGS) -trimpath $(foreach sdk,openai anthropics,'-gcflags=github.com/$(sdk)/...=-N -l -dwarf=false')
 
 # The end-to-end tests isolate themselves, after they have built sbx. Vetting is left to `make lint`.
 test:
