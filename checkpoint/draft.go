@@ -43,14 +43,8 @@ func (p *publisher) newDraft(w work, parent string, objects *hostgit.Objects, re
 	} else if len(paths) == 0 {
 		return d, nil
 	}
-	files, err := p.own.Files(p.ctx, parent, paths...)
-	if err != nil {
+	if err := d.readParent(parent, paths); err != nil {
 		return nil, err
-	}
-	for path, file := range files {
-		if path, inProject := strings.CutPrefix(path, p.repo.Prefix); inProject {
-			d.parent[path] = file
-		}
 	}
 	d.arrivals = map[store.ID]bool{}
 	for _, c := range w.changes {
@@ -62,6 +56,18 @@ func (p *publisher) newDraft(w work, parent string, objects *hostgit.Objects, re
 		}
 	}
 	return d, nil
+}
+
+// readParent learns what parent has at the repository's paths, or at all of them if none is given.
+func (d *draft) readParent(parent string, paths []string) error {
+	files, err := d.own.Files(d.ctx, parent, paths...)
+	for path, file := range files {
+		path, inProject := strings.CutPrefix(path, d.repo.Prefix)
+		if _, known := d.parent[path]; inProject && !known {
+			d.parent[path] = file
+		}
+	}
+	return err
 }
 
 func (d *draft) add(c tree.Change) error {
@@ -196,34 +202,67 @@ func (d *draft) remainder(commits []hostgit.Commit) (map[string]hostgit.File, er
 		maps.Copy(committed, c.Files)
 	}
 	for path, file := range committed {
-		want, isWork := d.final[path]
-		if !isWork {
-			want = d.parent[path]
-		}
-		folder, name, err := d.work.to.locate(path)
+		stands, err := d.isIndexOnly(path, file)
 		if err != nil {
 			return nil, err
 		}
-		// A file that the agent stopped tracking is still in the workspace.
-		stands := want.Same(file) || file.Mode == 0 && !isWork && folder.ignores(name, false)
-		if !stands && file.Regular() {
-			if stands, err = d.isRenormalized(path, folder.conversion(name), file); err != nil {
-				return nil, err
-			}
-		}
-		if rest[path] = want; stands {
+		if rest[path] = d.wanted(path); stands || rest[path].Same(file) {
 			delete(rest, path)
 		}
 	}
 	return rest, nil
 }
 
-// isRenormalized reports whether `git add --renormalize`, which changes nothing in the workspace, makes file of what is at path.
-func (d *draft) isRenormalized(path string, conversion gitobj.Conversion, file hostgit.File) (bool, error) {
-	e, err := d.forest.Lookup(d.work.to.root, path)
-	if conversion == gitobj.Verbatim || err != nil {
+// wanted returns what the work leaves at path.
+func (d *draft) wanted(path string) hostgit.File {
+	if file, isWork := d.final[path]; isWork {
+		return file
+	}
+	return d.parent[path]
+}
+
+// isIndexOnly reports whether file is what `git rm --cached` or `git add --renormalize` makes of
+// the one that is wanted at path. Neither changes the workspace, so only commits show them.
+func (d *draft) isIndexOnly(path string, file hostgit.File) (bool, error) {
+	want := d.wanted(path)
+	if want.Mode == 0 || want.Same(file) {
+		return false, nil
+	}
+	folder, name, err := d.work.to.locate(path)
+	if folder == nil || err != nil {
 		return false, err
 	}
-	added, err := d.entryBlob(e, conversion)
+	if _, isWork := d.final[path]; file.Mode == 0 {
+		return !isWork && folder.ignores(name, false), nil
+	}
+	conversion := folder.conversion(name)
+	if !want.Regular() || conversion == gitobj.Verbatim || conversion == gitobj.Foreign {
+		return false, nil
+	}
+	content, err := d.committedContent(want)
+	if err != nil {
+		return false, err
+	}
+	added, err := d.blob(want.Mode, content, conversion)
 	return added.Same(file), err
+}
+
+// carry adds to the work those of an earlier task's changes that are index-only, and that parent lacks.
+func (d *draft) carry(parent string, changed map[string]hostgit.File) error {
+	if len(changed) == 0 {
+		return nil
+	}
+	if err := d.readParent(parent, slices.Collect(maps.Keys(changed))); err != nil {
+		return err
+	}
+	for path, file := range changed {
+		if path, inProject := strings.CutPrefix(path, d.repo.Prefix); inProject {
+			if stands, err := d.isIndexOnly(path, file); err != nil {
+				return err
+			} else if stands {
+				d.final[path] = file
+			}
+		}
+	}
+	return nil
 }

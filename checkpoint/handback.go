@@ -111,7 +111,8 @@ type handing struct {
 	next      *handed
 	agentGit  store.ID
 	agentHead string
-	objects   *hostgit.Objects // the person's
+	objects   *hostgit.Objects        // the person's
+	carried   map[string]hostgit.File // what the earlier tasks changed, if they go in the same commit as this one
 }
 
 func (h *handing) run(task work) error {
@@ -187,6 +188,10 @@ func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string
 	if err != nil {
 		return "", task, err
 	}
+	changed, err := h.doneChanges()
+	if err := errors.Join(err, d.carry(s.Lineage.Head, changed)); err != nil {
+		return "", task, err
+	}
 	if len(d.final) == 0 { // HEAD has the earlier tasks in another form, as after a squash or a rebase
 		return s.Lineage.Head, task, nil
 	}
@@ -201,8 +206,18 @@ func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string
 		parent, err := d.write(s.Lineage.Head, []hostgit.Commit{{Message: commitMessage("The earlier tasks, which the work builds on", ""), Files: d.final}}, Handover{})
 		return parent, task, err
 	}
+	h.carried = changed
 	task, err = h.w.workSince(s.Lineage.Start, s.Trees)
 	return s.Lineage.Head, task, err
+}
+
+// doneChanges returns what the earlier tasks' commits changed, unless the person's git has pruned them.
+func (h *handing) doneChanges() (map[string]hostgit.File, error) {
+	earlier := h.w.state.Handed
+	if id, err := h.p.persons.Resolve(h.p.ctx, earlier.Done.Commit+"^{commit}"); id == "" {
+		return nil, err
+	}
+	return h.p.own.Changed(h.p.ctx, earlier.Head, earlier.Done.Commit)
 }
 
 // goesOn reports whether the earlier tasks' branch is still there, on history that the person still has.
@@ -243,6 +258,9 @@ func (h *handing) commit(parent string, task work) (result outcome, err error) {
 	}
 	d, err := h.p.newDraft(task, parent, h.objects, h.agentHead != h.w.state.Handed.AgentHead)
 	if err != nil {
+		return result, err
+	}
+	if err := d.carry(parent, h.carried); err != nil {
 		return result, err
 	}
 	err = d.withReplay(h.agentGit, h.agentHead, func(commits []hostgit.Commit) (err error) {

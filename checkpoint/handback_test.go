@@ -223,3 +223,40 @@ func TestWhatTheAgentRenormalizedStaysSoOnTheBranch(t *testing.T) {
 	f.handBack(true)
 	f.says(f.person("git log --format=%s main..sbx/job; git show sbx/job:a.bin | git lfs smudge"), "normalize large")
 }
+
+func TestWhatOnlyTheAgentsIndexChangedOutlastsThePersonsCommits(t *testing.T) {
+	const mine = "put mine x; git add mine; git commit -qm mine"
+	for name, c := range map[string]struct{ person, log string }{
+		"a commit":              {mine, "The task Merge your newer commits with the earlier work mine first"},
+		"an edit and a commit":  {`put dos '1\r\nmine\r\n';` + mine, "The task Merge your newer commits with the earlier work mine first"},
+		"other history":         {mine + " --amend", "The task mine"},
+		"a squash":              {"git merge -q --squash sbx/job; " + mine, "The task mine first"},
+		"the branch is deleted": {"git branch -qD sbx/job; " + mine, "The task mine first"},
+	} {
+		for task, edit := range map[string]string{"alone": "", "with other work": "put a work; git add a;"} {
+			t.Run(name+"/"+task, func(t *testing.T) {
+				f := repo(t, `put a 0; put out/log x; put dos '1\r\n'; git add .; git commit -qm before
+					put .gitignore out/; put .gitattributes '* text=auto'`)
+				f.create()
+				f.do(edit + "git rm -rq --cached out; git add --renormalize .; git commit -qm tidy")
+				f.handBack(true)
+				f.person(c.person)
+				f.sync()
+				f.do("put later x")
+				f.handBack(true)
+				f.says(f.person("git ls-tree -r --name-only sbx/job out later; git cat-file -s sbx/job:dos"), "later 2")
+				f.contains(words(strings.Fields(f.person("git log --first-parent --format=%s sbx/job"))), c.log)
+			})
+		}
+	}
+}
+
+func TestAFileThatTheAgentCommittedAndThenIgnoredLeavesTheBranch(t *testing.T) {
+	for _, attributes := range []string{"", "* text=auto"} {
+		f := repo(t, "put .gitattributes '"+attributes+"'")
+		f.create()
+		f.do("put local.env key; git add -A; git commit -qm one; put .gitignore local.env; git rm -q --cached local.env")
+		f.contains(f.handBack(true).Note, "wrote local.env, which git ignores")
+		f.says(f.person("git diff --name-only main sbx/job"), ".gitignore")
+	}
+}
