@@ -26,6 +26,7 @@ func TestMain(m *testing.M) {
 
 func doJob(ctx context.Context, job, root string) (err error) {
 	o := checkpoint.Options{Project: root + "/project", Store: root + "/store", Dir: root + "/run", Name: "job", Runs: runsIn(root)}
+	job, o.OnBranch = strings.CutSuffix(job, " on the branch")
 	switch job, o.InPlace = strings.CutSuffix(job, " in place"); job {
 	case "collect":
 		_, err = checkpoint.Collect(ctx, o, 2)
@@ -97,6 +98,38 @@ func TestKillAtEveryWriteOfASnapshotAndACollection(t *testing.T) {
 			f.allRestore(want)
 		})
 	}
+}
+
+func TestC7KillAtEveryWriteOfASnapshotLeavesThePersonsRepositoryAlone(t *testing.T) {
+	const repository = "cksum .git/index .git/HEAD .git/config; git stash list; git for-each-ref"
+	for _, job := range []string{"snapshot", "snapshot in place"} {
+		f := repo(t, "put a 0; put b 0")
+		f.person("put b stashed; git stash -q; put b staged; git add b; put b unstaged; git tag mine")
+		f.InPlace = job != "snapshot"
+		before := f.person(repository)
+		f.create()
+		f.agent("put a 1; put d/new x")
+		f.killAtEveryWrite(job, func(int) {
+			f.equal(f.person(repository), before)
+			f.reopen()
+			f.do("put a 2")
+			f.restore("0")
+			f.equal(f.person(repository), before)
+			f.says(f.agent("cat a b; ls"), "0unstageda b")
+		})
+	}
+}
+
+func TestKillAtEveryWriteOfAStepOnTheFoldersOwnBranch(t *testing.T) {
+	f := repo(t, "put a 0; put gone x")
+	f.InPlace, f.OnBranch = true, true
+	f.create()
+	f.agent("put a 1; put d/new x; rm gone")
+	f.killAtEveryWrite("snapshot in place on the branch", func(int) {
+		f.reopen()
+		f.do("put later x")
+		f.says(f.person("git fsck --strict >&2; git status --short; git ls-tree -r --name-only HEAD; git show HEAD:a"), "a d/new later 1")
+	})
 }
 
 func TestKillAtEveryWriteOfAFirstImport(t *testing.T) {
