@@ -19,6 +19,8 @@ const (
 	headroom = 1 << 20
 	// recount is how long the disks' own figures are trusted. What others free can hide a run's growth there.
 	recount = time.Minute
+	// recountPerName shortens that after a step, to some fifty times what a count takes.
+	recountPerName = 100 * time.Microsecond
 )
 
 // An Allowance is how much some folders may take together.
@@ -41,6 +43,8 @@ type Meter struct {
 	used    int64 // as of counted
 	grown   int64 // the most that can have been added since
 	net     int64 // how much fuller the disks are since
+	stirred bool  // their figures have changed since
+	names   int64
 	counted time.Time
 }
 
@@ -74,7 +78,12 @@ func diskSpace(path string) (free, taken int64, ok bool) {
 }
 
 // Check returns an error if the run must halt.
-func (m *Meter) Check(ctx context.Context) error {
+func (m *Meter) Check(ctx context.Context) error { return m.check(ctx, false) }
+
+// CheckStep is Check for when the run has just been at work.
+func (m *Meter) CheckStep(ctx context.Context) error { return m.check(ctx, true) }
+
+func (m *Meter) check(ctx context.Context, stepped bool) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for i := range m.disks {
@@ -86,6 +95,7 @@ func (m *Meter) Check(ctx context.Context) error {
 		if free < d.floor {
 			return fmt.Errorf("the disk of %s has only %s of space left: free some, as with `sbx gc` or `sbx rm`, and start again", d.path, mebibytes(free))
 		}
+		m.stirred = m.stirred || taken != d.taken
 		m.grown, m.net, d.taken = m.grown+max(0, taken-d.taken), m.net+taken-d.taken, taken
 	}
 	// Few runs come this far, so the others are spared the first count.
@@ -94,7 +104,9 @@ func (m *Meter) Check(ctx context.Context) error {
 		m.count(ctx)
 		m.allowed = max(m.used-gained, 0) + m.Growth
 	}
-	if m.allowed > 0 && (m.used+m.grown > m.allowed || m.grown > 0 && time.Since(m.counted) > recount) {
+	age := time.Since(m.counted)
+	stale := m.stirred && age > recount || stepped && age > min(recount, time.Duration(m.names)*recountPerName)
+	if m.allowed > 0 && (m.used+m.grown > m.allowed || stale) {
 		if m.count(ctx); m.used > m.allowed && m.Quota == 0 {
 			return fmt.Errorf("%s have grown by over %s, to %s: %s", m.Files, mebibytes(m.Growth), mebibytes(m.used), m.Remedy)
 		} else if m.used > m.allowed {
@@ -119,12 +131,14 @@ func (m *Meter) Room() int64 {
 
 func (m *Meter) count(ctx context.Context) {
 	var seen, guess int64
+	m.names = 0
 	for _, folder := range m.Folders {
-		bytes, whole := tree.Usage(ctx, folder)
+		bytes, names, whole := tree.Usage(ctx, folder)
+		m.names += names
 		// All that the disks gained may lie in a folder that denies its owner.
 		if seen += bytes; !whole {
 			guess = m.used + m.net
 		}
 	}
-	m.used, m.grown, m.net, m.counted = max(seen, guess), 0, 0, time.Now()
+	m.used, m.grown, m.net, m.stirred, m.counted = max(seen, guess), 0, 0, false, time.Now()
 }

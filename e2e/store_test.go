@@ -136,6 +136,23 @@ func TestDiskQuotaHaltsTheRunAndLosesNothing(t *testing.T) {
 	w.Equal("the model's calls", len(model.Calls()), 1)
 }
 
+func TestDiskQuotaHoldsThoughOthersFreeAsMuchAsTheRunWrites(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	// To the disk, a file that moves in is like one that is written while another is deleted.
+	w.Write(rig.Files{"../elsewhere": strings.Repeat("x", 6<<20)})
+	held := rig.Hold(t)
+	model := w.UseModel("[resources]\ndisk = '4MiB'", held.Then(rig.Sh("sleep 0.1")), rig.Done())
+	run := w.Start("up", "work")
+	held.Await()
+	caches, _ := filepath.Glob(filepath.Join(w.Home, ".cache/sbx/*/*/agent/cache"))
+	w.Equal("the agent's caches", len(caches), 1)
+	w.Must(os.Rename(w.Path("../elsewhere"), caches[0]+"/moved"))
+	held.Release()
+	run.Wait().Exits(1).Says("resources.disk allows 4.0 MiB")
+	w.Equal("the model's calls", len(model.Calls()), 1)
+}
+
 func TestWritesThroughAMappingAreInEachSnapshot(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, "python3")

@@ -91,7 +91,7 @@ func (s *supervisor) checkDisk() {
 	if s.meter == nil { // no container has run
 		return
 	}
-	if err := s.meter.Check(s.ctx); err != nil {
+	if err := s.meter.CheckStep(s.ctx); err != nil {
 		s.halt(err)
 	}
 }

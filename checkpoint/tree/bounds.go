@@ -48,7 +48,7 @@ func (s *scan) weighFirst(filter Filter) error {
 	if _, err := sizes.Scan(s.ctx, filter); err != nil {
 		return err
 	}
-	taken, _ := Usage(s.ctx, s.path) // what it cannot see counts as hollow
+	taken, _, _ := Usage(s.ctx, s.path) // what it cannot see counts as hollow
 	if size, largest := sizes.root.weight(); size-taken > maxHollow {
 		return fmt.Errorf("sparse files and hard links make it over %d GiB larger than it is on disk, which a snapshot would have to read: "+
 			"shrink or remove some, such as %q", maxHollow>>30, largest.Name)

@@ -11,18 +11,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Usage returns the bytes that a folder takes on its disk. It changes no permissions, as a Scan may
-// be under way, so a folder that denies its owner is passed over, and then whole is false.
-func Usage(ctx context.Context, path string) (bytes int64, whole bool) {
+// Usage returns the bytes that a folder takes on its disk, and how many names it has. It changes no permissions,
+// as a Scan may be under way, so a folder that denies its owner is passed over, and then whole is false.
+func Usage(ctx context.Context, path string) (bytes, names int64, whole bool) {
 	u := usage{ctx: ctx, pool: NewPool()}
 	u.folder(unix.AT_FDCWD, path, 0)
-	return u.bytes.Load(), !u.denied.Load()
+	return u.bytes.Load(), u.names.Load(), !u.denied.Load()
 }
 
 type usage struct {
 	ctx    context.Context
 	pool   *Pool
 	bytes  atomic.Int64
+	names  atomic.Int64
 	denied atomic.Bool
 	linked sync.Map // inodes with several names
 }
@@ -43,6 +44,7 @@ func (u *usage) folder(parent int, name string, depth int) {
 		return
 	}
 	names, _ := dir.names()
+	u.names.Add(int64(len(names)))
 	group := Group{Pool: u.pool}
 	for _, name := range names {
 		var st unix.Stat_t
