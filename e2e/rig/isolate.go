@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -67,6 +68,8 @@ func enter() error {
 			return err
 		}
 	}
+	// As under nohup, signals may be ignored, and the tests' programs would inherit that. An exec resets those that are caught.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT)
 	err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0)
 	if os.Geteuid() == 0 {
 		err = errors.Join(err, syscall.Setgroups(nil), syscall.Setgid(Nobody), syscall.Setuid(Nobody))
