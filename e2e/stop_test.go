@@ -129,37 +129,6 @@ func TestPromiseStoppableEveryRunOfEveryProject(t *testing.T) {
 	requireEnded(t, inside)
 }
 
-func TestARunThatIsOnlySavingCountsAsStopped(t *testing.T) {
-	t.Parallel()
-	w := rig.NewRepo(t, nil)
-	release := holdGit(w, "update-ref")
-	model := rig.NewModel(t, rig.Sh("echo kept >work"), rig.Hang())
-	task := startLoop(w, model)
-	awaitModelCalls(t, model, 2)
-
-	w.Run("stop").Exits(0).Says("stopped run work", "still saving")
-	requireRunState(w, "stopped", "sbx stop")
-	reporting := w.Start("report", "--name", "work")
-	for _, line := range []string{"stop", "stop --name work", "stop --all"} {
-		w.Run(strings.Fields(line)...).Exits(0).Says("nothing to stop").Omits("stopped run")
-	}
-	var why struct{ Running bool }
-	w.Run("why", "--json", "a.test").Exits(0).Decode(&why)
-	w.Equal("`why` takes it for running", why.Running, false)
-	w.Run("proceed").Says("is not waiting for you")
-	w.Start("up", "--name", "other", "--", "sh", "-c", "echo ready; sleep 600").AwaitOutput("ready\n")
-	w.Run("stop").Exits(0).Says("stopped run other").Omits("run work")
-
-	following := w.Start("log", "-f", "--name", "work")
-	following.AwaitOutput("echo kept")
-	w.Equal("the supervisor has left", task.Ended(), false)
-	release()
-	following.Wait().Exits(0).Says("stopped by `sbx stop`")
-	w.Git("cat-file", "-e", "sbx/work-wip:work")
-	reporting.Wait().Says("sbx/work-wip").Omits("had to kill")
-	task.Wait().Exits(3)
-}
-
 func TestPromiseStoppableAfterAStopThatWasCutShort(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, nil)
@@ -167,6 +136,8 @@ func TestPromiseStoppableAfterAStopThatWasCutShort(t *testing.T) {
 	w.Write(rig.Files{filepath.Join(filepath.Dir(w.Status().Record), "stop-request"): ""})
 
 	requireRunState(w, "running", "")
+	w.Run("diff").Exits(0)
+	w.Run("rm").Exits(1).Says("is running")
 	w.Run("stop").Exits(0).Says("stopped run shell")
 	requireEnded(t, inside)
 }

@@ -75,7 +75,7 @@ func (p *Project) Command(ctx context.Context, job CommandJob, console Console) 
 			return r.visit(ctx, conn, job, console)
 		}
 		// The supervisor is still starting, or already leaving.
-		if err := pause(ctx, 10*time.Millisecond); err != nil {
+		if err := cmp.Or(r.awaitSaved(ctx, console), pause(ctx, 10*time.Millisecond)); err != nil {
 			return done, err
 		}
 	}

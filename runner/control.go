@@ -104,7 +104,7 @@ func (s *supervisor) serveStop(conn *frame.Conn) {
 
 // serveGuest runs a command for `sbx exec`. One that is not admitted has sent nothing, and can try again.
 func (s *supervisor) serveGuest(conn *frame.Conn) {
-	if !s.guests.admit() {
+	if s.ctx.Err() != nil || !s.guests.admit() {
 		return
 	}
 	defer s.guests.leave()

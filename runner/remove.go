@@ -62,7 +62,7 @@ func (p *Project) Remove(ctx context.Context, name string, force bool, console C
 	if r.Name = name; damage == nil && paths.Exists(p.Path) {
 		_, damage = r.Settle(ctx, console)
 	}
-	lock, err := r.lockAlone(ctx)
+	lock, err := r.lockAlone(ctx, console)
 	if err != nil {
 		return "", err
 	}
@@ -79,13 +79,13 @@ func (p *Project) Remove(ctx context.Context, name string, force bool, console C
 }
 
 // lockAlone takes the lock without reading anything of the run, which may be damaged.
-func (r *Run) lockAlone(ctx context.Context) (*os.File, error) {
+func (r *Run) lockAlone(ctx context.Context, console Console) (*os.File, error) {
 	for began := time.Now(); ; {
 		lock, err := r.presence().Lock()
 		if !errors.Is(err, presence.ErrBusy) {
 			return lock, err
 		}
-		if err := r.awaitLeaving(ctx, began); err != nil {
+		if err := r.awaitLeaving(ctx, began, console); err != nil {
 			return nil, err
 		}
 	}

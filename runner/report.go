@@ -32,10 +32,10 @@ type Reported struct {
 
 // Reported returns the run of that name, or the latest, or else the last of that name that was removed.
 // It waits for a stop to finish.
-func (p *Project) Reported(ctx context.Context, name string) (Reported, error) {
+func (p *Project) Reported(ctx context.Context, name string, console Console) (Reported, error) {
 	r, err := p.Run(name)
 	if err == nil {
-		return Reported{r, p.runRecord(r.Name), false}, r.awaitSaved(ctx)
+		return Reported{r, p.runRecord(r.Name), false}, r.awaitSaved(ctx, console)
 	} else if source, found := p.removedRecord(name); found && isMissing(err) {
 		return p.remainsOf(source), nil
 	}

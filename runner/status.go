@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -72,47 +71,4 @@ type RunningError struct{ Name string }
 
 func (e *RunningError) Error() string {
 	return fmt.Sprintf("run %s is running: follow it with `sbx log -f --name %[1]s`, or end it with `sbx stop --name %[1]s`", e.Name)
-}
-
-// superviseAlone is supervise for a caller that cannot share the run. It waits only for one that is being stopped.
-func (r *Run) superviseAlone(ctx context.Context, console Console) (*supervisor, error) {
-	for began := time.Now(); ; {
-		s, err := r.supervise(ctx, console)
-		if !errors.Is(err, presence.ErrBusy) {
-			return s, err
-		}
-		if err := r.awaitLeaving(ctx, began); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// awaitLeaving waits a moment for the holder of the lock, unless it is there to stay.
-func (r *Run) awaitLeaving(ctx context.Context, began time.Time) error {
-	// A lock outlasts its holder by a moment when that is killed.
-	dying := !r.presence().Last().Supervisor.Alive() && time.Since(began) < time.Second
-	if !dying && (!r.presence().StopRequested() || r.presence().Last().Supervisor.Frozen()) {
-		if held, err := r.presence().Held(); held || err != nil {
-			return &RunningError{r.Name}
-		}
-	}
-	return pause(ctx, 5*time.Millisecond)
-}
-
-// awaitSaved waits for a supervisor that is saving the work after a stop, unless it is frozen.
-func (r *Run) awaitSaved(ctx context.Context) (err error) {
-	saver := r.presence().Last().Supervisor
-	for err == nil && saver.Alive() && !saver.Frozen() && r.presence().Stopped() {
-		err = pause(ctx, 5*time.Millisecond)
-	}
-	return err
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(length):
-		return nil
-	}
 }

@@ -53,7 +53,7 @@ func (p *Project) unlisted() (runs []*Run) {
 // A StopResult is what a stop found and left.
 type StopResult struct {
 	WasRunning bool
-	Saving     bool // the supervisor is not through with the workspace. Commands that need that wait for it.
+	Saver      int // the supervisor's process, if it is not through with the workspace. Commands that need that wait for it.
 }
 
 // Stop ends the run from outside. It takes no lock and needs no help from
@@ -71,8 +71,10 @@ func (r *Run) Stop() (StopResult, error) {
 		// It may have started another container meanwhile.
 		return StopResult{WasRunning: true}, errors.Join(err, running.Supervisor.Kill(), r.presence().Last().KillContainers())
 	}
-	left, _ := running.Supervisor.Wait(200*time.Millisecond - time.Since(began))
-	return StopResult{WasRunning: wasRunning, Saving: !left}, err
+	if r.presence().AwaitDeparture(running.Supervisor, 200*time.Millisecond-time.Since(began)) {
+		return StopResult{WasRunning: wasRunning}, err
+	}
+	return StopResult{WasRunning: wasRunning, Saver: running.Supervisor.PID}, err
 }
 
 func (r *Run) answersStop(running presence.Processes) bool {
@@ -84,7 +86,5 @@ func (r *Run) answersStop(running presence.Processes) bool {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return false
 	}
-	// It closes its socket just before it exits.
-	ended, _ := running.Supervisor.Wait(patience)
-	return ended
+	return r.presence().AwaitDeparture(running.Supervisor, patience) // it closes its socket just before that
 }

@@ -337,5 +337,6 @@ func (s *supervisor) release() (err error) {
 	if s.record != nil {
 		err = errors.Join(err, s.record.Close())
 	}
+	s.presence().Depart(s.processes.Supervisor)
 	return errors.Join(err, s.lock.Close())
 }

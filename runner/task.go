@@ -144,6 +144,9 @@ func (t *task) start(job Job) (err error) {
 	if t.fresh {
 		t.begin()
 	}
+	if err := t.awaitOthersSaved(); err != nil { // before the pages in the project are read
+		return err
+	}
 	if t.progress, err = t.loadProgress(); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ import (
 
 // openWorkspace opens the run's workspace, or imports the project if the run is new.
 func (s *supervisor) openWorkspace() error {
-	if err := s.checkPlace(); err != nil {
+	if err := cmp.Or(s.checkPlace(), s.awaitOthersSaved()); err != nil {
 		return err
 	}
 	defer s.awhile("saving the project's files")()

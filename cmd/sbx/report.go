@@ -27,7 +27,7 @@ func (a *app) reportCommand() *cobra.Command {
 	a.addJSON(cmd)
 	cmd.Args, cmd.RunE = noRunArgument, a.inProject(func(project *runner.Project, cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
-		r, err := project.Reported(ctx, a.name)
+		r, err := project.Reported(ctx, a.name, a.console())
 		if err != nil {
 			return err
 		}

@@ -66,9 +66,9 @@ func (a *app) stop(runs []*runner.Run) error {
 			failures[i] = fmt.Errorf("stop run %s: %w", r.Name, failures[i])
 		} else if stopped[i].WasRunning {
 			a.sayf("stopped run %s of %s", r.Name, cmp.Or(r.Project.Path, "another project"))
-			if stopped[i].Saving {
-				a.sayf("run %s is still saving its work: sbx's commands wait for that, but git may not have its branch yet", r.Name)
-			}
+		}
+		if saver := stopped[i].Saver; saver != 0 {
+			a.sayf("run %s is still saving its work, in process %d: sbx's commands wait for that, but git may not have its branch yet", r.Name, saver)
 		}
 		quiet = quiet && !stopped[i].WasRunning && failures[i] == nil
 	}

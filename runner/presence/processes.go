@@ -54,6 +54,24 @@ func (f Folder) Announce(p Processes) error {
 	return errors.Join(json.NewEncoder(file).Encode(p), file.Close())
 }
 
+// Depart says that supervisor is one no more. Its process may live on, as `sbx watch` does.
+func (f Folder) Depart(supervisor process.ID) {
+	if last := f.Last(); last.Supervisor == supervisor {
+		last.Supervisor = process.ID{}
+		_ = f.Announce(last) // a full disk must not keep the run held
+	}
+}
+
+// AwaitDeparture reports whether supervisor departed or ended within patience.
+func (f Folder) AwaitDeparture(supervisor process.ID, patience time.Duration) bool {
+	for deadline := time.Now().Add(patience); ; {
+		ended, _ := supervisor.Wait(5 * time.Millisecond)
+		if left := ended || f.Last().Supervisor != supervisor; left || time.Now().After(deadline) {
+			return left
+		}
+	}
+}
+
 // Last returns what was last announced, if anything.
 func (f Folder) Last() (last Processes) {
 	file, err := os.Open(f.path(processesFile))
@@ -98,4 +116,10 @@ func (f Folder) StopRequested() bool {
 // Stopped reports whether that call has ended the containers. The supervisor may still be saving the work.
 func (f Folder) Stopped() bool {
 	return f.StopRequested() && !slices.ContainsFunc(slices.Collect(maps.Values(f.Last().Containers)), process.ID.Alive)
+}
+
+// Saving reports whether the lock is held by a supervisor that was stopped, and will leave once it has saved the work.
+func (f Folder) Saving() bool {
+	held, _ := f.Held() // whoever needs the lock meets that error
+	return held && f.Stopped() && !f.Last().Supervisor.Frozen()
 }
