@@ -155,6 +155,11 @@ func compareRuns(sides [2]*side) error {
 		allSame("log", "watch", "snapshots", "diff", "diff 2 3", "audit", "report", "report --html ../report.html", "plan", "trace")...); err != nil {
 		return err
 	}
+	export := same("audit --export ../LAST.tar.gz")
+	export.prepare = func(s *side) error { return s.shell("rm -f ../$1.tar.gz", strconv.Itoa(s.size)) }
+	if err := compare("An audit's bundle, by steps", 3, sides, export, same("audit --verify ../LAST.tar.gz")); err != nil {
+		return err
+	}
 	oneMore := comparison{name: "`sbx up`, with a limit of one step more", line: func(s *side) string {
 		s.added++
 		return fmt.Sprint("up --max-steps ", s.size+s.added)

@@ -65,6 +65,7 @@ func measure(scratch, binary string, only []string) error {
 		{"audit", m.benchAudit},
 		{"checkpoint", m.benchCheckpoint},
 		{"plan", m.benchPlan},
+		{"idea", m.benchNewPlan},
 		{"idle", m.benchIdle},
 		{"engines", m.benchEngines},
 		{"images", m.benchImages},

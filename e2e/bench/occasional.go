@@ -12,6 +12,15 @@ import (
 
 const finisherAddress = "127.0.0.1:8448"
 
+// otherAgent is the profile of an agent that calls its model 100 times, and changes a file each time.
+const otherAgent = `headless = ["sh", "-ec", """for i in $(seq 100); do
+	curl -sf --noproxy '' -o /dev/null "$URL" -d '{"model": "finisher", "messages": [{"role": "user", "content": "'$i'"}]}'; echo $i >called
+done"""]
+[[backend]]
+api = "chat"
+env = { URL = "{endpoint}/chat/completions" }
+`
+
 // benchOccasional times the commands that begin a project, answer a run and prove it, with a model that is done at once.
 func (m *machine) benchOccasional() error {
 	listener, err := net.Listen("tcp", finisherAddress)
@@ -24,6 +33,7 @@ func (m *machine) benchOccasional() error {
 		os.WriteFile(m.path("home/done.jsonl"), takingNotes(0), 0o644),
 		os.WriteFile(m.path("home/choose.jsonl"), calling("sbx choose Where$i? notes/ --reason there"), 0o644),
 		os.WriteFile(m.path("home/state.jsonl"), calling("sbx state At$i"), 0o644),
+		m.do("", "sh", "-ec", `mkdir -p .config/sbx/agents; printf %s "$1" >.config/sbx/agents/other.toml`, "-", otherAgent)(),
 		m.do("", "sh", "-ec", `echo 'goal = "Take notes"
 			check = "true"' >answers.toml
 			mkdir fixture; echo slow >fixture/cart; echo '{"defects": [{"id": "slow", "file": "cart"}]}' >fixture/defects.json`)())
@@ -48,6 +58,7 @@ func (m *machine) occasional(project string) table {
 		{name: "`sbx approve --yes`", prepare: shell(`sed -i '1i env.A = "b"' sbx.toml`), measure: sbx("approve", "--yes")},
 		{name: "`sbx doctor`", measure: sbx("doctor")},
 		{name: "`sbx proceed`, to the check and the end", prepare: shell("sbx up --supervision action --replay ../done.jsonl notes || test $? = 6"), measure: sbx("proceed")},
+		{name: "A new run of `--agent`, a script with 100 steps", measure: sbx("up", "--agent", "other", "--check", "grep 100 called", "--endpoint", endpoint, "--model", "finisher", "call")},
 		{name: "A new run that calls `sbx choose` 100 times", measure: sbx("up", "--check", "test -e called", "--replay", "../choose.jsonl", "choose")},
 		{name: "A new run that calls `sbx state` 100 times", measure: sbx("up", "--check", "test -e called", "--replay", "../state.jsonl", "state")},
 		{name: "`sbx prove`", measure: sbx("prove")},

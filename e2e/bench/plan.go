@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -36,4 +37,27 @@ func (m *machine) benchPlan() error {
 		})})
 	}
 	return printTables(t)
+}
+
+// benchNewPlan times the way from an idea to an approved plan, with the recording in examples.
+func (m *machine) benchNewPlan() error {
+	replies, err := os.ReadFile("examples/idea.jsonl")
+	if err := errors.Join(err, os.WriteFile(m.path("home/idea.jsonl"), replies, 0o644), m.makeProject("idea-small", "net/http"), m.makeProject("idea-large", ".")); err != nil {
+		return err
+	}
+	for _, project := range []string{"idea-small", "idea-large"} {
+		shell := func(script string) func() error { return m.do(project, "sh", "-ec", script) }
+		sbx := m.timer(project)
+		err := printTables(table{fmt.Sprintf("A new plan in a project of %s files, ms", m.countFiles(project)), 3, []trial{
+			{name: "`sbx plan new`, with three answers and every stage", prepare: shell("git clean -fdq; sbx rm --force || :"), measure: timed(shell(`
+				sbx plan new --replay ../idea.jsonl "count our chores" || sbx proceed "The four of us" || sbx proceed No || sbx proceed "When we say so"`))},
+			{name: "`sbx plan audit`", prepare: shell("sbx apply"), measure: sbx("plan", "audit")},
+			{name: "`sbx plan approve --yes`", measure: sbx("plan", "approve", "--yes")},
+			{name: "`sbx plan check`", measure: sbx("plan", "check")},
+		}})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
