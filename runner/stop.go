@@ -71,7 +71,7 @@ func (r *Run) Stop() (StopResult, error) {
 		// It may have started another container meanwhile.
 		return StopResult{WasRunning: true}, errors.Join(err, running.Supervisor.Kill(), r.presence().Last().KillContainers())
 	}
-	if r.presence().AwaitDeparture(running.Supervisor, 200*time.Millisecond-time.Since(began)) {
+	if ended, _ := running.Supervisor.Wait(200*time.Millisecond - time.Since(began)); ended || !r.presence().Saving() {
 		return StopResult{WasRunning: wasRunning}, err
 	}
 	return StopResult{WasRunning: wasRunning, Saver: running.Supervisor.PID}, err
