@@ -88,8 +88,8 @@ func (m *machine) benchWork() error {
 		title, script string
 		rounds        int
 	}{
-		{"`go build -a sort`", "cd / && CGO_ENABLED=0 go build -a sort", 3},
-		{"`npm ci`", "npm ci --offline --no-audit --no-update-notifier", 21},
+		{"`go build -a sort`", "cd / && CGO_ENABLED=0 go build -a sort", 15},
+		{"`npm ci`", "npm ci --offline --no-audit --no-update-notifier", 41},
 		{"`git status`, 20 times", "for i in $(seq 20); do git status; done", 9},
 	} {
 		place := func(name string, prefix ...string) trial {
