@@ -117,6 +117,22 @@ func TestSoakAFullDisk(t *testing.T) {
 	t.Logf("a full disk halted the run %d times, among %d calls", halted, o.calls.Load())
 }
 
+func TestAFullDiskIsNamedWhereGitDoesNotSayWhyItFailed(t *testing.T) {
+	if !rig.Alone(t, `mkdir disk; mount -t tmpfs -o size=12m small disk; export TMPDIR=$PWD/disk`) {
+		return
+	}
+	w := rig.NewRepo(t, nil)
+	release := holdGit(w, "update-ref")
+	run := w.Start("up", "--", "sh", "-c", "echo kept >work")
+	rig.Await(t, "the branch is about to be written", func() bool { return w.Exists("../reached") })
+	fill(w, w.Root+"/ballast", 0)
+	release()
+	run.Wait().Says("its branch could not be written", "has next to no space left")
+	w.Must(os.Remove(w.Root + "/ballast"))
+	w.Run("diff").Exits(0)
+	w.Git("cat-file", "-e", "sbx/shell-wip:work")
+}
+
 func TestSoakAClockThatJumps(t *testing.T) {
 	t.Parallel()
 	const day, year = 24 * time.Hour, 365 * 24 * time.Hour

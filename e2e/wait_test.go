@@ -10,9 +10,9 @@ import (
 	"sbx/e2e/rig"
 )
 
-// holdGit makes the git command that is named wait, until the function that it returns is called.
+// holdGit makes the git command that is named wait, until the function that it returns is called. Once it waits, there is a file ../reached.
 func holdGit(w *rig.World, command string) (release func()) {
-	w.Write(rig.Files{"../held": "", "../slow/git": "#!/bin/sh\ncase \" $* \" in *' " + command + " '*) while [ -e " + w.Path("../held") + " ]; do sleep 0.05; done; esac\nexec " + rig.Need(w.T, "git") + " \"$@\"\n"})
+	w.Write(rig.Files{"../held": "", "../slow/git": "#!/bin/sh\ncase \" $* \" in *' " + command + " '*) : >" + w.Path("../reached") + "; while [ -e " + w.Path("../held") + " ]; do sleep 0.05; done; esac\nexec " + rig.Need(w.T, "git") + " \"$@\"\n"})
 	w.Env = append(w.Env, "PATH="+w.Path("../slow")+":"+os.Getenv("PATH"))
 	release = func() { _ = os.Remove(w.Path("../held")) }
 	w.T.Cleanup(release)

@@ -145,7 +145,17 @@ func (g Git) Run(ctx context.Context, in io.Reader, out io.Writer, args ...strin
 	for args[0] == "-c" {
 		args = args[2:]
 	}
-	return fmt.Errorf("git %s: %w: %s", args[0], err, render.Line(complaint.String(), 600))
+	err = fmt.Errorf("git %s: %w: %s", args[0], err, render.Line(complaint.String(), 600))
+	if g.dir != "/" && isNearlyFull(g.dir) { // git does not always say so, as when it cannot write a ref
+		return fmt.Errorf("the disk of %s has next to no space left, so free some: %w", g.dir, err)
+	}
+	return err
+}
+
+// isNearlyFull allows for the files that git removes when it fails.
+func isNearlyFull(dir string) bool {
+	var disk unix.Statfs_t
+	return unix.Statfs(dir, &disk) == nil && disk.Blocks > 0 && int64(disk.Bavail)*disk.Bsize < 256<<10
 }
 
 // boundedBuffer keeps a hostile repository from filling memory.
