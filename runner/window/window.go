@@ -47,7 +47,7 @@ func Shown(project string) (string, error) {
 	if !present(path) {
 		return "", nil
 	}
-	return path, ensureFolder(path)
+	return path, checkFolder(path)
 }
 
 // A Window is one run's folder in .agent.
@@ -77,19 +77,34 @@ func (w *Window) Ensure() error {
 	return os.CopyFS(dir, os.DirFS(w.spare))
 }
 
-// ensureFolder makes a folder that git ignores. One that is there is left as it is,
+// ensureFolder makes a folder that git ignores. One that is in use is left as it is,
 // since other tools also keep files in .agent.
 func ensureFolder(path string) error {
 	if parent, err := os.Lstat(filepath.Dir(path)); err != nil || !parent.IsDir() {
 		return fmt.Errorf("cannot make %s: %s is not a folder", path, filepath.Dir(path))
 	}
-	err := os.Mkdir(path, 0o700)
-	if err == nil {
-		return os.WriteFile(filepath.Join(path, ".gitignore"), []byte("*\n"), 0o644)
-	}
-	if !errors.Is(err, fs.ErrExist) {
+	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
+	if err := checkFolder(path); err != nil || !isHalfMade(path) {
+		return err
+	}
+	return os.WriteFile(filepath.Join(path, ".gitignore"), []byte("*\n"), 0o644)
+}
+
+// isHalfMade reports whether a folder holds no more than a kill or a full disk leaves of its making.
+func isHalfMade(path string) bool {
+	begun := 0
+	if rules, err := os.Lstat(filepath.Join(path, ".gitignore")); err == nil {
+		if begun = 1; !rules.Mode().IsRegular() || rules.Size() > 0 {
+			return false
+		}
+	}
+	entries, err := os.ReadDir(path)
+	return err == nil && len(entries) == begun
+}
+
+func checkFolder(path string) error {
 	if info, err := os.Lstat(path); err != nil || !info.IsDir() {
 		return fmt.Errorf("%s must be a real folder, not a link or a file: move it away", path)
 	}

@@ -92,3 +92,29 @@ func TestPagesRefuseWhatIsNotAPlainTextFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAHalfMadeFolderIsFinishedAndOneInUseIsLeft(t *testing.T) {
+	for _, c := range []struct {
+		folder string
+		files  []string // all empty
+		want   string
+	}{
+		{".agent", nil, "*\n"},
+		{".agent", []string{".gitignore"}, "*\n"},
+		{".agent/run", nil, "*\n"},
+		{".agent/run", []string{".gitignore"}, "*\n"},
+		{".agent", []string{"of-another-tool"}, ""},
+		{".agent", []string{"of-another-tool", ".gitignore"}, ""},
+	} {
+		project := t.TempDir()
+		err := os.MkdirAll(filepath.Join(project, c.folder), 0o700)
+		for _, name := range c.files {
+			err = errors.Join(err, os.WriteFile(filepath.Join(project, c.folder, name), nil, 0o600))
+		}
+		_, unopened := window.Open(project, "run", filepath.Join(t.TempDir(), "spare"))
+		rules, _ := os.ReadFile(filepath.Join(project, c.folder, ".gitignore")) // none is no rules
+		if err := errors.Join(err, unopened); err != nil || string(rules) != c.want {
+			t.Errorf("%s with %v has the rules %q, and the error %v", c.folder, c.files, rules, err)
+		}
+	}
+}
