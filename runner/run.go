@@ -139,6 +139,15 @@ func (p *Project) named(name string) (*Run, error) {
 	return &Run{Project: p, manifest: manifest{Name: name}}, nil
 }
 
+// runsByFolder returns a run for each folder, with only its name: no manifest is read.
+func (p *Project) runsByFolder() (runs []*Run) {
+	dirs, _ := subfolders(p.stateDir("runs")) // commands that list runs report that
+	for _, dir := range dirs {
+		runs = append(runs, &Run{Project: p, manifest: manifest{Name: filepath.Base(dir)}})
+	}
+	return runs
+}
+
 // IsWIP reports whether a branch is the one for the unfinished work of the run of that name.
 func IsWIP(branch, name string) bool { return strings.Contains(branch+".", name+"-wip.") }
 

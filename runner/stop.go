@@ -40,9 +40,7 @@ func (f Folders) AllRunsToStop() ([]*Run, error) {
 
 // unlisted returns the runs that have a supervisor, and no manifest to be found by.
 func (p *Project) unlisted() (runs []*Run) {
-	dirs, _ := subfolders(p.stateDir("runs")) // the search for listed runs reports that
-	for _, dir := range dirs {
-		r := &Run{Project: p, manifest: manifest{Name: filepath.Base(dir)}}
+	for _, r := range p.runsByFolder() {
 		if held, _ := r.presence().Held(); held && durable.ReadJSON(r.path(manifestFile), new(manifest)) != nil {
 			runs = append(runs, r)
 		}

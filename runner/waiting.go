@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"time"
 
 	"sbx/internal/program"
@@ -56,9 +55,8 @@ func (s *supervisor) awaitOthersSaved() error {
 	if !s.fresh && !s.inPlace() {
 		return nil
 	}
-	dirs, _ := subfolders(s.Project.stateDir("runs")) // this run's own is among them, so it was just written
-	for _, dir := range dirs {
-		if other := (&Run{Project: s.Project, manifest: manifest{Name: filepath.Base(dir)}}); other.Name != s.Name {
+	for _, other := range s.Project.runsByFolder() {
+		if other.Name != s.Name {
 			if err := other.awaitSaved(s.ctx, s.console); err != nil {
 				return err
 			}
