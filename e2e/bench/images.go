@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 
 	"sbx/e2e/rig"
 )
@@ -28,7 +26,7 @@ COPY --from=first /sources.tar /opt/
 RUN sha256sum /opt/sources.tar >/opt/sum
 `
 
-// benchImages times pulls and builds beside Podman's, and work inside beside the same work outside.
+// benchImages times pulls and builds beside Podman's.
 func (m *machine) benchImages() error {
 	defer m.do("", append(podman, "system", "migrate")...)() //nolint:errcheck // there may be no process to end
 	if err := errors.Join(m.fillRegistry(), m.makeProject("built", "sort"), os.WriteFile(m.path("home/built/Dockerfile"), []byte(benchDockerfile), 0o644)); err != nil {
@@ -54,7 +52,7 @@ func (m *machine) benchImages() error {
 	}
 	pull, removeAll := peer("pull", "--tls-verify=false", debianImage), settled(peer("rmi", "--all", "--force"))
 	// sbx pulls and builds only as part of starting a new run, so Podman is also timed up to its first command.
-	if err := printTables(
+	return printTables(
 		table{"Pull and unpack a Debian root, ms", 3, []trial{
 			{"sbx: that, a new run and `true`", settled(func() error { return os.RemoveAll(m.path("home/.cache/sbx/images")) }), timed(inNewRun(debianImage))},
 			{"`podman pull`", removeAll, timed(pull)},
@@ -70,41 +68,7 @@ func (m *machine) benchImages() error {
 			{name: "`host`", measure: warm("on-host", "host")},
 			{name: "Debian", measure: warm("on-debian", debianImage)},
 		}},
-	); err != nil {
-		return err
-	}
-	return m.benchWork()
-}
-
-// benchWork has each command time itself, which leaves out the start and the checkpoint.
-func (m *machine) benchWork() error {
-	if err := errors.Join(m.makeProject("work", "cmd"), m.do("work", "sh", "-ec", `
-		cp -R compile ../package && echo '{"name": "sources", "version": "1.0.0"}' >../package/package.json && tar -czf sources.tgz -C .. package
-		echo '{}' >package.json && echo node_modules >.gitignore && npm install --offline --no-audit ./sources.tgz`)()); err != nil {
-		return err
-	}
-	var tables []table
-	for _, work := range []struct {
-		title, script string
-		rounds        int
-	}{
-		{"`go build -a sort`", "cd / && CGO_ENABLED=0 go build -a sort", 15},
-		{"`npm ci`", "npm ci --offline --no-audit --no-update-notifier", 41},
-		{"`git status`, 20 times", "for i in $(seq 20); do git status; done", 9},
-	} {
-		place := func(name string, prefix ...string) trial {
-			script := `began=$(date +%s%N); (` + work.script + `) >&2; echo $(($(date +%s%N) - began))`
-			return trial{name: name, measure: func() (float64, error) {
-				output, err := m.command("work", append(prefix, "sh", "-ec", script)...).Output()
-				nanoseconds, unread := strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
-				return nanoseconds / 1e6, errors.Join(err, unread)
-			}}
-		}
-		tables = append(tables, table{work.title + ", ms", work.rounds, []trial{
-			place("Outside"), place("In an image with the same programs", "sbx", "up", "--image", toolsImage, "--"),
-		}})
-	}
-	return printTables(tables...)
+	)
 }
 
 // fillRegistry serves the Debian root, and the same with this machine's Go, Node, npm and git.

@@ -96,7 +96,7 @@ func compare(title string, rounds int, sides [2]*side, rows ...comparison) error
 	}
 	fmt.Printf("| %s, median of %d, ms | %d | %d | Ratio |\n|---|--:|--:|--:|\n", title, rounds, sides[0].size, sides[1].size)
 	for i, row := range rows {
-		few, many := figures[2*i][rounds/2], figures[2*i+1][rounds/2]
+		few, many := median(figures[2*i]), median(figures[2*i+1])
 		fmt.Printf("| %s | %s | %s | %.1f |\n", row.name, brief(few), brief(many), many/few)
 	}
 	fmt.Println()

@@ -69,6 +69,7 @@ func measure(scratch, binary string, only []string) error {
 		{"idle", m.benchIdle},
 		{"engines", m.benchEngines},
 		{"images", m.benchImages},
+		{"work", m.benchWork},
 	} {
 		if len(only) > 0 && !slices.Contains(only, part.name) {
 			continue

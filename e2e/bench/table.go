@@ -38,7 +38,7 @@ func printTables(tables ...table) error {
 	return nil
 }
 
-// measure returns the figures of each trial that count, sorted.
+// measure returns the figures of each trial that count, by round.
 func (t table) measure() ([][]float64, error) {
 	figures := make([][]float64, len(t.trials))
 	for range 1 + t.rounds {
@@ -57,7 +57,7 @@ func (t table) measure() ([][]float64, error) {
 		}
 	}
 	for i := range figures {
-		figures[i] = slices.Sorted(slices.Values(figures[i][1:]))
+		figures[i] = figures[i][1:]
 	}
 	return figures, nil
 }
@@ -69,12 +69,35 @@ func (t table) print() error {
 	}
 	fmt.Printf("| %s | Median of %d | Range |\n|---|--:|--:|\n", t.title, t.rounds)
 	for i, trial := range t.trials {
-		counted := figures[i]
-		fmt.Printf("| %s | %s | %s to %s |\n", trial.name, brief(counted[t.rounds/2]), brief(counted[0]), brief(counted[t.rounds-1]))
+		fmt.Println(row(trial.name, figures[i]))
 	}
 	fmt.Println()
 	return nil
 }
+
+// printAgainstFirst adds by how much each trial exceeds the first in the same round, which a drift of the machine leaves alone.
+func (t table) printAgainstFirst() error {
+	figures, err := t.measure()
+	if err != nil {
+		return fmt.Errorf("%s: %w", t.title, err)
+	}
+	fmt.Printf("| %s | Median of %d | Range | Added |\n|---|--:|--:|--:|\n%s |\n", t.title, t.rounds, row(t.trials[0].name, figures[0]))
+	for i := 1; i < len(figures); i++ {
+		added := make([]float64, t.rounds)
+		for round := range added {
+			added[round] = figures[i][round]/figures[0][round] - 1
+		}
+		fmt.Printf("%s %+.1f%% |\n", row(t.trials[i].name, figures[i]), 100*median(added))
+	}
+	fmt.Println()
+	return nil
+}
+
+func row(name string, figures []float64) string {
+	return fmt.Sprintf("| %s | %s | %s to %s |", name, brief(median(figures)), brief(slices.Min(figures)), brief(slices.Max(figures)))
+}
+
+func median(figures []float64) float64 { return slices.Sorted(slices.Values(figures))[len(figures)/2] }
 
 func brief(figure float64) string {
 	if figure < 100 {
