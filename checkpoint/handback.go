@@ -176,7 +176,11 @@ func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string
 	if merged, err := h.w.headContains(h.p.ctx, s.Lineage.Head, done.Commit); merged || err != nil {
 		return s.Lineage.Head, task, err
 	}
-	goesOn, err := h.goesOn(branches)
+	unpruned, err := h.p.persons.Resolve(h.p.ctx, done.Commit+"^{commit}")
+	if err != nil {
+		return "", task, err
+	}
+	goesOn, err := h.goesOn(branches, unpruned)
 	if err != nil || goesOn && s.Handed.Head == s.Lineage.Head {
 		return done.Commit, task, err
 	}
@@ -188,7 +192,7 @@ func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string
 	if err != nil {
 		return "", task, err
 	}
-	changed, err := h.doneChanges()
+	changed, err := h.doneChanges(unpruned)
 	if err := errors.Join(err, d.carry(s.Lineage.Head, changed)); err != nil {
 		return "", task, err
 	}
@@ -211,23 +215,28 @@ func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string
 	return s.Lineage.Head, task, err
 }
 
-// doneChanges returns what the earlier tasks' commits changed, unless the person's git has pruned them.
-func (h *handing) doneChanges() (map[string]hostgit.File, error) {
-	earlier := h.w.state.Handed
-	if id, err := h.p.persons.Resolve(h.p.ctx, earlier.Done.Commit+"^{commit}"); id == "" {
+// doneChanges returns what the earlier tasks' commits changed up to done, but for the files that the person's commits have changed since.
+func (h *handing) doneChanges(done string) (map[string]hostgit.File, error) {
+	s := h.w.state
+	if done == "" || s.Lineage.Head == "" {
+		return nil, nil
+	}
+	changed, err := h.p.own.Changed(h.p.ctx, s.Handed.Head, done)
+	if err != nil {
 		return nil, err
 	}
-	return h.p.own.Changed(h.p.ctx, earlier.Head, earlier.Done.Commit)
+	persons, err := h.p.own.Changed(h.p.ctx, s.Handed.Head, s.Lineage.Head)
+	for path := range persons {
+		delete(changed, path)
+	}
+	return changed, err
 }
 
 // goesOn reports whether the earlier tasks' branch is still there, on history that the person still has.
-func (h *handing) goesOn(branches map[string]hostgit.Branch) (bool, error) {
+func (h *handing) goesOn(branches map[string]hostgit.Branch, done string) (bool, error) {
 	s := h.w.state
-	if _, kept := branches[s.Handed.Done.Branch]; !kept && h.handover.Branch == "" {
+	if _, kept := branches[s.Handed.Done.Branch]; done == "" || !kept && h.handover.Branch == "" {
 		return false, nil
-	}
-	if id, err := h.p.persons.Resolve(h.p.ctx, s.Handed.Done.Commit+"^{commit}"); id == "" {
-		return false, err
 	}
 	if s.Handed.Head == "" || s.Handed.Head == s.Lineage.Head {
 		return true, nil

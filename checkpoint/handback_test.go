@@ -216,10 +216,9 @@ func TestWhatTheAgentRenormalizedStaysSoOnTheBranch(t *testing.T) {
 		f.says(f.person(sizes), "4 3 The task normalize")
 	}
 
-	const install = "git lfs install --local >/dev/null; "
-	f := repo(t, install+"put a.bin large")
+	f := repo(t, installLFS+"put a.bin large")
 	f.create()
-	f.do(install + "git lfs track '*.bin'; git add -A; git add --renormalize .; git commit -qm normalize")
+	f.do(installLFS + "git lfs track '*.bin'; git add -A; git add --renormalize .; git commit -qm normalize")
 	f.handBack(true)
 	f.says(f.person("git log --format=%s main..sbx/job; git show sbx/job:a.bin | git lfs smudge"), "normalize large")
 }
@@ -248,6 +247,27 @@ func TestWhatOnlyTheAgentsIndexChangedOutlastsThePersonsCommits(t *testing.T) {
 				f.contains(words(strings.Fields(f.person("git log --first-parent --format=%s sbx/job"))), c.log)
 			})
 		}
+	}
+}
+
+func TestAFileThatThePersonCommitsAfterTheAgentUntrackedItStays(t *testing.T) {
+	const mine = "put out/log mine; git add -f out/log; git commit -qm mine"
+	for name, person := range map[string]string{
+		"after a squash":        "git merge -q --squash sbx/job; git commit -qm squash; " + mine,
+		"beside the branch":     mine,
+		"the branch is deleted": "git branch -qD sbx/job; " + mine,
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := repo(t, "put out/log x; git add .; git commit -qm before; put .gitignore out/")
+			f.create()
+			f.do("git rm -rq --cached out; git commit -qm tidy")
+			f.handBack(true)
+			f.person(person)
+			f.sync()
+			f.do("put later x")
+			f.handBack(true)
+			f.says(f.person("git diff --name-only main sbx/job"), "later")
+		})
 	}
 }
 

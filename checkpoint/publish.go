@@ -74,7 +74,11 @@ func (p *publisher) blob(mode uint32, raw gitobj.Content, conversion gitobj.Conv
 	if file.Content, err = conversion.Apply(raw); err != nil {
 		return file, err
 	}
-	if file.ID, err = p.repo.Format.ID(gitobj.KindBlob, file.Content); conversion == gitobj.LFS {
+	if file.ID, err = p.repo.Format.ID(gitobj.KindBlob, file.Content); conversion != gitobj.LFS || err != nil {
+		return file, err
+	}
+	_, wasPointer, err := gitobj.LFSPointer(raw)
+	if !wasPointer {
 		p.lfs[file.ID] = raw
 	}
 	return file, err
@@ -106,11 +110,12 @@ func (p *publisher) storeLFS(raw gitobj.Content) (err error) {
 	if id == "" || err != nil {
 		return err
 	}
-	dir := filepath.Join(p.repo.CommonDir, "lfs", "objects", id[:2], id[2:4])
+	path := filepath.Join(p.repo.CommonDir, gitobj.LFSPath(id))
+	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	file, err := renameio.NewPendingFile(filepath.Join(dir, id), renameio.WithTempDir(dir), renameio.WithPermissions(0o644))
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithPermissions(0o644))
 	if err != nil {
 		return err
 	}

@@ -46,14 +46,14 @@ func (d *draft) withReplay(gitDir store.ID, head string, use func([]hostgit.Comm
 	}
 	defer objects.Close()
 	timer := time.AfterFunc(replayTimeout, cancel)
-	commits, err := d.replay(ctx, git, objects, d.agentCommits(objects, start, head))
+	commits, err := d.replay(ctx, git, objects, gitDir, d.agentCommits(objects, start, head))
 	if !timer.Stop() || err != nil {
 		return use(nil)
 	}
 	return use(commits)
 }
 
-func (d *draft) replay(ctx context.Context, git hostgit.Git, objects *hostgit.Objects, line []agentCommit) ([]hostgit.Commit, error) {
+func (d *draft) replay(ctx context.Context, git hostgit.Git, objects *hostgit.Objects, gitDir store.ID, line []agentCommit) ([]hostgit.Commit, error) {
 	var commits []hostgit.Commit
 	agents, branch := map[string]hostgit.File{}, map[string]hostgit.File{}
 	for _, c := range line {
@@ -73,6 +73,9 @@ func (d *draft) replay(ctx context.Context, git hostgit.Git, objects *hostgit.Ob
 				continue
 			}
 			if agents[path], err = d.agentFile(objects, path, file); err != nil {
+				return nil, err
+			}
+			if err := d.findLFSObject(gitDir, path, agents[path]); err != nil {
 				return nil, err
 			}
 			placed, clean, err := d.place(path, agents[path])
@@ -114,6 +117,26 @@ func (d *draft) agentFile(objects *hostgit.Objects, path string, file hostgit.Fi
 		return file, err
 	}
 	return d.convert(d.work.to, path, file.Mode, file.Content)
+}
+
+// findLFSObject notes what a pointer stands for, from the agent's git-lfs. The object is hashed anew, so a damaged one
+// matches no pointer. Without it the commit could be neither checked out nor pushed.
+func (d *draft) findLFSObject(gitDir store.ID, path string, file hostgit.File) error {
+	if !file.Regular() || file.ID == d.parent[path].ID || file.ID == d.wanted(path).ID {
+		return nil
+	}
+	id, _, err := gitobj.LFSPointer(file.Content)
+	if id == "" {
+		return err
+	}
+	object, err := d.forest.Lookup(gitDir, gitobj.LFSPath(id))
+	if object.IsFile() {
+		_, err = d.entryBlob(object, gitobj.LFS)
+	}
+	if _, found := d.lfs[file.ID]; !found {
+		return errUnfit
+	}
+	return err
 }
 
 // checkUntangled refuses commits that may have been made before Sync changed the same

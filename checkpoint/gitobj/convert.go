@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"strings"
 )
 
 // A Conversion is what git does to a file on its way into a repository.
@@ -49,15 +50,32 @@ const lfsVersion = "version https://git-lfs.github.com/spec/v1\n"
 
 // LFSObject returns the id under which LFS keeps content, or "" if that is empty or a pointer already.
 func LFSObject(content Content) (string, error) {
-	if content.Size < 1024 {
-		if data, err := content.Read(); err != nil || len(data) == 0 || bytes.HasPrefix(data, []byte(lfsVersion)) {
-			return "", err
-		}
+	if _, isPointer, err := LFSPointer(content); isPointer || content.Size == 0 || err != nil {
+		return "", err
 	}
 	sum := sha256.New()
 	err := content.Write(sum)
 	return fmt.Sprintf("%x", sum.Sum(nil)), err
 }
+
+// LFSPointer reports whether content is a pointer, and returns the id in it, or "" if it has no valid one.
+func LFSPointer(content Content) (id string, isPointer bool, err error) {
+	if content.Size >= 1024 {
+		return "", false, nil
+	}
+	data, err := content.Read()
+	if err != nil || !bytes.HasPrefix(data, []byte(lfsVersion)) {
+		return "", false, err
+	}
+	_, rest, _ := strings.Cut(string(data), "\noid sha256:")
+	if id, _, _ = strings.Cut(rest, "\n"); !SHA256.Valid(id) {
+		id = ""
+	}
+	return id, true, nil
+}
+
+// LFSPath returns where a git folder keeps an object of LFS.
+func LFSPath(id string) string { return "lfs/objects/" + id[:2] + "/" + id[2:4] + "/" + id }
 
 // IsCRLFText reports whether content is text with CRLF in it. Once such a file is committed, AutoText spares it.
 func IsCRLFText(content Content) (bool, error) {
