@@ -238,6 +238,20 @@ func TestALocalOllamaIsFreeAndOnlyAnswers(t *testing.T) {
 	}
 }
 
+func TestAListOfModelsThatIsTooLongVouchesForNone(t *testing.T) {
+	const list = `{"models": [{"name": "alias", "digest": "1", "remote_host": "https://cloud.test"}]}`
+	for size, want := range map[int]struct {
+		status int
+		says   string
+	}{maxModelList: {403, "on to a cloud"}, maxModelList + 1: {502, "over 16 MiB"}} {
+		o := newOrigin(t, false, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.Repeat(" ", size-len(list)), list) })
+		endpoint := "http://" + o.at("127.0.0.1") + "/v1"
+		r := newRig(t, Config{Models: []Model{{Model: config.Model{Endpoint: endpoint}}}})
+		r.do(http.MethodPost, endpoint+"/chat/completions", `{"model":"alias"}`).want(t, want.status, want.says)
+		o.wantRequests(t, 1)
+	}
+}
+
 func TestALocalModelIsHeldToLocalAddresses(t *testing.T) {
 	r := newRig(t, Config{})
 	if no := r.policy.Load().checkAddress(target{}, permit{local: true}, netip.MustParseAddr("203.0.113.7")); no == nil {

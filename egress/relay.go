@@ -81,9 +81,11 @@ func (p *Proxy) askOfRelays(ctx context.Context, x *exchange) (map[string]bool, 
 	if reply.StatusCode >= http.StatusInternalServerError && reply.StatusCode != http.StatusNotImplemented {
 		return nil, fmt.Errorf("status %d", reply.StatusCode)
 	}
-	body, err := io.ReadAll(io.LimitReader(reply.Body, maxModelList))
+	body, err := io.ReadAll(io.LimitReader(reply.Body, maxModelList+1))
 	if err != nil {
 		return nil, err
+	} else if len(body) > maxModelList {
+		return nil, fmt.Errorf("its list of models is over %d MiB", maxModelList>>20)
 	}
 	var list struct {
 		Models []struct {
