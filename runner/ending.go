@@ -98,10 +98,13 @@ func isFault(err error) bool {
 	return !planned
 }
 
-// joinNews is errors.Join, but leaves out a second error that ends in the first, as that of a second try does.
+// joinNews is errors.Join, but leaves out a second error that only wraps the first, as that of a second try does.
 func joinNews(first, second error) error {
-	if first != nil && second != nil && strings.HasSuffix(second.Error(), first.Error()) {
-		return first
+	if first != nil && second != nil {
+		// Joined errors have a line each.
+		if more, repeats := strings.CutSuffix(second.Error(), first.Error()); repeats && !strings.Contains(more, "\n") {
+			return first
+		}
 	}
 	return errors.Join(first, second)
 }
