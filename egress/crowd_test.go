@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -12,6 +13,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 
 	"sbx/internal/config"
 	"sbx/internal/record"
@@ -130,6 +134,38 @@ func TestPastTheMostConnectionsOfHTTP2AClientGetsHTTP1(t *testing.T) {
 	wantText(t, r.recordText(), `"rule":"busy"`, "128 HTTP/2 connections")
 	must(t, last.Close())
 	eventually(t, "its place is free", func() bool { return multiplexes(offer("h2", "http/1.1")) })
+}
+
+func TestOneStreamPastTheMostIsReset(t *testing.T) {
+	o := newOrigin(t, true, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	host := o.at("a.test")
+	r := newRig(t, Config{Network: o.network(host)})
+	conn := tls.Client(r.connect(host), &tls.Config{RootCAs: r.roots, ServerName: "a.test", NextProtos: []string{"h2"}})
+	defer conn.Close()
+	_, err := io.WriteString(conn, http2.ClientPreface)
+	frames := http2.NewFramer(conn, conn)
+	must(t, errors.Join(err, frames.WriteSettings()))
+	var block bytes.Buffer
+	encoder := hpack.NewEncoder(&block)
+	const stated = 64
+	for i := range uint32(stated + 1) {
+		block.Reset()
+		for name, value := range map[string]string{":method": "GET", ":scheme": "https", ":authority": host, ":path": "/"} {
+			must(t, encoder.WriteField(hpack.HeaderField{Name: name, Value: value}))
+		}
+		must(t, frames.WriteHeaders(http2.HeadersFrameParam{StreamID: 2*i + 1, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: true}))
+	}
+	for {
+		frame, err := frames.ReadFrame()
+		must(t, err)
+		if reset, isReset := frame.(*http2.RSTStreamFrame); isReset {
+			if reset.StreamID != 2*stated+1 || reset.ErrCode != http2.ErrCodeRefusedStream {
+				t.Fatalf("stream %d was reset with %s", reset.StreamID, reset.ErrCode)
+			}
+			break
+		}
+	}
+	eventually(t, "the others have left", func() bool { return len(o.seen.all()) == stated })
 }
 
 type patientRecorder struct{ *httptest.ResponseRecorder }

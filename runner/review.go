@@ -112,7 +112,7 @@ func (t *task) review(j *hearing, r review) (ruling, error) {
 		return fmt.Sprintf("%s\n\n# The run\n%s\n# The diff\n%s", render.Cut(r.question, limit)+render.Cut(findings, limit/2), render.Cut(dossier, limit/2), render.Cut(patch, limit*3/2))
 	}
 	t.say("a reviewer looks at %s", r.of)
-	words, err := t.consult(gates.Reviewer, material(share)+"\nWhat is cut here is whole in "+whole+".", map[string]string{whole: material(2 * maxPatch)})
+	words, err := t.consult(gates.Reviewer, material(share)+"\nWhat is cut here is in "+whole+".", map[string]string{whole: material(2 * maxPatch)})
 	return ruling{by: "a reviewer (" + cmp.Or(model.Name, "the agent") + ")", words: words, accepted: gates.Accepts(words), fresh: true}, err
 }
 

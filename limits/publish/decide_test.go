@@ -163,11 +163,21 @@ func readers() map[string]struct {
 }
 
 func TestABodyThatCouldDoMoreThanItSeemsIsRefused(t *testing.T) {
+	tags := func(count int) (text string) {
+		for i := range count {
+			text += fmt.Sprintf(`"t%d":"1.0.0",`, i)
+		}
+		return text + `"next"`
+	}
 	for _, c := range []struct{ reader, from, to, want string }{
 		{"npm", "", "", "@t/a 1.0.0 as next []"},
 		{"npm", `"_id"`, `"access":"public","_id"`, "[access=public]"},
 		{"npm", `"next":"1.0.0"`, `"next":"1.0.0","latest":"1.0.0"`, "as latest, next"},
 		{"npm", `"next":"1.0.0"`, `"next":"0.9.0"`, "another version"},
+		{"npm", `"next"`, tags(15), "as next, t0"},
+		{"npm", `"next"`, tags(16), "at most 16 tags"},
+		{"npm", "next", strings.Repeat("n", 256), "1.0.0 as nnn"},
+		{"npm", "next", strings.Repeat("n", 257), "1 to 256 bytes"},
 		{"npm", `"name":"@t/a"`, `"name":"b"`, "disagree"},
 		{"npm", `"_id"`, `"maintainers":[],"_id"`, "maintainers"},
 		{"npm", `"a-1.0.0.tgz":{}`, "", "only publishing"},

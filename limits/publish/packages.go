@@ -31,8 +31,11 @@ func ReadNpm(body io.Reader, act *record.Act) error {
 	versions, _ := o["versions"].(object)
 	tags, _ := o["dist-tags"].(object)
 	files, _ := o["_attachments"].(object)
-	if len(versions) != 1 || len(files) == 0 || len(tags) == 0 || len(tags) > maxChannels {
+	if len(versions) != 1 || len(files) == 0 || len(tags) == 0 {
 		return errors.New("only publishing one new version, with its tarball and its tag, is granted")
+	}
+	if len(tags) > maxChannels {
+		return fmt.Errorf("a publish has at most %d tags", maxChannels)
 	}
 	version := slices.Collect(maps.Keys(versions))[0]
 	manifest, _ := versions[version].(object)

@@ -76,6 +76,20 @@ func TestAncestryIsReadFromRealPacks(t *testing.T) {
 	}
 }
 
+func TestAncestryIsNotFollowedThroughACommitPastTheBound(t *testing.T) {
+	for size, followed := range map[int]bool{4<<20 - 1000: true, 4 << 20: false} {
+		r := newRepository(t, "sha1")
+		r.git(strings.Repeat("x", size), "commit", "-q", "--allow-empty", "-F", "-")
+		push, err := ReadPush(strings.NewReader(r.push()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if proven, _ := push.History().Descends(r.id("line"), r.id("line~10")); proven != followed {
+			t.Errorf("with a message of %d bytes, proven: %v", size, proven)
+		}
+	}
+}
+
 func TestAParentNamedInAMessageIsNoAncestor(t *testing.T) {
 	old := strings.Repeat("a", 40)
 	h := History{"tip": []byte("tree x\nauthor n\nparent " + old + "\n\nparent " + old + "\n")}

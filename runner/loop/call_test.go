@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"sbx/runner/step"
@@ -60,6 +61,26 @@ func newScript(t *testing.T, answers ...answer) *script {
 
 func (s *script) propose(t *testing.T) step.Proposal {
 	return Propose(t.Context(), s.Context, func(r step.Retry) { s.retries = append(s.retries, r) })
+}
+
+func TestACallToAModelThatHangsEndsInTime(t *testing.T) {
+	for remote, patience := range map[bool]time.Duration{true: 20 * time.Minute, false: time.Hour} {
+		for _, begun := range []string{"", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{"} {
+			synctest.Test(t, func(t *testing.T) {
+				transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+					client, server := net.Pipe()
+					go func() { _, _ = io.Copy(io.Discard, server) }()
+					time.AfterFunc(time.Second, func() { _, _ = io.WriteString(server, begun) })
+					return client, nil
+				}}
+				began := time.Now()
+				_, failed := post(t.Context(), transport, step.Model{Remote: remote}, "http://model.test/", "{}")
+				if took := time.Since(began); took != patience || failed == nil || failed.passing || !strings.Contains(failed.message, "no reply came in "+patience.String()) {
+					t.Errorf("after %s: %+v", took, failed)
+				}
+			})
+		}
+	}
 }
 
 func TestEachAPIGetsItsOwnRequest(t *testing.T) {
