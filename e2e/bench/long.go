@@ -40,10 +40,12 @@ func (m *machine) newSide(kind string, size int) (*side, error) {
 		mkdir -p "$XDG_CONFIG_HOME/sbx"; echo "$1" >"$XDG_CONFIG_HOME/sbx/config.toml"`, longSettings))
 }
 
-func (s *side) run(args ...string) error {
+func (s *side) run(args ...string) error { return run(s.ownCommand(args...)) }
+
+func (s *side) ownCommand(args ...string) *exec.Cmd {
 	cmd, own := s.command(s.name, args...), s.path("home/"+s.name)
 	cmd.Env = slices.Concat(cmd.Env, []string{"XDG_STATE_HOME=" + own + ".state", "XDG_CONFIG_HOME=" + own + ".config"})
-	return run(cmd)
+	return cmd
 }
 
 func (s *side) shell(script string, args ...string) error {
@@ -63,13 +65,13 @@ func (s *side) sbx(line string) error {
 // A comparison is one row of a table with a column for each side.
 type comparison struct {
 	name    string
-	line    func(*side) string
+	do      func(*side) error
 	prepare func(*side) error // may be nil
 }
 
 // same compares a command in which LAST stands for the side's size.
 func same(line string) comparison {
-	return comparison{name: "`sbx " + line + "`", line: func(s *side) string { return strings.ReplaceAll(line, "LAST", strconv.Itoa(s.size)) }}
+	return comparison{name: "`sbx " + line + "`", do: func(s *side) error { return s.sbx(strings.ReplaceAll(line, "LAST", strconv.Itoa(s.size))) }}
 }
 
 func allSame(lines ...string) (rows []comparison) {
@@ -83,7 +85,7 @@ func compare(title string, rounds int, sides [2]*side, rows ...comparison) error
 	t := table{rounds: rounds}
 	for _, row := range rows {
 		for _, s := range sides {
-			next := trial{name: row.name, measure: timed(func() error { return s.sbx(row.line(s)) })}
+			next := trial{name: row.name, measure: timed(func() error { return row.do(s) })}
 			if row.prepare != nil {
 				next.prepare = func() error { return row.prepare(s) }
 			}
@@ -151,8 +153,9 @@ func compareRuns(sides [2]*side) error {
 		allSame("status", "ls", "log --step LAST", "why 127.0.0.1:8446", "why never.example.test")...); err != nil {
 		return err
 	}
+	screen := comparison{name: watchScreen, do: func(s *side) error { return glance(s.ownCommand("sbx", "watch")) }}
 	if err := compare("Reading a run, by steps", 3, sides,
-		allSame("log", "watch", "snapshots", "diff", "diff 2 3", "audit", "report", "report --html ../report.html", "plan", "trace")...); err != nil {
+		append(allSame("log", "watch", "snapshots", "diff", "diff 2 3", "audit", "report", "report --html ../report.html", "plan", "trace"), screen)...); err != nil {
 		return err
 	}
 	export := same("audit --export ../LAST.tar.gz")
@@ -160,9 +163,9 @@ func compareRuns(sides [2]*side) error {
 	if err := compare("An audit's bundle, by steps", 3, sides, export, same("audit --verify ../LAST.tar.gz")); err != nil {
 		return err
 	}
-	oneMore := comparison{name: "`sbx up`, with a limit of one step more", line: func(s *side) string {
+	oneMore := comparison{name: "`sbx up`, with a limit of one step more", do: func(s *side) error {
 		s.added++
-		return fmt.Sprint("up --max-steps ", s.size+s.added)
+		return s.sbx(fmt.Sprint("up --max-steps ", s.size+s.added))
 	}}
 	if err := compare("Resuming, by steps", 9, sides, same("up"), oneMore, same("up -- true")); err != nil {
 		return err

@@ -29,7 +29,8 @@ func (m *machine) benchOccasional() error {
 	}
 	defer listener.Close()
 	go func() { _ = http.Serve(listener, http.HandlerFunc(rig.Do("done", "summary", "the cart is slow"))) }() // until the listener closes
-	err = errors.Join(m.makeProject("new-small", "net/http"), m.makeProject("new-large", "."),
+	projects, err := m.makeBothSizes("new")
+	err = errors.Join(err,
 		os.WriteFile(m.path("home/done.jsonl"), takingNotes(0), 0o644),
 		os.WriteFile(m.path("home/choose.jsonl"), calling("sbx choose Where$i? notes/ --reason there"), 0o644),
 		os.WriteFile(m.path("home/state.jsonl"), calling("sbx state At$i"), 0o644),
@@ -40,7 +41,7 @@ func (m *machine) benchOccasional() error {
 	if err != nil {
 		return err
 	}
-	return printTables(m.occasional("new-small"), m.occasional("new-large"))
+	return printTables(m.occasional(projects[0]), m.occasional(projects[1]))
 }
 
 // calling is a recording of one step that leaves the file called, if command succeeds 100 times.

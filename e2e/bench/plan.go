@@ -42,10 +42,11 @@ func (m *machine) benchPlan() error {
 // benchNewPlan times the way from an idea to an approved plan, with the recording in examples.
 func (m *machine) benchNewPlan() error {
 	replies, err := os.ReadFile("examples/idea.jsonl")
-	if err := errors.Join(err, os.WriteFile(m.path("home/idea.jsonl"), replies, 0o644), m.makeProject("idea-small", "net/http"), m.makeProject("idea-large", ".")); err != nil {
+	projects, unmade := m.makeBothSizes("idea")
+	if err := errors.Join(err, unmade, os.WriteFile(m.path("home/idea.jsonl"), replies, 0o644)); err != nil {
 		return err
 	}
-	for _, project := range []string{"idea-small", "idea-large"} {
+	for _, project := range projects {
 		shell := func(script string) func() error { return m.do(project, "sh", "-ec", script) }
 		sbx := m.timer(project)
 		err := printTables(table{fmt.Sprintf("A new plan in a project of %s files, ms", m.countFiles(project)), 3, []trial{

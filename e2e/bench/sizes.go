@@ -5,15 +5,20 @@ import (
 	"fmt"
 )
 
-// benchSizes times the commands that read or change a run, in projects of about 1,000 and 90,000 files.
+// makeBothSizes makes projects of about 1,000 and 90,000 files, and returns their names.
+func (m *machine) makeBothSizes(kind string) ([]string, error) {
+	small, large := kind+"-small", kind+"-large"
+	return []string{small, large}, errors.Join(m.makeProject(small, "crypto"), m.makeProject(large, "."),
+		m.do(large, "sh", "-ec", `for i in $(seq 2 8); do git read-tree --prefix=copy$i/ -u HEAD; done; `+benchGit+"commit -qm Copy")())
+}
+
+// benchSizes times the commands that read or change a run.
 func (m *machine) benchSizes() error {
-	const copies = 8
-	err := errors.Join(m.makeProject("thousand", "crypto"), m.makeProject("copies", "."), m.do("copies", "sh", "-ec",
-		`for i in $(seq 2 $1); do git read-tree --prefix=copy$i/ -u HEAD; done; `+benchGit+"commit -qm Copy", "-", fmt.Sprint(copies))())
+	projects, err := m.makeBothSizes("run")
 	if err != nil {
 		return err
 	}
-	for _, project := range []string{"thousand", "copies"} {
+	for _, project := range projects {
 		sbx := m.timer(project)
 		step := m.do(project, "sbx", "up", "--name", "notes", "--", "sh", "-c", "echo more >>notes.txt")
 		t := table{fmt.Sprintf("A run in a project of %s files, ms", m.countFiles(project)), 3, []trial{
@@ -24,6 +29,7 @@ func (m *machine) benchSizes() error {
 			t.trials = append(t.trials, trial{name: "`sbx " + command + "`", measure: sbx(command)})
 		}
 		t.trials = append(t.trials,
+			trial{name: watchScreen, measure: timed(func() error { return glance(m.command(project, "sbx", "watch")) })},
 			trial{name: "`sbx fork`", measure: sbx("fork", "1", "--name", "fork")},
 			trial{name: "`sbx rm` of that fork", measure: sbx("rm", "--force", "fork")})
 		if err := printTables(t); err != nil {
