@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"sbx/checkpoint/hostgit"
 	"sbx/checkpoint/tree"
 	"sbx/internal/render"
+	"sbx/internal/scratch"
 )
 
 // Diff writes a patch, or with Stat its summary. It needs no lock. Unless Portable, the patch
@@ -80,11 +80,11 @@ func (r *run) diff(ctx context.Context, request DiffRequest, out io.Writer, styl
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "sbx-diff-")
+	dir, remove, err := scratch.Folder()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	defer func() { err = errors.Join(err, remove()) }()
 	if git, err = git.Init(dir, r.state.Setup.GitFormat); err != nil {
 		return nil, err
 	}

@@ -3,11 +3,11 @@ package checkpoint
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 
 	"sbx/checkpoint/hostgit"
 	"sbx/checkpoint/tree"
+	"sbx/internal/scratch"
 )
 
 // undoes reports whether a change throws away all that the person had not committed at its path, as
@@ -35,12 +35,12 @@ func (r *run) wouldDiscard(ctx context.Context, w work, changed []string) (paths
 	if head == "" {
 		return nil, nil
 	}
-	scratch, err := os.MkdirTemp("", "sbx-apply-") // the run's own is for the holder of its lock
+	dir, remove, err := scratch.Folder() // the run's own is for the holder of its lock
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	p, err := r.newPublisher(ctx, scratch)
+	defer func() { err = errors.Join(err, remove()) }()
+	p, err := r.newPublisher(ctx, dir)
 	if err != nil {
 		return nil, err
 	}

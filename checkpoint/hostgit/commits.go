@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"time"
 
 	"sbx/checkpoint/gitobj"
+	"sbx/internal/scratch"
 )
 
 // A File is a path's value in a commit. The zero File stands for nothing there.
@@ -164,11 +164,11 @@ func (g Git) CopyTree(ctx context.Context, r *Repo, id string) error {
 
 // MergeText merges the changes from base to theirs into ours. On a conflict, clean is false.
 func (g Git) MergeText(ctx context.Context, base, ours, theirs []byte) (merged []byte, clean bool, err error) {
-	dir, err := os.MkdirTemp("", "sbx-merge-")
+	dir, remove, err := scratch.Folder()
 	if err != nil {
 		return nil, false, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	defer func() { err = errors.Join(err, remove()) }()
 	for name, text := range map[string][]byte{"base": base, "ours": ours, "theirs": theirs} {
 		if slices.Contains(text, 0) {
 			return nil, false, nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -69,14 +70,29 @@ func (a *app) diffCommand() *cobra.Command {
 			}
 			return printJSON(append([]checkpoint.Change{}, changes...))
 		}
-		out := stdout
 		if request.Portable = !term.IsTerminal(int(os.Stdout.Fd())); !request.Portable {
 			safe := render.NewWriter(stdout)
 			defer safe.Close()
-			out = safe
+			return checkpoint.Diff(ctx, options, request, safe)
 		}
-		return checkpoint.Diff(ctx, options, request, out)
+		// A pager that quits must not end sbx before it has removed its copy of the files.
+		surviveBrokenPipes()
+		var out piped
+		if err := checkpoint.Diff(ctx, options, request, &out); !out.broken {
+			return err
+		}
+		a.status = 128 + int(syscall.SIGPIPE)
+		return nil
 	})
+}
+
+// piped is stdout, and notes when that has lost its reader.
+type piped struct{ broken bool }
+
+func (p *piped) Write(data []byte) (int, error) {
+	n, err := stdout.Write(data)
+	p.broken = errors.Is(err, syscall.EPIPE)
+	return n, err
 }
 
 func (a *app) applyCommand() *cobra.Command {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"sbx/checkpoint/hostgit"
 	"sbx/internal/paths"
 	"sbx/internal/render"
+	"sbx/internal/scratch"
 )
 
 // after returns, oldest first, the commits up to head that came after some work, and whether they are all that tip lacks.
@@ -45,12 +45,12 @@ func (l Local) rebase(ctx context.Context, commits []string, tip, head string) (
 	if err != nil {
 		return "", err
 	}
-	scratch, err := os.MkdirTemp("", "sbx-rebase-")
+	dir, remove, err := scratch.Folder()
 	if err != nil {
 		return "", err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	git, err := l.Git.Init(scratch, repo.Format)
+	defer func() { err = errors.Join(err, remove()) }()
+	git, err := l.Git.Init(dir, repo.Format)
 	if err != nil {
 		return "", err
 	}
