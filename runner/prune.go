@@ -15,9 +15,8 @@ func (s *supervisor) pruneSent() {
 		s.steering.mu.Lock()
 		keep, disputed := s.steering.approved.Network.KeepSent, s.steering.keepDisputed
 		s.steering.mu.Unlock()
-		folders, _ := subfolders(s.Project.stateDir("runs")) // commands that list runs report that
-		for _, folder := range folders {
-			if sent := filepath.Join(folder, sentFolder); !disputed && s.keepsSent(sent) {
+		for _, r := range s.Project.runsByFolder() {
+			if sent := r.path(sentFolder); !disputed && s.keepsSent(sent) {
 				if err := egress.PruneSent(sent, keep, thorough); err != nil {
 					s.say("old copies of what remote models were sent could not be removed: %v", err)
 				}

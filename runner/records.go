@@ -72,9 +72,8 @@ func (f Folders) AllRecords() (all []audit.Source, err error) {
 
 func (p *Project) recordedRuns() []string {
 	names := checkpoint.Traced(p.stateDir("store"))
-	dirs, _ := subfolders(p.stateDir("runs")) // the record of each traced run then reports what is wrong
-	for _, dir := range dirs {
-		names = append(names, filepath.Base(dir))
+	for _, r := range p.runsByFolder() {
+		names = append(names, r.Name)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
