@@ -251,6 +251,31 @@ func TestAModelThatALocalServerRelaysCountsAsRemote(t *testing.T) {
 	w.Holds(model.Calls()[len(model.Calls())-1].Body, `"alias"`)
 }
 
+func TestAServerThatFailsTheFirstQuestionsAboutRelaysIsAskedAgain(t *testing.T) {
+	t.Parallel()
+	for name, entry := range map[string]string{"named": "name = 'alias'\n", "nameless": ""} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			model, routes, w := rig.NewModel(t, rig.Done()), http.NewServeMux(), rig.New(t, nil)
+			routes.Handle("POST /", model)
+			routes.HandleFunc("GET /v1/models", func(reply http.ResponseWriter, _ *http.Request) { fmt.Fprint(reply, `{"data": [{"id": "alias"}]}`) })
+			routes.HandleFunc("GET /api/tags", func(reply http.ResponseWriter, r *http.Request) {
+				if r.Header.Get("Authorization") == "" { // only the proxy has the key
+					reply.WriteHeader(http.StatusUnauthorized)
+				} else {
+					fmt.Fprint(reply, `{"models": [{"name": "alias:latest", "digest": "1", "remote_host": "https://cloud.test"}]}`)
+				}
+			})
+			server := httptest.NewServer(routes)
+			defer server.Close()
+			w.Env = append(w.Env, "GATEWAY=a-key-for-the-gateway")
+			w.Configure("[[secret]]\nname = 'GATEWAY'\nfrom = 'env:GATEWAY'\nhosts = ['127.0.0.1']\n[[model]]\n" + entry + "secret = 'GATEWAY'\nendpoint = '" + server.URL + "/v1'\n")
+			w.Run("up", "--mode", "offline", "Begin").Exits(1).Says("on to a cloud")
+			w.Equal("calls", len(model.Calls()), 0)
+		})
+	}
+}
+
 func TestASilentModelServerIsNotTakenForLocalAndHoldsNothingUp(t *testing.T) {
 	onIsland(t, nil, func(w *island) {
 		w.administer("nft add rule ip seen out ip daddr $1 drop", islandNeighbour)

@@ -252,6 +252,25 @@ func TestAListOfModelsThatIsTooLongVouchesForNone(t *testing.T) {
 	}
 }
 
+func TestAServerThatFailsToListItsModelsVouchesForNone(t *testing.T) {
+	var status atomic.Int64
+	o := newOrigin(t, false, func(w http.ResponseWriter, _ *http.Request) {
+		if w.WriteHeader(int(status.Load())); status.Load() == http.StatusOK {
+			fmt.Fprint(w, `{"models": [{"name": "alias", "digest": "1", "remote_host": "https://cloud.test"}]}`)
+		}
+	})
+	endpoint := "http://" + o.at("127.0.0.1") + "/v1"
+	r := newRig(t, Config{Models: []Model{{Model: config.Model{Endpoint: endpoint}}}})
+	for _, turn := range []struct {
+		answer int64
+		model  string
+		want   int
+	}{{429, "alias", 502}, {408, "alias", 502}, {200, "alias", 403}, {404, "unlisted", 502}, {404, "alias", 403}} {
+		status.Store(turn.answer)
+		r.do(http.MethodPost, endpoint+"/chat/completions", `{"model":"`+turn.model+`"}`).want(t, turn.want, "on to a cloud")
+	}
+}
+
 func TestALocalModelIsHeldToLocalAddresses(t *testing.T) {
 	r := newRig(t, Config{})
 	if no := r.policy.Load().checkAddress(target{}, permit{local: true}, netip.MustParseAddr("203.0.113.7")); no == nil {

@@ -39,14 +39,20 @@ func (p *Proxy) checkRelay(ctx context.Context, x *exchange) *refusal {
 }
 
 // isRelayed asks the server until it has answered, and asks Ollama again about a name that it did not list.
-func (p *Proxy) isRelayed(ctx context.Context, x *exchange) (relayed bool, err error) {
+func (p *Proxy) isRelayed(ctx context.Context, x *exchange) (bool, error) {
 	m, name := x.model, ollamaName(x.call.Model)
 	m.asking.Lock()
 	defer m.asking.Unlock()
 	if _, listed := m.relayed[name]; m.relayed == nil || !listed && len(m.relayed) > 0 {
-		m.relayed, err = p.askOfRelays(ctx, x)
+		list, err := p.askOfRelays(ctx, x)
+		if err != nil {
+			return false, err
+		} else if len(list) == 0 && len(m.relayed) > 0 {
+			return false, errors.New("it no longer lists its models")
+		}
+		m.relayed = list
 	}
-	return m.relayed[name], err
+	return m.relayed[name], nil
 }
 
 // ollamaName is the one form of the names that Ollama takes for the same model.
@@ -78,8 +84,9 @@ func (p *Proxy) askOfRelays(ctx context.Context, x *exchange) (map[string]bool, 
 		return nil, errors.New(x.mask(true).text(err.Error()))
 	}
 	defer reply.Body.Close()
-	if reply.StatusCode >= http.StatusInternalServerError && reply.StatusCode != http.StatusNotImplemented {
-		return nil, fmt.Errorf("status %d", reply.StatusCode)
+	if status := reply.StatusCode; status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
+		status >= http.StatusInternalServerError && status != http.StatusNotImplemented {
+		return nil, fmt.Errorf("status %d", status)
 	}
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxModelList+1))
 	if err != nil {

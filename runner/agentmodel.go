@@ -48,7 +48,7 @@ func (w *agentWorker) chooseModels(ctx context.Context, c *config.Config, f Flag
 		if err != nil {
 			return nil, err
 		}
-		model.Name = served.Name
+		model.Name, model.Silent = served.Name, served.Silent
 	}
 	model.Reply = cmp.Or(f.ReplyTokens, model.Reply)
 	chosen = []egress.Model{{Model: model}}

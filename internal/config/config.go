@@ -73,6 +73,7 @@ type Model struct {
 	Price    *Price `json:"price,omitempty"`   // nil when not set
 	Relayed  bool   `json:"-"`                 // its server has said that the name stands for a model in a cloud
 	Silent   bool   `json:"-"`                 // its server has not said so either way, and the proxy is to ask
+	Down     bool   `json:"-"`                 // its server did not answer at all
 
 	Difficulty   []string                `json:"difficulty,omitempty"`   // of the tasks of a plan that go to it
 	Subscription bool                    `json:"subscription,omitempty"` // its calls cost tokens and no dollars

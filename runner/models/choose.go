@@ -50,9 +50,9 @@ func mustKnowOfRelays(c config.Config) bool {
 	return c.Mode == config.Offline || len(c.Confidential) > 0
 }
 
-// CheckAnswered refuses a model whose server has not said whether it relays, where a promise hangs on that.
+// CheckAnswered refuses a model whose server cannot be asked whether it relays, where a promise hangs on that.
 func CheckAnswered(c config.Config, m config.Model) error {
-	if m.Silent && mustKnowOfRelays(c) {
+	if m.Down && mustKnowOfRelays(c) {
 		return fmt.Errorf("the server at %s does not answer, so sbx cannot tell whether it passes calls to %q on to a cloud", m.Endpoint, m.Name)
 	}
 	return nil

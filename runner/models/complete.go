@@ -40,6 +40,7 @@ func Complete(ctx context.Context, model config.Model, probe bool) (config.Model
 		served.Context = ollamaChatWindow
 	}
 	model.Name = cmp.Or(model.Name, served.Name, "local")
+	model.Silent = model.Silent || served.Silent
 	model.API = cmp.Or(model.API, served.API, config.Chat)
 	if (served.relayed || model.NamesACloud()) && !model.Remote {
 		return config.Model{}, fmt.Errorf("the model %q runs in a cloud, to which Ollama would relay the project's text: "+
@@ -61,24 +62,31 @@ func Complete(ctx context.Context, model config.Model, probe bool) (config.Model
 	return model, nil
 }
 
+// chatOffer is ask for a server that is not known to be Ollama.
+func (s server) chatOffer(ctx context.Context, name string) offer {
+	offers, _ := s.chatOffers(ctx)
+	if i := slices.IndexFunc(offers, func(o offer) bool { return o.Name == name }); i >= 0 {
+		return offers[i]
+	}
+	if len(offers) == 1 { // llama.cpp serves its one model under any name
+		return offers[0]
+	}
+	if offers = best(offers); name == "" && len(offers) > 0 {
+		return offers[0]
+	}
+	return offer{}
+}
+
 // ask returns what the server says of the model, or of its best one when the model has no name.
 func ask(ctx context.Context, model config.Model) (offer, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	s := server{endpoint: model.Endpoint}
-	offers, isOllama, _ := s.ollamaOffers(ctx)
+	offers, isOllama, err := s.ollamaOffers(ctx)
 	if !isOllama {
-		offers, _ = s.chatOffers(ctx)
-		if i := slices.IndexFunc(offers, func(o offer) bool { return o.Name == model.Name }); i >= 0 {
-			return offers[i], nil
-		}
-		if len(offers) == 1 { // llama.cpp serves its one model under any name
-			return offers[0], nil
-		}
-		if offers = best(offers); model.Name == "" && len(offers) > 0 {
-			return offers[0], nil
-		}
-		return offer{}, nil
+		served := s.chatOffer(ctx, model.Name)
+		served.Silent = leavesDoubt(err)
+		return served, nil
 	}
 	if model.Name == "" {
 		if offers = best(s.describeAll(ctx, offers)); len(offers) == 0 {

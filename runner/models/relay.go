@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -29,9 +30,14 @@ func MarkRelayed(ctx context.Context, all []config.Model, local func(config.Mode
 			listed, _, err := server{model.Endpoint, nearbyDialTimeout}.ollamaOffers(ctx)
 			all[i].Relayed = slices.ContainsFunc(listed, func(o offer) bool { return o.relayed && o.answersTo(model.Name) })
 			failed, ok := errors.AsType[*net.OpError](err)
-			all[i].Silent = ok && failed.Op == "dial" || errors.Is(err, context.DeadlineExceeded)
+			all[i].Silent, all[i].Down = leavesDoubt(err), ok && failed.Op == "dial" || errors.Is(err, context.DeadlineExceeded)
 		})
 	}
 	group.Wait()
 	return all
+}
+
+// leavesDoubt reports whether a server may have a list of relayed models, though asking for it gave err.
+func leavesDoubt(err error) bool {
+	return err != nil && !errors.Is(err, statusError(http.StatusNotFound))
 }
