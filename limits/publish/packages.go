@@ -103,13 +103,19 @@ func ReadPyPI(body io.Reader, contentType string, act *record.Act) error {
 		return errors.New("an upload is multipart/form-data")
 	}
 	boundaries := &occurrences{of: []byte("--" + parameters["boundary"])}
-	body = io.TeeReader(io.LimitReader(body, maxPyPIBody), boundaries)
+	bounded := &io.LimitedReader{R: body, N: maxPyPIBody + 1}
+	body = io.TeeReader(bounded, boundaries)
 	form, parts, err := readUploadForm(multipart.NewReader(body, parameters["boundary"]))
-	if err != nil {
-		return err
+	var following int64
+	if err == nil {
+		following, err = io.Copy(io.Discard, body)
 	}
-	// A lenient server could find further parts, inside one or after the last.
-	if size, err := io.Copy(io.Discard, body); size > 0 || err != nil || boundaries.count != parts+1 {
+	switch {
+	case bounded.N == 0:
+		return fmt.Errorf("the form is over %d GiB", maxPyPIBody>>30)
+	case err != nil:
+		return err
+	case following > 0 || boundaries.count != parts+1: // a lenient server could find further parts there
 		return errors.New("the form's boundary is also inside a part, or something follows the form")
 	}
 	name, version := form["name"], form["version"]
@@ -159,7 +165,7 @@ func readUploadForm(parts *multipart.Reader) (form map[string]string, count int,
 		}
 		form[key] = value
 	}
-	return nil, 0, fmt.Errorf("the form is malformed, or over %d GiB", maxPyPIBody>>30)
+	return nil, 0, errors.New("the form is malformed")
 }
 
 // occurrences counts a text in what is written, across writes too.

@@ -29,12 +29,16 @@ type Push struct {
 
 // ReadPush reads up to the pack. With an error, the Push has the updates that came before it.
 func ReadPush(body io.Reader) (*Push, error) {
-	p := &Push{pack: bufio.NewReader(io.LimitReader(body, maxPushStart))}
+	start := &io.LimitedReader{R: body, N: maxPushStart}
+	p := &Push{pack: bufio.NewReader(start)}
 	if err := readSection(p.pack, p.addCommand); err != nil {
 		return p, err
 	}
 	// Whatever the capabilities say, a server could take for options only what is not a pack.
-	if next, _ := p.pack.Peek(len(packMark)); len(next) == 0 || string(next) == packMark {
+	switch next, _ := p.pack.Peek(len(packMark)); {
+	case len(next) == 0 && start.N == 0:
+		return p, fmt.Errorf("the commands of a push take under %d MiB", maxPushStart>>20)
+	case len(next) == 0, string(next) == packMark:
 		return p, nil
 	}
 	return p, readSection(p.pack, func(option string) error {

@@ -120,6 +120,22 @@ func TestTheForgeIsAskedInEitherProtocol(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatIsCutOrAnErrorNamesNoDefaultBranch(t *testing.T) {
+	service, id := packet("# service=git-upload-pack\n"), strings.Repeat("a", 40)
+	for answer, want := range map[string]string{
+		service: "[]",
+		service + flush + packet("ERR try again later"):                        "[]",
+		service + flush + packet("ERR try again later") + flush:                "[]",
+		service + flush + packet(id+" HEAD\x00symref=HEAD:refs/heads/develop"): "[develop]",
+		service + flush + packet(id+" refs/heads/other\x00") + "00":            "[main master]", // HEAD would have come first
+	} {
+		remote := Remote(func(int, string) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(answer)), nil })
+		if got := fmt.Sprint(remote.Defaults()); got != want {
+			t.Errorf("%q gives %s", answer, got)
+		}
+	}
+}
+
 func TestAPushThatGitCouldReadOtherwiseIsRefused(t *testing.T) {
 	ids := strings.Repeat("0", 40) + " " + strings.Repeat("a", 40) + " "
 	first := packet(ids + "refs/heads/x\x00 report-status")

@@ -36,7 +36,12 @@ func (ask Remote) Defaults() (branches []string) {
 			lines = nil
 			err = readSection(r, func(line string) error { lines = append(lines, line); return nil })
 		}
-		answered = err == nil || len(lines) > 0 // a long list of refs is cut short
+		// A long list of refs is cut short, but HEAD comes first.
+		answered = err == nil && len(lines) == 0
+		if len(lines) > 0 {
+			id, _, _ := strings.Cut(lines[0], " ")
+			answered = isID(id) || id == "unborn"
+		}
 	}
 	if ask.read(2, "", collect); slices.Contains(lines, "version 2") {
 		request := packet("command=ls-refs\n")
