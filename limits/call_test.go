@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -39,6 +40,9 @@ func TestCallsThatCannotBePricedAreRefused(t *testing.T) {
 		{config.Chat, `"modalities":["audio"]`, "modalities", false},
 		{config.Chat, `"messages":[{"content":[{"type":"file","file":{"file_data":"https://a.test/"}}]}]`, "file_url", true},
 		{config.Chat, `"messages":[{"content":[{"type":"file","file":{"file_data":"AAAA"}}]}]`, "set context", false},
+		{config.Chat, fmt.Sprintf(image, "data:application/pdf;base64,AAAA"), "set context", false},
+		{config.Chat, fmt.Sprintf(image, "data:Video/mp4;base64,AAAA"), "video/mp4", true},
+		{config.Chat, `"messages":[{"content":[{"type":"file","file":{"file_data":"data:audio/wav;base64,AAAA"}}]}]`, "audio/wav", true},
 		{config.Responses, `"background":true`, "background", false},
 		{config.Responses, `"conversation":"c"`, "conversation", false},
 		{config.Responses, `"previous_response_id":"r"`, "set context", false},
@@ -140,7 +144,7 @@ func TestInputIsHeldAtATokenForEachByteAndTheDearestRate(t *testing.T) {
 	terms := Terms{Context: window, Fees: map[string]money.Micros{"web_search": 7}, Price: &config.Price{
 		Input: 4 * money.Dollar, Priority: &config.Price{Input: 10 * money.Dollar}, Long: &config.Price{Above: 60_000, Input: 6 * money.Dollar},
 	}}
-	image := `{"type":"image_url","image_url":{"url":"data:"}}`
+	image := `{"type":"image_url","image_url":{"url":"data:image/png,"}}`
 	for _, test := range []struct {
 		api         config.API
 		fields      string
@@ -148,8 +152,8 @@ func TestInputIsHeldAtATokenForEachByteAndTheDearestRate(t *testing.T) {
 	}{
 		{config.Chat, `"messages":[{"content":"` + strings.Repeat("é", 500) + `"}]`, 0, 4},
 		{config.Chat, `"service_tier":"priority"`, 0, 10},
-		{config.Chat, `"messages":[{"content":[` + image + `]}]`, largeImage - 5, 4},
-		{config.Chat, `"messages":[{"content":[` + image + "," + image + `]}]`, 2 * (largeImage - 5), 6},
+		{config.Chat, `"messages":[{"content":[` + image + `]}]`, largeImage - 15, 4},
+		{config.Chat, `"messages":[{"content":[` + image + "," + image + `]}]`, 2 * (largeImage - 15), 6},
 		{config.Messages, `"system":"a"`, 0, 4},
 		{config.Messages, `"speed":"fast"`, 0, 10},
 		{config.Messages, `"system":[{"type":"text","cache_control":{}}]`, 0, 5},

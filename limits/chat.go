@@ -86,8 +86,7 @@ func checkOpenAIFile(in *inspection, file object) error {
 	if file.has("file_id") || file.has("file_url") || isURL(file["file_data"].Str) {
 		return in.hosted("a file that the server fetches, as", "file_url")
 	}
-	in.fillsWindow("a document")
-	return nil
+	return in.inlineFile(file["file_data"].Str)
 }
 
 func (c chat) prepare(limit int64, terms Terms, dearest rates) {
@@ -119,14 +118,16 @@ func pinOpenAIPrice(fields, provider object, terms Terms, dearest rates) {
 }
 
 // read keeps the last usage. Some servers send a running count with every chunk, which is not final until the stream ends.
-func (chat) read(m *Meter, data []byte) {
+func (c chat) read(m *Meter, data []byte) {
 	if string(data) == "[DONE]" {
-		m.ended = true
+		m.ended, m.running = true, false
 		return
 	}
 	reply := parseReply(data, `"usage"`, `"error"`)
 	m.refusedMaxTokens = reply.Get("error.code").Str == "unsupported_parameter" && reply.Get("error.param").Str == "max_tokens"
 	if m.readOpenAIUsage(reply, "prompt_tokens", "completion_tokens") {
 		m.final = !reply.Get("choices.0").Exists()
+		finished := reply.Get("choices.0.finish_reason").Str != "" && c.fields["n"].Int() <= 1
+		m.running = m.events && !m.final && !finished
 	}
 }

@@ -144,8 +144,29 @@ func (in *inspection) imageURL(url gjson.Result) error {
 	if !strings.HasPrefix(url.Str, "data:") {
 		return in.hosted("an image that the server fetches, as", "image_url")
 	}
+	if !strings.HasPrefix(mediaTypeIn(url.Str), "image/") {
+		return in.inlineFile(url.Str)
+	}
 	in.image(url, largeImage)
 	return nil
+}
+
+// inlineFile counts data of OpenAI's formats that may be a document.
+func (in *inspection) inlineFile(data string) error {
+	if kind := mediaTypeIn(data); strings.HasPrefix(kind, "audio/") || strings.HasPrefix(kind, "video/") {
+		return in.otherContent(kind)
+	}
+	in.fillsWindow("a document")
+	return nil
+}
+
+// mediaTypeIn returns the type that a data: URL states, or "".
+func mediaTypeIn(data string) string {
+	rest, isData := strings.CutPrefix(data, "data:")
+	if end := strings.IndexAny(rest, ";,"); isData && end >= 0 {
+		return strings.ToLower(strings.TrimSpace(rest[:end]))
+	}
+	return ""
 }
 
 // fields refuses a field of o that is not among the known ones, which are separated by white space. It notes a cache mark.

@@ -33,6 +33,8 @@ var replies = map[string]struct {
 	"zeros":                  {config.Chat, "", `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`, false, Usage{}},
 	"running count, done":    {config.Chat, eventStream, chatRunning + "data: [DONE]\n", true, plain},
 	"running count, cut":     {config.Chat, eventStream, chatRunning, true, Usage{}},
+	"running count, unended": {config.Chat, eventStream, chatRunning, false, Usage{}},
+	"finished, with no DONE": {config.Chat, eventStream, `data:{"choices":[{"finish_reason":"stop"}],` + chatUsage + "}\n", false, plain},
 	"last chunk, cut":        {config.Chat, eventStream, `data:{"choices":[],` + chatUsage + "}\n", true, plain},
 	"cache beside the input": {
 		config.Chat, "", `{"usage":{"prompt_tokens":7,"completion_tokens":3,"total_tokens":30,"prompt_tokens_details":{"cached_tokens":20}}}`,
