@@ -59,7 +59,7 @@ func (p *pass) event(l *record.Line) Event { return Event{p.owner, l.Number, l.T
 
 // countFlood counts the refusals that the proxy summed in a note, because they came too fast for a line each.
 func (p *pass) countFlood(note string) {
-	if number, _, found := strings.Cut(note, " more requests were refused by rule "); found {
+	if number, _, found := strings.Cut(note, record.UnlistedRefusals); found {
 		count, _ := strconv.ParseUint(number, 10, 32) // zero for any other note
 		p.Total.Refused += int64(count)
 		p.Unlisted.Refusals += int64(count)

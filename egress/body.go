@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,9 +56,8 @@ func (p *Proxy) readForm(w http.ResponseWriter, x *exchange) *refusal {
 		return nil
 	}
 	// A server may prefer the URL's parameters to the body, or read other text from the same bytes.
-	mediaType, parameters, err := mime.ParseMediaType(strings.Join(r.Header["Content-Type"], ","))
-	if charset := parameters["charset"]; err != nil || charset != "" && !strings.EqualFold(charset, "utf-8") ||
-		r.URL.RawQuery != "" || r.Header["Content-Encoding"] != nil {
+	mediaType, isUTF8 := mediaTypeOf(r)
+	if !isUTF8 || r.URL.RawQuery != "" || r.Header["Content-Encoding"] != nil {
 		return nil // it is judged as a write
 	}
 	body, whole, err := p.readBody(w, x, maxReadBody)
@@ -124,4 +124,10 @@ func readFields(data []byte, known ...string) (fields map[string]json.RawMessage
 		fields[key] = value
 	}
 	return fields, true
+}
+
+// mediaTypeOf also reports whether the request's Content-Type is sound, and names no charset but UTF-8.
+func mediaTypeOf(r *http.Request) (_ string, isUTF8 bool) {
+	mediaType, parameters, err := mime.ParseMediaType(strings.Join(r.Header["Content-Type"], ","))
+	return mediaType, err == nil && strings.EqualFold(cmp.Or(parameters["charset"], "utf-8"), "utf-8")
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"net/http"
 	"slices"
 	"strings"
@@ -28,9 +27,7 @@ func (b *publication) examine(ctx context.Context, h hearing, act *record.Act) e
 	r, named := b.x.in, h.named(*act)
 	contentType := strings.Join(r.Header["Content-Type"], ",")
 	readJSON := func(parse func(io.Reader) error) error {
-		mediaType, parameters, err := mime.ParseMediaType(contentType)
-		if charset := parameters["charset"]; err != nil || charset != "" && !strings.EqualFold(charset, "utf-8") ||
-			mediaType != "application/json" && !strings.HasSuffix(mediaType, "+json") {
+		if mediaType, isUTF8 := mediaTypeOf(r); !isUTF8 || mediaType != "application/json" && !strings.HasSuffix(mediaType, "+json") {
 			return errors.New("the body must be JSON in UTF-8, with Content-Type: application/json")
 		}
 		return b.readWith(ctx, parse)

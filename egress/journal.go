@@ -213,7 +213,7 @@ func (j *journal) admit(rule string, weight int) bool {
 
 func (j *journal) noteUnlisted(rule string, count int) {
 	if count > 0 {
-		text := fmt.Sprintf("%d more requests were refused by rule %q, too fast to list", count, rule)
+		text := fmt.Sprintf("%d%s%q, too fast to list", count, record.UnlistedRefusals, rule)
 		_, _ = j.append(record.Entry{Kind: record.KindNote, Text: text}) // onFault has it
 	}
 }

@@ -102,3 +102,6 @@ type Secret struct {
 	Name  string   `json:"name"`
 	Hosts []string `json:"hosts,omitempty"`
 }
+
+// UnlistedRefusals follows the count that begins a note on refusals which came too fast for a line each.
+const UnlistedRefusals = " more requests were refused by rule "

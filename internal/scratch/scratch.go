@@ -34,7 +34,9 @@ func Folder() (path string, remove func() error, err error) {
 	return path, func() error { return errors.Join(os.RemoveAll(path), folder.Close()) }, nil
 }
 
-func lock(folder *os.File) bool { return unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil }
+func lock(folder *os.File) bool {
+	return unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil
+}
 
 func sweep() {
 	entries, _ := os.ReadDir(os.TempDir()) // one that cannot be listed may still take a new folder
