@@ -63,7 +63,7 @@ func TestThinningKeepsTheStartTheNewestTheRoundAndThePinned(t *testing.T) {
 	}
 	_, steps := f.listed()
 	f.equal([]any{steps[:3], steps[len(steps)-4:]}, []any{[]int{0, 3, 10}, []int{20, 21, 22, 23}})
-	_, err := f.Restore(t.Context(), "11", f.label())
+	_, err := f.GoBack(t.Context(), checkpoint.Back{To: "11"}, f.label())
 	f.contains(fmt.Sprint(err), "step 11 was dropped")
 	f.allRestore(want)
 }

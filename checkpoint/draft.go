@@ -70,12 +70,18 @@ func (d *draft) readParent(parent string, paths []string) error {
 	return err
 }
 
-func (d *draft) add(c tree.Change) error {
-	side := d.work.to
+// fitsABranch reports whether a commit of the person's repository can hold the change.
+func (w work) fitsABranch(c tree.Change) (bool, error) {
+	side := w.to
 	if !c.New.Exists() {
-		side = d.work.from
+		side = w.from
 	}
-	if conversion, err := conversionAt(side, c.Path); err != nil || conversion == gitobj.Foreign {
+	conversion, err := conversionAt(side, c.Path)
+	return conversion != gitobj.Foreign, err
+}
+
+func (d *draft) add(c tree.Change) error {
+	if fits, err := d.work.fitsABranch(c); !fits || err != nil {
 		d.leftOff = append(d.leftOff, c.Path)
 		return err
 	}

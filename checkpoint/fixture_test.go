@@ -155,7 +155,7 @@ func (f *fixture) do(script string) checkpoint.Snapshot {
 
 func (f *fixture) restore(id string) {
 	f.t.Helper()
-	_, err := f.Restore(f.t.Context(), id, f.label())
+	_, err := f.GoBack(f.t.Context(), checkpoint.Back{To: id}, f.label())
 	f.must(err)
 }
 

@@ -127,7 +127,7 @@ func (n *gitNews) newLines(name string) (lines []string, had []byte, err error) 
 // mayMove reports whether the agent's branch and index hold nothing that only they have.
 func (n *gitNews) mayMove(next *state, behind bool, agentHead string) (bool, error) {
 	if !behind { // as after a squash or a rebase
-		untaken, err := n.workSince(next.Lineage.Base, trees{workTree: next.Handed.Tree})
+		untaken, err := n.workSince(next.Lineage.Base, next.passedTrees())
 		if err != nil || len(untaken.changes) > 0 || agentHead != next.Handed.AgentHead {
 			return false, err
 		}

@@ -33,6 +33,9 @@ type handed struct {
 	Finished bool     `json:"finished"`
 }
 
+// passedTrees returns the last finished task's workspace. In place, the index that says which ignored files count lies outside it.
+func (s state) passedTrees() trees { return trees{workTree: s.Handed.Tree, gitTree: s.Trees[gitTree]} }
+
 type outcome struct {
 	Branch string `json:"branch,omitempty"`
 	Commit string `json:"commit,omitempty"`
@@ -184,7 +187,7 @@ func (h *handing) footing(branches map[string]hostgit.Branch, task work) (string
 	if err != nil || goesOn && s.Handed.Head == s.Lineage.Head {
 		return done.Commit, task, err
 	}
-	earlier, err := h.w.workSince(s.Lineage.Start, trees{workTree: s.Handed.Tree})
+	earlier, err := h.w.workSince(s.Lineage.Start, s.passedTrees())
 	if err != nil {
 		return "", task, err
 	}

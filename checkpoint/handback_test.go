@@ -156,6 +156,29 @@ func TestApplyKeepsWhatTheAgentThrewAway(t *testing.T) {
 	f.equal(words(f.apply().Files), "a")
 }
 
+func TestApplyKeepsWhatTheAgentThrewAwayBeforeTheFirstCommit(t *testing.T) {
+	f := plain(t, "git init -q; put a mine; put b mine; put c mine")
+	f.create()
+	f.do("rm a b; put c changed")
+	f.equal(f.applyConflicts(), "a b")
+	f.person("git add -A; git commit -qm first")
+	f.equal(words(f.apply().Files), "a b c")
+}
+
+func TestApplyKeepsWhatTheAgentThrewAwayInANestedRepository(t *testing.T) {
+	const lib = `git init -q ../lib; cd ../lib; for name in reset removed edited old; do put $name 1; done; put dos '1\r\n'; git add .; git commit -qm lib
+		put .gitattributes '* text=auto'; git add .gitattributes; git commit -qm rule; cd - >/dev/null; `
+	for _, nest := range []string{"git submodule -q add ../lib lib", "git clone -q ../lib lib"} {
+		f := repo(t, "put a 1; "+lib+nest)
+		f.person("cd lib; for name in reset removed edited untracked moved; do put $name mine-$name; done")
+		f.create()
+		f.do("cd lib; git checkout -q reset; rm removed untracked old dos; mv moved there; echo more >>edited")
+		f.equal(f.applyConflicts(), "lib/removed lib/reset lib/untracked")
+		f.person("git -C lib add -A; git -C lib commit -qm mine")
+		f.equal(words(f.apply().Files), "lib/dos lib/edited lib/moved lib/old lib/removed lib/reset lib/there lib/untracked")
+	}
+}
+
 func TestMovesAndTheRunsOwnWorkAreNotThrownAway(t *testing.T) {
 	f := repo(t, lines)
 	f.person("put draft mine")

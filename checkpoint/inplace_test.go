@@ -74,3 +74,17 @@ func TestInPlaceUndoRemovesANewRepositoryUnlessThePersonTookIt(t *testing.T) {
 	f.restore("0")
 	f.says(f.person("ls; git -C taken rev-parse --git-dir"), "a taken .git")
 }
+
+func TestInPlaceAForceAddedFileOutlastsThePersonsCommit(t *testing.T) {
+	f := repo(t, "put .gitignore dist/")
+	f.InPlace = true
+	f.create()
+	f.do("put a 1; put dist/x 1; GIT_DIR=" + f.Dir + "/git git add -f dist/x")
+	f.handBack(true)
+	f.person("put mine own; git add mine; git commit -qm mine")
+	f.reopen()
+	f.sync()
+	f.do("put later x")
+	f.handBack(true)
+	f.says(f.person("git diff --name-only main sbx/job"), "a dist/x later")
+}

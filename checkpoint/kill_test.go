@@ -47,7 +47,7 @@ func doJob(ctx context.Context, job, root string) (err error) {
 	}
 	switch job {
 	case "restore":
-		_, err = w.Restore(ctx, "0", checkpoint.Label{Step: 4})
+		_, err = w.GoBack(ctx, checkpoint.Back{To: "0"}, checkpoint.Label{Step: 4})
 	case "hand-back":
 		_, err = w.HandBack(ctx, checkpoint.Handover{Finished: true, Subject: "The task"})
 	default:

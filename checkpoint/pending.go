@@ -55,7 +55,7 @@ func (w *Workspace) Pending() (p Pending, err error) {
 func (w *Workspace) PassedFiles() ([]string, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	all, err := w.workSince(store.ID{}, trees{workTree: w.state.Handed.Tree})
+	all, err := w.workSince(store.ID{}, w.state.passedTrees())
 	return all.paths(), err
 }
 

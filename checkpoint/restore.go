@@ -11,12 +11,6 @@ import (
 	"sbx/checkpoint/tree"
 )
 
-// Restore is GoBack to all of one snapshot, and returns the new one.
-func (w *Workspace) Restore(ctx context.Context, id string, l Label) (Snapshot, error) {
-	_, err := w.GoBack(ctx, Back{To: id}, l)
-	return w.Last(), err
-}
-
 // returnedTo returns the state that follows a restore of all of target.
 func (r *run) returnedTo(ctx context.Context, target state) (state, error) {
 	next := r.state

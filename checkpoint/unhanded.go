@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 
-	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/store"
 	"sbx/checkpoint/tree"
 )
@@ -51,9 +50,9 @@ func (r *run) unhanded(ctx context.Context) ([]string, error) {
 			err = errors.Join(err, unread)
 			return e.Leaf().Same(c.New)
 		}
-		conversion, unread := conversionAt(all.to, c.Path)
+		fits, unread := all.fitsABranch(c)
 		err = errors.Join(err, unread)
-		if onBranch && conversion != gitobj.Foreign && has(r.state.Handed.Tree) ||
+		if onBranch && fits && has(r.state.Handed.Tree) ||
 			slices.ContainsFunc(deliveries, func(d delivery) bool { return d.Commit == "" && has(d.Tree) }) {
 			return true
 		}
