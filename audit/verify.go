@@ -15,6 +15,7 @@ import (
 
 	"sbx/internal/record"
 	"sbx/internal/render"
+	"sbx/internal/scratch"
 )
 
 // Verify audits the records of a bundle, and compares the result with its summary. It needs no state.
@@ -101,14 +102,14 @@ func unpack(path string) (*unpacked, error) {
 	if err != nil {
 		return nil, err
 	}
-	spool, err := os.CreateTemp("", "sbx-bundle")
+	spool, err := scratch.File()
 	if err != nil {
 		return nil, err
 	}
 	b := &unpacked{spool, map[string]*io.SectionReader{}}
 	const framing = 64 << 20 // tar's headers and padding
 	stream := io.LimitReader(unzipped, mostBytes+framing)
-	err = errors.Join(os.Remove(spool.Name()), b.fill(tar.NewReader(stream)))
+	err = b.fill(tar.NewReader(stream))
 	if err == nil {
 		_, err = io.Copy(io.Discard, stream) // gzip's checksum comes last
 	}

@@ -41,16 +41,15 @@ func TestGitAppliesADiffWithABinaryFile(t *testing.T) {
 	w.Equal("the file", w.Read("image"), "a\x00b")
 }
 
-func TestADiffThatIsCutShortLeavesNoCopyOfTheFiles(t *testing.T) {
+func TestADiffWaitsForItsPagerAndHoldsNothingMeanwhile(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, nil)
-	w.Run("up", "--", "sh", "-c", "seq 100000 >long").Exits(0)
+	w.Run("up", "--", "sh", "-c", "seq 18000 >long").Exits(0) // more than one pipe holds, and less than two
 	w.Env = append(w.Env, "TMPDIR="+w.Root+"/temporary", "SBX="+rig.Binary())
-	w.Equal("its status and what is left when its reader leaves", asPerson(w, `mkdir $TMPDIR
-		{ $SBX diff 2>&3 || echo $? >&3; } 3>../said | head -c1 >/dev/null; cat ../said; ls $TMPDIR`), "141\n")
-	w.Equal("what a kill leaves, and then the next diff", asPerson(w, `mkfifo ../unread
-		$SBX diff >../unread & exec 3<../unread; head -c1 <&3 >/dev/null; kill -9 $!; wait; cat <&3 >/dev/null
-		ls $TMPDIR | wc -l; touch -d '2 minutes ago' $TMPDIR/*; $SBX diff >/dev/null; ls $TMPDIR`), "1\n")
+	w.Equal("what is kept while a slow reader waits, and its last line", asPerson(w, `mkdir $TMPDIR
+		$SBX diff | { head -c1 >/dev/null; ls $TMPDIR; timeout 30 $SBX gc >&2 || echo busy; sleep 6; tail -n1; }`), "+18000\n")
+	w.Equal("what is left of an earlier kill", asPerson(w, `left=$TMPDIR/sbx-scratch-$(id -u)-1; mkdir $left; touch -d '2 minutes ago' $left
+		$SBX diff | head -c1 >/dev/null; ls $TMPDIR`), "")
 }
 
 func TestTheCheckTrustsNoStaleBuild(t *testing.T) {

@@ -205,5 +205,5 @@ func stoppedBy(received os.Signal) error {
 	return runner.Stop("stopped by a signal (" + received.String() + ")")
 }
 
-// surviveBrokenPipes makes a write to a closed pipe an error, not the end of sbx.
+// surviveBrokenPipes makes a write to a closed pipe an error, not the end of the supervisor.
 func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

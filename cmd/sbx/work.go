@@ -6,15 +6,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"sbx/checkpoint"
 	"sbx/internal/render"
+	"sbx/internal/scratch"
 	"sbx/runner"
 )
 
@@ -70,29 +72,24 @@ func (a *app) diffCommand() *cobra.Command {
 			}
 			return printJSON(append([]checkpoint.Change{}, changes...))
 		}
+		// While a pager waits, sbx must hold neither the store nor git, nor a copy of the files that it could leave behind.
+		patch, err := scratch.File()
+		if err != nil {
+			return err
+		}
+		defer patch.Close()
+		out := stdout
 		if request.Portable = !term.IsTerminal(int(os.Stdout.Fd())); !request.Portable {
 			safe := render.NewWriter(stdout)
 			defer safe.Close()
-			return checkpoint.Diff(ctx, options, request, safe)
+			out = safe
 		}
-		// A pager that quits must not end sbx before it has removed its copy of the files.
-		surviveBrokenPipes()
-		var out piped
-		if err := checkpoint.Diff(ctx, options, request, &out); !out.broken {
+		if err := checkpoint.Diff(ctx, options, request, patch); err != nil {
 			return err
 		}
-		a.status = 128 + int(syscall.SIGPIPE)
-		return nil
+		_, err = io.Copy(out, io.NewSectionReader(patch, 0, math.MaxInt64))
+		return err
 	})
-}
-
-// piped is stdout, and notes when that has lost its reader.
-type piped struct{ broken bool }
-
-func (p *piped) Write(data []byte) (int, error) {
-	n, err := stdout.Write(data)
-	p.broken = errors.Is(err, syscall.EPIPE)
-	return n, err
 }
 
 func (a *app) applyCommand() *cobra.Command {

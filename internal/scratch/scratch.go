@@ -1,4 +1,4 @@
-// Package scratch makes temporary folders, and removes those that a killed sbx left with a project's files in them.
+// Package scratch makes temporary files and folders, and removes the folders that a killed sbx left with a project's files in them.
 package scratch
 
 import (
@@ -59,4 +59,16 @@ func removeIfAbandoned(path string) {
 		time.Since(time.Unix(status.Mtim.Unix())) > unclaimed && lock(folder) {
 		_ = os.RemoveAll(path) // the next sweep tries again
 	}
+}
+
+// File makes a file in $TMPDIR that has no name, and so is gone once it is closed.
+func File() (*os.File, error) {
+	file, err := os.CreateTemp("", "sbx-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
