@@ -31,6 +31,13 @@ func TestFirstQuestionIsAskedOnceAndSaved(t *testing.T) {
 	w.Equal("what the answer left in the project", w.Git("status", "--porcelain"), "")
 }
 
+func TestFirstQuestionSaysWhatItWillNotRemember(t *testing.T) {
+	t.Parallel()
+	w, _ := suggestiveProject(t)
+	w.Run("up", "--yes", "--check", "true", "--model", "tiny-coder", "work").Exits(0).Says("check    true (for this run only)")
+	w.Run("up", "--model", "tiny-coder", "more").Exits(0).Says("there is no check")
+}
+
 func TestFirstQuestionAnsweredWithNoOrCtrlCStartsNothing(t *testing.T) {
 	t.Parallel()
 	w, chat := suggestiveProject(t)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"sync/atomic"
 	"testing"
 
@@ -69,6 +70,9 @@ func TestB7AClonedFileGrantsNothingUntilApproved(t *testing.T) {
 
 	w.Run("up", "--yes", "work").Exits(0).Says("not approved", "budget.usd", "model", "network.allow", "secret", "sbx approve")
 	w.Run("approve").Exits(6).Says("cmd:touch", "sbx approve --yes")
+	w.Write(rig.Files{"ci one.toml": file})
+	w.Run("-C", "../project", "approve", "--config", "ci one.toml").Exits(6).Says("`sbx -C ../project approve --config '" + w.Path("ci one.toml") + "' --yes`")
+	w.Must(os.Remove(w.Path("ci one.toml")))
 	w.Equal("requests, calls to the moved model, marker", effects(), []any{0, 0, false})
 	w.Equal("calls to the person's model", len(own.Calls()), 2)
 

@@ -17,13 +17,9 @@ func (a *app) forkCommand() *cobra.Command {
 		Short:   "Make a second run from a snapshot or step, beside the first",
 		Example: "  sbx fork 3 --name other-way\n  sbx fork 3 --from fix-tests --name other-way",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: a.inProject(func(project *runner.Project, cmd *cobra.Command, args []string) error {
 			if a.name == "" {
 				return errors.New("the new run needs a name: add --name NEW")
-			}
-			project, err := runner.OpenProject(a.dir)
-			if err != nil {
-				return err
 			}
 			first, err := project.Run(from)
 			if err != nil {
@@ -47,7 +43,7 @@ func (a *app) forkCommand() *cobra.Command {
 				a.suggest(fork.Name, "up", "go on with the task", `up --continue "…"`, "go on another way")
 			}
 			return nil
-		},
+		}),
 	}
 	cmd.Flags().StringVar(&a.name, "name", "", "the new run")
 	cmd.Flags().StringVar(&from, "from", "", "the `RUN` to fork (default: the latest)")

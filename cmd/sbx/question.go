@@ -15,6 +15,7 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/program"
+	"sbx/internal/render"
 	"sbx/runner"
 	"sbx/sandbox/terminal"
 )
@@ -34,13 +35,13 @@ func (a *app) askFirst(ctx context.Context, project *runner.Project, job runner.
 	}
 	lines := []string{"for this project:"}
 	if offer.Model != "" {
-		lines = append(lines, "model    "+offer.Model)
+		lines = append(lines, "model    "+offer.Model+once(job.Flags.NamesModel() && offer.Suggested.Model == nil))
 		for _, other := range offer.Others {
 			lines = append(lines, "         ("+other+")")
 		}
 	}
 	if offer.Pending == nil {
-		lines = append(lines, "check    "+cmp.Or(offer.Check, "none, so nothing will be verified"))
+		lines = append(lines, "check    "+cmp.Or(offer.Check, "none, so nothing will be verified")+once(job.Flags.Check != nil))
 	}
 	if presets := offer.Suggested.Presets; len(presets) > 0 {
 		lines = append(lines, "network  "+strings.Join(presets, ", ")+" (package downloads, and no uploads)")
@@ -58,6 +59,14 @@ func (a *app) askFirst(ctx context.Context, project *runner.Project, job runner.
 		_, err = a.askBases(ctx, project, job.Flags.Config, false)
 	}
 	return err == nil, err
+}
+
+// once marks what came from a flag, and so is not remembered.
+func once(fromFlag bool) string {
+	if fromFlag {
+		return " (for this run only)"
+	}
+	return ""
 }
 
 // confirm asks a question. Enter alone gives the usual answer.
@@ -83,7 +92,7 @@ func confirm(question string, usual bool) bool {
 func (a *app) approves(question, command string) bool {
 	switch {
 	case !terminal.Interactive():
-		a.sayf("there is no terminal to ask on: read it, and then run `sbx %s --yes`", command)
+		a.sayf("there is no terminal to ask on: read it, and then run `%s%s --yes`", a.commandStart(), command)
 		a.status = exitWaiting
 	case confirm(question, false):
 		return true
@@ -92,6 +101,14 @@ func (a *app) approves(question, command string) bool {
 		a.status = exitError
 	}
 	return false
+}
+
+// approving returns the arguments that approve the project's file, or the one that --config named.
+func approving(file string) string {
+	if file == "" {
+		return "approve"
+	}
+	return "approve --config " + render.Shell(file)
 }
 
 func (a *app) showPending(pending *config.Pending) {
@@ -125,7 +142,7 @@ func (a *app) approveCommand() *cobra.Command {
 				return a.reload(cmd.Context(), project, file)
 			}
 			a.showPending(loaded.Pending)
-			if !yes && !a.approves("Approve it?", "approve") {
+			if !yes && !a.approves("Approve it?", approving(file)) {
 				return nil
 			}
 			if err := project.Approve(cmd.Context(), loaded.Pending); err != nil {
