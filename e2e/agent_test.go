@@ -187,11 +187,12 @@ func TestH1AnAgentsExitStatusAloneIsNeverAPass(t *testing.T) {
 		profile, script, check, says string
 		status                       int
 	}{
-		"a rate limit and exit 0":    {"", "echo 'Rate limit reached'", "true", "Rate limit reached", 1},
-		"a failure that it reports":  {reporting, `ask 1; touch a; echo '{"type":"error","why":"Overloaded"}'`, "true", "Overloaded", 1},
-		"no check and no report":     {"", "ask 1; touch a", "", "there is no check to tell", 1},
-		"a check that never passes":  {"", "ask $$; date +%N >a", "test -e b", "did not pass", 5},
-		"a crash after passing work": {"", "ask 1; touch a; exit 7", "test -e a", "passed", 0},
+		"a rate limit and exit 0":                         {"", "echo 'Rate limit reached'", "true", "Rate limit reached", 1},
+		"a failure that it reports":                       {reporting, `ask 1; touch a; echo '{"type":"error","why":"Overloaded"}'`, "true", "Overloaded", 1},
+		"no check and no report":                          {"", "ask 1; touch a", "", "there is no check to tell", 1},
+		"a check that never passes":                       {"", "ask $$; date +%N >a", "test -e b", "did not pass", 5},
+		"a crash that the check cannot tell from success": {"", "ask 1; touch half; kill -9 $$", "true", "own failed", 1},
+		"a crash after passing work":                      {"", "ask 1; touch a; exit 7", "test -e a", "passed", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -199,6 +200,13 @@ func TestH1AnAgentsExitStatusAloneIsNeverAPass(t *testing.T) {
 			w.Run("up", "--agent", "own", "--check", c.check, "a task").Exits(c.status).Says(c.says)
 		})
 	}
+}
+
+func TestACrashInALaterTaskIsNotPassedByTheEarlierWork(t *testing.T) {
+	t.Parallel()
+	w, _ := withOwnAgent(t, "", "ask $$; test ! -e a || { touch half; exit 7; }; touch a")
+	w.Run("up", "--agent", "own", "--check", "test -e a", "a task").Exits(0)
+	w.Run("up", "--continue", "another").Exits(1).Says("own failed")
 }
 
 func TestH4ACallThatTheProviderFailsIsNoStepAndNoAttempt(t *testing.T) {

@@ -282,6 +282,26 @@ func TestAnOldTestOfTheSameNameDoesNotVouchForANewOne(t *testing.T) {
 	w.Run("up", "--check", "./check", "--", "sh", "-c", "echo 42 >answer; echo '# function test_it' >tests/more.sh").Exits(5).Says("also pass without the change")
 }
 
+func TestH2TestsThatPendingWorkHasLostStillCountInAForkOrUnderAnotherCheck(t *testing.T) {
+	t.Parallel()
+	const check = `echo "Ran $(cat count) tests in 0s"`
+	for name, next := range map[string][][]string{
+		"a fork":        {{"fork", "1", "--name", "fork"}, {"up", "--max-steps", "9"}},
+		"another check": {{"up", "--max-steps", "9", "--check", check + " # again"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := rig.NewRepo(t, rig.Files{"count": "5"})
+			w.UseModel("", rig.Sh("echo 3 >count"), rig.Done(), says("ACCEPT"))
+			result := w.Run("up", "--check", check, "--max-steps", "1", "work").Exits(2)
+			for _, command := range next {
+				result = w.Run(command...).Exits(0)
+			}
+			result.Says("fewer tests than before the change (3, down from 5)")
+		})
+	}
+}
+
 func TestH2ACommandThatLosesTestsIsNoPass(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, rig.Files{"count": "2"})

@@ -141,6 +141,16 @@ func TestLoopResumesAfterSIGKILL(t *testing.T) {
 	w.Equal("the work", w.Git("show", "sbx/work:made"), "half")
 }
 
+func TestANewCheckOnAFinishedRunIsNotTakenForPassed(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.UseModel("", rig.Sh("touch a"), rig.Done())
+	w.Run("up", "--check", "true", "work").Exits(0)
+	w.Run("up", "--check", "true").Exits(0).Says("nothing to resume")
+	w.Run("up", "--check", "false").Exits(1).Says("has finished its task", "`sbx up --name work --check false -- true`")
+	w.Run("up", "--name", "work", "--check", "false", "--", "true").Exits(5)
+}
+
 func TestContinueFollowsUpOnTheSameBranch(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, nil)

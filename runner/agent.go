@@ -193,11 +193,13 @@ func (t *turn) judge(end turnEnd) error {
 		}
 		worked = t.hasNewWork()
 	}
+	// A check that passed before the work would pass half of it too.
+	telling := t.progress.CheckFailed || len(t.assignment.validate) > 0 || t.flags.NewPlan != nil
 	switch {
 	case t.program != "" && !t.begun && (end.exit.Status == command.NotFound || end.exit.Status == command.NotRunnable):
 		return fmt.Errorf("%w\nThe copy that sbx installed needs what the image lacks, such as Node or a C library: add that with `packages`, or put the agent in the image",
 			end.explain(t.profile.Name, "cannot start"))
-	case end.Failure != "", t.unanswered() && !end.Done, end.failed() && (!checked || !worked):
+	case end.Failure != "", t.unanswered() && !end.Done, end.failed() && (!checked || !worked || !telling && !end.Done):
 		return t.cutShort(end.explain(t.profile.Name, "failed"))
 	case !worked:
 		return end.explain(t.profile.Name, "ended without calling its model or changing a file")

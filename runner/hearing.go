@@ -25,6 +25,7 @@ type hearing struct {
 	prepare    func() error                           // if set, called before the snapshot that is judged
 	reviewer   func(*hearing, review) (ruling, error) // nil when no one can review
 	ranBefore  int                                    // tests, by the check's own word
+	recount    bool                                   // ranBefore cannot be relied on
 	reached    []string                               // the milestones that have passed in this run
 
 	ran       int
@@ -44,7 +45,7 @@ func (t *task) newHearing(number int, summary string) *hearing {
 	return &hearing{
 		supervisor: t.supervisor, assignment: t.assignment, number: number, claim: gates.ReadClaim(render.Text(render.Cut(summary, 4000))),
 		pages: t.keepsRootPages(), prepare: func() error { return t.placePages(true) }, reviewer: t.review, discarded: t.progress.Pursuit.Discarded,
-		ranBefore: t.progress.TestsRun, ran: t.progress.TestsRun, reached: t.progress.Milestones,
+		ranBefore: t.progress.TestsRun, recount: t.progress.Recount, ran: t.progress.TestsRun, reached: t.progress.Milestones,
 	}
 }
 
@@ -53,7 +54,7 @@ func (s *supervisor) conclude() (_ verdict, remarks []string, _ error) {
 	if owed, err := s.owedWork(); owed != "" || err != nil {
 		return verdict{problem: program.Sprintf("%s has gates of its own to pass, so nothing is handed back as finished: `sbx up` goes on with it", owed)}, nil, err
 	}
-	j := &hearing{supervisor: s, number: s.currentStep(), pages: s.hasRootPages()}
+	j := &hearing{supervisor: s, number: s.currentStep(), pages: s.hasRootPages(), recount: true} // a command has no trial of the check
 	v, err := j.run()
 	return v, j.remarks, err
 }

@@ -20,23 +20,25 @@ const mostRecent = 16
 
 // progress is what a task keeps between supervisors. State and Choices restore a window that was deleted.
 type progress struct {
-	Steps      int             `json:"steps"`
-	Elapsed    time.Duration   `json:"elapsed"`
-	Replayed   int             `json:"replayed,omitempty"`
-	TriedCheck string          `json:"tried_check,omitempty"`
-	Taken      string          `json:"taken,omitempty"`     // the last milestone that passed since the person gave a task
-	TestsRun   int             `json:"tests_run,omitempty"` // by the check, at its trial or at the last pass
-	State      string          `json:"state,omitempty"`
-	Choices    []window.Choice `json:"choices,omitempty"`
-	Milestones []string        `json:"milestones,omitempty"` // that have passed review
-	PassedOn   map[string]pass `json:"passed_on,omitempty"`
-	Reviewed   string          `json:"reviewed,omitempty"` // the snapshot on which the last of them did
-	Passed     string          `json:"passed,omitempty"`   // the snapshot on which work last passed its gates
-	Stages     []string        `json:"stages,omitempty"`   // of the workflow; those that have passed are among the milestones
-	Pursuit    pursuit         `json:"pursuit,omitzero"`
-	Waiting    *awaited        `json:"waiting,omitempty"`
-	Shown      []step.Override `json:"shown,omitempty"` // in the worker's last prompt
-	Recent     []step.Past     `json:"recent,omitempty"`
+	Steps       int             `json:"steps"`
+	Elapsed     time.Duration   `json:"elapsed"`
+	Replayed    int             `json:"replayed,omitempty"`
+	TriedCheck  string          `json:"tried_check,omitempty"`
+	Taken       string          `json:"taken,omitempty"`        // the last milestone that passed since the person gave a task
+	TestsRun    int             `json:"tests_run,omitempty"`    // by the check, at its trial or at the last pass
+	Recount     bool            `json:"recount,omitempty"`      // TestsRun was taken with pending work, which may have lost some
+	CheckFailed bool            `json:"check_failed,omitempty"` // at its trial, and no work has passed since
+	State       string          `json:"state,omitempty"`
+	Choices     []window.Choice `json:"choices,omitempty"`
+	Milestones  []string        `json:"milestones,omitempty"` // that have passed review
+	PassedOn    map[string]pass `json:"passed_on,omitempty"`
+	Reviewed    string          `json:"reviewed,omitempty"` // the snapshot on which the last of them did
+	Passed      string          `json:"passed,omitempty"`   // the snapshot on which work last passed its gates
+	Stages      []string        `json:"stages,omitempty"`   // of the workflow; those that have passed are among the milestones
+	Pursuit     pursuit         `json:"pursuit,omitzero"`
+	Waiting     *awaited        `json:"waiting,omitempty"`
+	Shown       []step.Override `json:"shown,omitempty"` // in the worker's last prompt
+	Recent      []step.Past     `json:"recent,omitempty"`
 }
 
 func (p *progress) remember(past step.Past) {

@@ -280,6 +280,7 @@ func (t *task) accept(j *hearing) error {
 		}
 	}
 	t.progress.Passed, t.progress.Waiting, t.progress.TestsRun, t.progress.Taken = j.judged, nil, j.ran, cmp.Or(a.milestone, t.progress.Taken)
+	t.progress.Recount, t.progress.CheckFailed = false, false
 	t.summary, t.remarks = j.claim.Summary, append(t.remarks, j.remarks...)
 	passed := record.Outcome{Passed: true, Routes: routes, Commit: j.commit, Serves: j.serves, Verified: j.verified}
 	if err := cmp.Or(t.markApplied(), t.settle(upshot{Outcome: passed})); err != nil {
