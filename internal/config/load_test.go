@@ -150,7 +150,7 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 		Protect: []string{"Makefile"}, Include: []string{"big"}, Hide: []string{"/keys", "!keys/public"},
 		Env:   map[string]string{"APP_ENV": "test"},
 		Skill: f.in("skill.md"), ShortSkill: f.in("skill.md"), CommandTimeout: 90 * time.Second,
-		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{Input: 3 * money.Dollar, Output: 150_000}, false, false, nil, false, nil, nil, nil}},
+		Models: []Model{{"big", "https://api.example.test/v1", Chat, true, "KEY", 200000, 4000, &Price{Input: 3 * money.Dollar, Output: 150_000}, false, false, false, nil, false, nil, nil, nil}},
 		Network: Network{
 			[]string{"a.test"}, []string{"b.test"}, nil, map[string]netip.Addr{"a.test": netip.MustParseAddr("127.0.0.1")}, []string{"api.example.test"}, f.in("ca.pem"), 0, nil, f.Project,
 		},
