@@ -72,6 +72,18 @@ func TestHostImageShowsToolInstallsAndNotTheirCredentials(t *testing.T) {
 			links: "cd .local/share/mise; mkdir shims; ln -s ~/.local/bin/mise shims/tool; ln -s ./22.1 installs/node/22",
 			path:  []string{".local/share/mise/shims"},
 		},
+		"asdf": {
+			files: rig.Files{
+				".asdf/shims/tool":                                        "#!/bin/sh\ngrep -o works \"$ASDF_DATA_DIR/installs/maven/3/conf/settings.xml\"\n",
+				".asdf/installs/maven/3/conf/settings.xml":                "<settings><servers><!-- <server><password>works</password></server> --></servers></settings>",
+				".asdf/installs/maven/4/apache-maven-4/conf/settings.xml": "<settings><servers><server><password>" + key + "</password></server></servers></settings>",
+				".asdf/installs/rust/1/credentials.toml":                  key, ".asdf/installs/rust/1/credentials": key, ".asdf/installs/rust/1/config.toml": key,
+				".asdf/installs/php/8/.composer/auth.json":   key,
+				".asdf/installs/postgres/17/data/PG_VERSION": "17", ".asdf/installs/postgres/17/data/base/1": key,
+				".asdf/installs/python/miniconda/envs/app/etc/conda/activate.d/env_vars.sh": key, ".asdf/installs/python/miniconda/conda-meta/state": key,
+			},
+			path: []string{".asdf/shims"},
+		},
 		"pipx": {
 			files: rig.Files{
 				".local/share/pipx/venvs/tool/bin/tool": "#!/bin/sh\ncat \"$(dirname \"$(readlink -f \"$0\")\")/../lib/data\"\n",
@@ -100,6 +112,18 @@ func TestHostImageShowsToolInstallsAndNotTheirCredentials(t *testing.T) {
 			w.Shell("tool && ! grep -rs " + key + " .. /etc /home").Exits(0).Prints("works\n")
 		})
 	}
+}
+
+func TestHostImageLeavesOutWindowsFoldersAndTheMachinesOwnVariables(t *testing.T) {
+	if !rig.Alone(t, `mount -t tmpfs drives /mnt; mkdir -p /mnt/c/bin /mnt/etc/php/8.2/fpm/pool.d /mnt/work
+		for file in c/bin/settings.json etc/bash.bashrc etc/php/8.2/fpm/pool.d/www.conf; do echo made-up-key >/mnt/$file; done
+		chmod +x /mnt/c/bin/settings.json; echo shown >/mnt/etc/php/8.2/php.ini
+		mount -t overlay etc -o lowerdir=/mnt/etc:/etc /etc`) {
+		return
+	}
+	w := rig.New(t, nil)
+	w.Env = append(w.Env, "WSL_DISTRO_NAME=Debian", "PATH="+os.Getenv("PATH")+":/mnt/c/bin")
+	w.Shell("cat /etc/php/8.2/php.ini; ! grep -rs made-up-key /mnt /etc").Exits(0).Prints("shown\n")
 }
 
 func TestHostImageShowsTheInterpreterOfAVirtualEnvironment(t *testing.T) {

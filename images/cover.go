@@ -20,7 +20,7 @@ const (
 	// OwnCAPath is CAPath in an image, whose own tools may rewrite that one.
 	OwnCAPath = OwnFolder + "/ca.pem"
 
-	usualPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	usualPath = "PATH=" + standardPath
 )
 
 // Variables returns the image's, with a PATH.

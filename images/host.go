@@ -23,7 +23,7 @@ type Machine struct {
 
 // etcShown are the parts of /etc that programs need and that say nothing of the person.
 var etcShown = []string{
-	"alternatives", "bash.bashrc", "crypto-policies", "debian_version", "fonts", "gdb", "groff", "ImageMagick-*",
+	"alternatives", "crypto-policies", "debian_version", "fonts", "gdb", "groff", "ImageMagick-*",
 	"inputrc", "java", "java-*", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "locale.alias", "localtime",
 	"lsb-release", "magic", "manpath.config", "mime.types", "os-release", "perl", "php", "protocols", "python3*",
 	"R", "services", "shells", "terminfo", "texmf", "timezone", "vim", "xml",
@@ -64,6 +64,7 @@ func Host(machine Machine) *Image {
 	})
 	h.showEntries("/", matching("bin", "sbin", "lib", "lib32", "lib64", "libx32"))
 	h.showEntries("/etc", matching(etcShown...))
+	h.Masked = glob("/etc/php", "*/fpm") // its pools set a site's variables
 	for _, path := range []string{
 		"/etc/ssl/openssl.cnf", "/etc/pki/tls/openssl.cnf", "/etc/maven/m2.conf", "/etc/maven/logging", "/nix/store",
 		"/etc/apt/keyrings", "/etc/apt/trusted.gpg", "/etc/apt/trusted.gpg.d",

@@ -21,7 +21,7 @@ type Image struct {
 	Files  map[string]string
 	Links  map[string]string
 	Mounts []sandbox.Mount
-	Masked []string // files within the mounts that must look empty
+	Masked []string // files and folders within the mounts that must look empty
 	Env    []string
 }
 

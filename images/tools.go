@@ -10,6 +10,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"sbx/internal/lazy"
 	"sbx/internal/paths"
 )
 
@@ -26,17 +27,15 @@ var (
 		"release": {"conf"}, // a JDK
 	}
 	managerParts = []string{"shims", "bin", "lib", "libexec", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"}
-	// A manager's installs have any layout and are shown whole, but for these, where a registry's password goes.
-	registrySettings = []string{"pip.conf", ".condarc", "etc/npmrc", "etc/gemrc"}
 )
 
-var standardPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+const standardPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // showTools shows what PATH points to, and sets the variables that those tools need.
 func (h *host) showTools() {
 	var path []string
-	for _, entry := range slices.Concat(filepath.SplitList(h.Getenv("PATH")), standardPath) {
-		if !filepath.IsAbs(entry) || slices.Contains(path, filepath.Clean(entry)) {
+	for _, entry := range filepath.SplitList(h.Getenv("PATH") + ":" + standardPath) {
+		if !filepath.IsAbs(entry) || slices.Contains(path, filepath.Clean(entry)) || h.isWindowsFolder(entry) {
 			continue
 		}
 		if dir, info := h.resolve(entry); info != nil && info.IsDir() {
@@ -53,6 +52,13 @@ func (h *host) showTools() {
 			}
 		}
 	}
+}
+
+var windowsDrive = lazy.Regexp(`^(/mnt)?/[a-z](/|$)`)
+
+// isWindowsFolder finds what WSL adds to PATH. Every file there looks executable, and none can run inside.
+func (h *host) isWindowsFolder(dir string) bool {
+	return h.Getenv("WSL_DISTRO_NAME") != "" && windowsDrive().MatchString(dir)
 }
 
 func (h *host) pass(name string) {
@@ -139,7 +145,7 @@ func (h *host) showManager(root string) {
 	}
 	h.showEntries(root, matching(managerParts...))
 	h.showLinked(root + "/shims")
-	h.maskRegistrySettings(root)
+	h.maskPersonalParts(root)
 	switch name := strings.ToUpper(strings.TrimPrefix(filepath.Base(root), ".")); name {
 	case "PYENV", "RBENV", "NODENV", "GOENV":
 		h.Env = append(h.Env, name+"_ROOT="+root)
@@ -150,19 +156,6 @@ func (h *host) showManager(root string) {
 	case "MISE":
 		h.Env = append(h.Env, "MISE_DATA_DIR="+root, "MISE_TRUSTED_CONFIG_PATHS="+h.Project)
 		h.copyMiseVersions()
-	}
-}
-
-func (h *host) maskRegistrySettings(root string) {
-	for _, pattern := range []string{"versions/*", "versions/*/envs/*", "installs/*/*"} {
-		installs, _ := fs.Glob(os.DirFS(root), pattern) // it fails only on a bad pattern
-		for _, install := range installs {
-			for _, name := range registrySettings {
-				if path := filepath.Join(root, install, name); leadsSomewhere(path) {
-					h.Masked = append(h.Masked, path)
-				}
-			}
-		}
 	}
 }
 
