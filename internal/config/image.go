@@ -39,7 +39,7 @@ func ParseImage(text string) (string, error) {
 	if path == "" {
 		return "", errors.New("name an image, a Dockerfile or a devcontainer.json, or write host")
 	} else if isPath {
-		return filepath.Abs(path)
+		return absolute(".", path)
 	}
 	return path, nil
 }

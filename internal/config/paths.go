@@ -81,23 +81,27 @@ type namedPath struct {
 	mayLapse bool // it need not exist until it is used
 }
 
-// resolve makes a path of the settings absolute, and notes it for checkPaths.
-func (v value) resolve(path string, mayLapse bool) string {
-	if path == "" {
-		return ""
-	}
-	base := filepath.Dir(v.file.path)
+// absolute reads path from the folder base, or after ~/ from the home.
+func absolute(base, path string) (string, error) {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			v.fail("~ has no meaning while HOME is not set: write the whole path")
+			return "", errors.New("~ has no meaning while HOME is not set: write the whole path")
 		}
 		base, path = home, rest
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(base, path)
 	}
-	path, err := filepath.Abs(path)
+	return filepath.Abs(path)
+}
+
+// resolve makes a path of the settings absolute, and notes it for checkPaths.
+func (v value) resolve(path string, mayLapse bool) string {
+	if path == "" {
+		return ""
+	}
+	path, err := absolute(filepath.Dir(v.file.path), path)
 	v.check(err)
 	v.file.paths = append(v.file.paths, namedPath{v, path, mayLapse})
 	return path
