@@ -158,6 +158,6 @@ func (r *planRun) withForge(use func(context.Context, forge.Forge, forge.Local) 
 	if !granted || err != nil {
 		return err
 	}
-	f.Transport, f.Token = r.proxy.Transport(), r.proxy.PlaceholderFor(f.APIHost())
+	f.Transport, f.TokenFor = r.proxy.Transport(), r.proxy.PlaceholderFor
 	return use(ctx, f, local)
 }

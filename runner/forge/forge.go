@@ -27,10 +27,10 @@ const (
 
 // A Forge is one repository on one.
 type Forge struct {
-	Host, Repository string // HOST[:PORT], and OWNER/NAME
-	Remote           string // the person's name for it
-	Base             string // the branch that requests go into; empty for the default one
-	Token            string
+	Host, Repository string                   // HOST[:PORT], and OWNER/NAME
+	Remote           string                   // the person's name for it
+	Base             string                   // the branch that requests go into; empty for the default one
+	TokenFor         func(host string) string // "" for none
 	Transport        http.RoundTripper
 
 	bases []record.Limit // of each limit on requests, only the bases that it grants
@@ -59,8 +59,7 @@ func (f Forge) apis() []api {
 	return []api{{site + "v4/projects/" + url.PathEscape(f.Repository), true}, {url: site + "v1/repos/" + f.Repository}, {url: site + "v3/repos/" + f.Repository}}
 }
 
-// APIHost is the host whose secret is the token.
-func (f Forge) APIHost() string {
+func (f Forge) apiHost() string {
 	host, _, _ := strings.Cut(strings.TrimPrefix(f.apis()[0].url, "https://"), "/")
 	return host
 }
@@ -105,7 +104,7 @@ func (f Forge) locate(ctx context.Context) (api, string, error) {
 			failures = append(failures, err)
 		}
 	}
-	return api{}, "", cmp.Or(append(failures, refuse("%s shows no repository %s with a branch: check the name, and that a secret for that host may read it", f.Host, f.Repository))...)
+	return api{}, "", cmp.Or(append(failures, refuse("%s shows no repository %s with a branch: check the name, and that a secret for %s may read it", f.Host, f.Repository, f.apiHost()))...)
 }
 
 // listed is a request as any of the forges describes it. It is zero for none.
@@ -158,8 +157,8 @@ func (f Forge) call(ctx context.Context, method, address string, body []byte, an
 	if request.Header.Set("Accept", "application/json"); body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
-	if f.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+f.Token)
+	if token := f.TokenFor(request.URL.Host); token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	reply, err := f.send(request)
 	if err != nil {

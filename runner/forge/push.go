@@ -26,8 +26,8 @@ func (f Forge) exchange(ctx context.Context, service string, body []byte) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	if f.Token != "" {
-		request.SetBasicAuth("x-access-token", f.Token)
+	if token := f.TokenFor(request.URL.Host); token != "" {
+		request.SetBasicAuth("x-access-token", token)
 	}
 	if body != nil {
 		request.Header.Set("Content-Type", "application/x-"+service+"-request")
