@@ -25,7 +25,7 @@ type draft struct {
 	leftOff []string                // work that no commit of this repository can hold
 	undone  []string                // the person's uncommitted changes that the work throws away
 
-	arrivals map[store.ID]bool // the contents that the work wrote, which tell a move from a deletion
+	arrivals map[store.ID]bool
 }
 
 // newDraft looks only at the work's own paths of parent, unless the draft replays the agent's commits, which may have others.
@@ -46,10 +46,7 @@ func (p *publisher) newDraft(w work, parent string, objects *hostgit.Objects, re
 	if err := d.readParent(parent, paths); err != nil {
 		return nil, err
 	}
-	d.arrivals = map[store.ID]bool{}
-	for _, c := range w.changes {
-		d.arrivals[c.New.ID] = true
-	}
+	d.arrivals = w.arrivals()
 	for _, c := range w.changes {
 		if err := d.add(c); err != nil {
 			return nil, err

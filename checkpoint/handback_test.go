@@ -168,8 +168,12 @@ func TestApplyKeepsWhatTheAgentThrewAwayBeforeTheFirstCommit(t *testing.T) {
 func TestApplyKeepsWhatTheAgentThrewAwayInANestedRepository(t *testing.T) {
 	const lib = `git init -q ../lib; cd ../lib; for name in reset removed edited old; do put $name 1; done; put dos '1\r\n'; git add .; git commit -qm lib
 		put .gitattributes '* text=auto'; git add .gitattributes; git commit -qm rule; cd - >/dev/null; `
-	for _, nest := range []string{"git submodule -q add ../lib lib", "git clone -q ../lib lib"} {
-		f := repo(t, "put a 1; "+lib+nest)
+	const clone = "git clone -q ../lib lib"
+	for _, c := range []struct {
+		top  func(*testing.T, string) *fixture
+		nest string
+	}{{repo, "git submodule -q add ../lib lib"}, {repo, clone}, {plain, clone}} {
+		f := c.top(t, "put a 1; "+lib+c.nest)
 		f.person("cd lib; for name in reset removed edited untracked moved; do put $name mine-$name; done")
 		f.create()
 		f.do("cd lib; git checkout -q reset; rm removed untracked old dos; mv moved there; echo more >>edited")

@@ -8,6 +8,7 @@ import (
 
 	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/hostgit"
+	"sbx/checkpoint/store"
 	"sbx/checkpoint/tree"
 	"sbx/internal/scratch"
 )
@@ -16,7 +17,7 @@ import (
 // `git reset --hard` and `git clean` do. The workspace has file there, and the branch would have placed.
 func (d *draft) undoes(c tree.Change, file, placed hostgit.File) (bool, error) {
 	committed := d.parent[c.Path]
-	if replaces, err := d.replacesPersons(c); !replaces || placed.ID != file.ID {
+	if replaces, err := d.replacesPersons(c, d.arrivals); !replaces || placed.ID != file.ID {
 		return false, err
 	}
 	before, err := d.fileIn(d.work.from, c.Path)
@@ -27,50 +28,37 @@ func (d *draft) undoes(c tree.Change, file, placed hostgit.File) (bool, error) {
 	return persons.ID != committed.ID, err
 }
 
+// arrivals returns the contents that the work wrote, which tell a move from a deletion.
+func (w work) arrivals() map[store.ID]bool {
+	written := map[store.ID]bool{}
+	for _, c := range w.changes {
+		written[c.New.ID] = true
+	}
+	return written
+}
+
 // replacesPersons reports whether a change ends a version that is the person's, and not the run's own earlier work. A move ends none.
-func (d *draft) replacesPersons(c tree.Change) (bool, error) {
-	if !c.Old.Exists() || !c.New.Exists() && d.arrivals[c.Old.ID] {
+func (r *run) replacesPersons(c tree.Change, arrivals map[store.ID]bool) (bool, error) {
+	if !c.Old.Exists() || !c.New.Exists() && arrivals[c.Old.ID] {
 		return false, nil
 	}
-	persons, err := d.forest.Lookup(d.state.Lineage.Start, c.Path)
+	persons, err := r.forest.Lookup(r.state.Lineage.Start, c.Path)
 	return err == nil && persons.Same(c.Old), err
 }
 
-// undoesNested is undoes for a file in a repository inside the project. Heads keeps what each has committed, by its folder.
-func (d *draft) undoesNested(c tree.Change, heads map[string]map[string]hostgit.File) (_ bool, err error) {
-	folder, name, err := d.work.from.locate(c.Path)
-	if folder == nil || folder.repoDir == "" || folder.conversion(name) == gitobj.Foreign {
-		return false, err
-	}
-	if replaces, err := d.replacesPersons(c); !replaces {
-		return false, err
-	}
-	if heads[folder.repoDir] == nil {
-		git, err := d.git()
-		if err != nil {
-			return false, err
-		}
-		if heads[folder.repoDir], err = git.In(folder.repo).Files(d.ctx, folder.repo.Head); err != nil {
-			return false, err
-		}
-	}
-	isCommitted := func(e tree.Entry) bool { // as it is, or as git would convert it
-		return slices.ContainsFunc([]gitobj.Conversion{gitobj.Verbatim, folder.conversion(name)}, func(conversion gitobj.Conversion) bool {
-			file, unread := d.entryBlob(e, conversion)
-			if err = errors.Join(err, unread); err != nil {
-				return false
-			}
-			id, unhashed := folder.repo.Format.ID(gitobj.KindBlob, file.Content)
-			err = unhashed
-			return id == heads[folder.repoDir][strings.TrimPrefix(c.Path, folder.repoDir)].ID
-		})
-	}
-	undone := (!c.New.Exists() || isCommitted(c.New)) && !isCommitted(c.Old)
-	return undone, err
+// wouldDiscard returns those of the sorted paths, changed, where the work undoes what no commit holds.
+func (r *run) wouldDiscard(ctx context.Context, w work, changed []string) ([]string, error) {
+	atTop, err := r.undoneAtTop(ctx, w)
+	nested, unread := r.undoneInNested(ctx, w)
+	paths := slices.Concat(atTop, nested)
+	slices.Sort(paths)
+	return slices.DeleteFunc(paths, func(path string) bool {
+		_, changes := slices.BinarySearch(changed, path)
+		return !changes
+	}), errors.Join(err, unread)
 }
 
-// wouldDiscard returns those of the sorted paths, changed, where the work undoes what no commit holds.
-func (r *run) wouldDiscard(ctx context.Context, w work, changed []string) (paths []string, err error) {
+func (r *run) undoneAtTop(ctx context.Context, w work) (paths []string, err error) {
 	if !r.origin.top().Exists() {
 		return nil, nil
 	}
@@ -92,17 +80,55 @@ func (r *run) wouldDiscard(ctx context.Context, w work, changed []string) (paths
 	if err != nil {
 		return nil, err
 	}
-	heads := map[string]map[string]hostgit.File{}
+	return d.undone, nil
+}
+
+// undoneInNested returns the uncommitted files of repositories inside the project that the work deletes, or puts back as they are committed.
+func (r *run) undoneInNested(ctx context.Context, w work) (paths []string, _ error) {
+	git, err := r.git()
+	if err != nil {
+		return nil, err
+	}
+	arrivals, heads := w.arrivals(), map[string]map[string]hostgit.File{}
 	for _, c := range w.changes {
-		if undone, err := d.undoesNested(c, heads); err != nil {
+		folder, name, err := w.from.locate(c.Path)
+		if err != nil {
 			return nil, err
-		} else if undone {
-			d.undone = append(d.undone, c.Path)
+		} else if folder == nil || folder.repoDir == "" || folder.conversion(name) == gitobj.Foreign {
+			continue
+		}
+		if heads[folder.repoDir] == nil {
+			if heads[folder.repoDir], err = git.In(folder.repo).Files(ctx, folder.repo.Head); err != nil {
+				return nil, err
+			}
+		}
+		committed := heads[folder.repoDir][strings.TrimPrefix(c.Path, folder.repoDir)].ID
+		replaces, err := r.replacesPersons(c, arrivals)
+		wasCommitted, unreadOld := r.isBlob(c.Old, committed, folder, name)
+		isCommitted, unreadNew := r.isBlob(c.New, committed, folder, name)
+		if err := errors.Join(err, unreadOld, unreadNew); err != nil {
+			return nil, err
+		}
+		if replaces && !wasCommitted && (isCommitted || !c.New.Exists()) {
+			paths = append(paths, c.Path)
 		}
 	}
-	slices.Sort(d.undone)
-	return slices.DeleteFunc(d.undone, func(path string) bool {
-		_, changes := slices.BinarySearch(changed, path)
-		return !changes
-	}), nil
+	return paths, nil
+}
+
+// isBlob reports whether e, as it is or as git would convert the file of that name, has the given id.
+func (r *run) isBlob(e tree.Entry, id string, folder *storedFolder, name string) (bool, error) {
+	if !e.Exists() || id == "" {
+		return false, nil
+	}
+	for _, conversion := range slices.Compact([]gitobj.Conversion{gitobj.Verbatim, folder.conversion(name)}) {
+		content, err := conversion.Apply(r.content(e))
+		if err != nil {
+			return false, err
+		}
+		if got, err := folder.repo.Format.ID(gitobj.KindBlob, content); got == id || err != nil {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
