@@ -226,8 +226,8 @@ func TestA7LocalGrantsWorkByPortAndOfflineContactsNothingRemote(t *testing.T) {
 	})
 }
 
-func TestAModelThatALocalServerRelaysCountsAsRemote(t *testing.T) {
-	t.Parallel()
+// relayingServer serves the model own, and passes alias on to a cloud.
+func relayingServer(t *testing.T) (*httptest.Server, *rig.Model) {
 	model := rig.NewModel(t, rig.Done())
 	routes := http.NewServeMux()
 	routes.Handle("POST /v1/chat/completions", model)
@@ -235,13 +235,25 @@ func TestAModelThatALocalServerRelaysCountsAsRemote(t *testing.T) {
 		fmt.Fprint(w, `{"models": [{"name": "alias:latest", "digest": "1", "remote_host": "https://cloud.test"}, {"name": "own", "digest": "2"}]}`)
 	})
 	server := httptest.NewServer(routes)
-	defer server.Close()
+	t.Cleanup(server.Close)
+	return server, model
+}
+
+func pricedAt(endpoint, name string) string {
+	return fmt.Sprintf("[[model]]\nname = %q\nendpoint = %q\napi = 'chat'\nprice = { input = 1, output = 1 }\n", name, endpoint)
+}
+
+// callEach is a script that prints the status of a call to each model of a relayingServer.
+func callEach(endpoint string) string {
+	return `for name in alias own; do curl -sm5 -o /dev/null -w '%{http_code} ' -d '{"model":"'$name'","messages":[]}' ` + endpoint + `/v1/chat/completions; done`
+}
+
+func TestAModelThatALocalServerRelaysCountsAsRemote(t *testing.T) {
+	t.Parallel()
+	server, model := relayingServer(t)
 	w := rig.New(t, rig.Files{"data.txt": "rows"})
-	entry := func(name string) string {
-		return fmt.Sprintf("[[model]]\nname = %q\nendpoint = %q\napi = 'chat'\nprice = { input = 1, output = 1 }\n", name, server.URL)
-	}
-	w.Configure("budget.usd = 1\nconfidential.'data.txt' = 'machine'\n" + entry("alias") + entry("own"))
-	script := `for name in alias own; do curl -sm5 -o /dev/null -w '%{http_code} ' -d '{"model":"'$name'","messages":[]}' ` + server.URL + `/v1/chat/completions; done; ls`
+	w.Configure("budget.usd = 1\nconfidential.'data.txt' = 'machine'\n" + pricedAt(server.URL, "alias") + pricedAt(server.URL, "own"))
+	script := callEach(server.URL) + "; ls"
 	w.Shell(script).Prints("403 200 data.txt\n")
 	w.Run("up", "--name", "offline", "--mode", "offline", "--allow-remote", "--", "sh", "-c", script).Prints("403 200 data.txt\n")
 	w.Run("up", "--name", "allowed", "--allow-remote", "--", "sh", "-c", script).Prints("200 200 ").Says(`model "alias" reaches further`)
@@ -249,6 +261,26 @@ func TestAModelThatALocalServerRelaysCountsAsRemote(t *testing.T) {
 	w.Run("up", "--mode", "offline", "--model", "alias", "Begin").Exits(1).Says("is remote, and the mode is offline")
 	w.Run("up", "--allow-remote", "Begin").Exits(0)
 	w.Holds(model.Calls()[len(model.Calls())-1].Body, `"alias"`)
+}
+
+func TestAnotherAgentCannotReachARelayedModelBesideItsOwn(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ alias, settings, mode, want string }{
+		"offline":        {"remote = true\n", "", "offline", "403 200 "},
+		"confidential":   {"remote = true\n", "confidential.'data.txt' = 'machine'\n", "mixed", "403 200 "},
+		"not said to be": {"", "", "mixed", "403 200 "},
+		"permitted":      {"remote = true\n", "", "mixed", "200 200 "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server, _ := relayingServer(t)
+			w, _ := withOwnAgent(t, "", callEach(server.URL)+" >statuses")
+			w.Write(rig.Files{"data.txt": "rows"})
+			w.Configure("budget.usd = 1\n" + c.settings + pricedAt(server.URL, "own") + pricedAt(server.URL, "alias") + c.alias)
+			w.Run("up", "--agent", "own", "--mode", c.mode, "--check", "test -s statuses", "call").Exits(0)
+			w.Equal("the statuses", w.Read(inWorkspace(w, "statuses")), c.want)
+		})
+	}
 }
 
 func TestAServerThatFailsTheFirstQuestionsAboutRelaysIsAskedAgain(t *testing.T) {

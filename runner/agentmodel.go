@@ -54,8 +54,11 @@ func (w *agentWorker) chooseModels(ctx context.Context, c *config.Config, f Flag
 	chosen = []egress.Model{{Model: model}}
 	for _, other := range c.Models {
 		if other.Endpoint == model.Endpoint && other.Name != model.Name && other.Name != "" && other.Secret == model.Secret && other.Price != nil {
-			other.API, other.Remote, other.Subscription = model.API, model.Remote, model.Subscription
-			chosen = append(chosen, egress.Model{Model: other})
+			other.API, other.Remote, other.Subscription, other.Silent = model.API, other.Remote || model.Remote, model.Subscription, true
+			// Beside a local model, one may be relayed to a cloud.
+			if egress.IsLocal(other) || !egress.IsLocal(model) || models.MayStandIn(*c, other, model) {
+				chosen = append(chosen, egress.Model{Model: other})
+			}
 		}
 	}
 	if route.Open && model.Name != "" && !egress.IsLocal(model) {

@@ -36,7 +36,8 @@ func Others(ctx context.Context, c config.Config, w Wish, chosen config.Model) (
 // MayStandIn reports whether a run that began with chosen may call model too.
 func MayStandIn(c config.Config, model, chosen config.Model) bool {
 	// What is inside was settled by how far the chosen model reaches.
-	reachesFurther := len(c.Confidential) > 0 && model.Endpoint != chosen.Endpoint && (LoopbackPort(model) == 0 || !egress.IsLocal(model))
+	isBeside := model.Endpoint == chosen.Endpoint && (egress.IsLocal(model) || !egress.IsLocal(chosen))
+	reachesFurther := len(c.Confidential) > 0 && !isBeside && (LoopbackPort(model) == 0 || !egress.IsLocal(model))
 	return !model.Same(chosen) && !reachesFurther && hasKey(c, model) && isAffordable(model, c.Budget) &&
 		egress.Permitted(c.Mode, model) == nil && CheckAnswered(c, model) == nil
 }
