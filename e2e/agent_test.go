@@ -209,6 +209,13 @@ func TestACrashInALaterTaskIsNotPassedByTheEarlierWork(t *testing.T) {
 	w.Run("up", "--continue", "another").Exits(1).Says("own failed")
 }
 
+func TestACrashIsNotPassedByACheckThatOnlyPendingWorkMadeFail(t *testing.T) {
+	t.Parallel()
+	w, _ := withOwnAgent(t, "", "ask $$; if test -e broken; then rm broken; else touch broken; fi; touch half; exit 7")
+	w.Run("up", "--agent", "own", "--check", "true", "a task").Exits(1)
+	w.Run("up", "--check", "test ! -e broken").Exits(1).Says("fails for now", "own failed")
+}
+
 func TestH4ACallThatTheProviderFailsIsNoStepAndNoAttempt(t *testing.T) {
 	t.Parallel()
 	w, provider := withOwnAgent(t, "", `ask first || ask reworded; touch a; ask last`)

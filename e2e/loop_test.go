@@ -149,6 +149,12 @@ func TestANewCheckOnAFinishedRunIsNotTakenForPassed(t *testing.T) {
 	w.Run("up", "--check", "true").Exits(0).Says("nothing to resume")
 	w.Run("up", "--check", "false").Exits(1).Says("has finished its task", "`sbx up --name work --check false -- true`")
 	w.Run("up", "--name", "work", "--check", "false", "--", "true").Exits(5)
+
+	w.UseModel("", rig.Sh("touch b"), rig.Done())
+	w.Approve("check = 'true'")
+	w.Run("up", "more").Exits(0)
+	w.Approve("check = 'false'")
+	w.Run("up").Exits(1).Says("has not passed the check `false`")
 }
 
 func TestContinueFollowsUpOnTheSameBranch(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"sync/atomic"
 	"testing"
 
@@ -58,6 +57,16 @@ func TestA1ABadPolicyStopsTheStart(t *testing.T) {
 	w.Equal("model calls", len(model.Calls()), 0)
 }
 
+func TestAHintToApproveNamesTheFileThatItIsAbout(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"ci one.toml": "network.allow = ['a.test']", "sbx.toml": "network.allow = ['b.test']"})
+	w.UseModel("", rig.Done())
+	approve := "approve --config '" + w.Path("ci one.toml") + "'"
+	w.Run("up", "--config", "ci one.toml", "work").Exits(0).Says("`sbx " + approve + "`")
+	w.Run("why", "a.test").Says("`sbx " + approve + "`")
+	w.Run("-C", "../project", "approve", "--config", "ci one.toml").Exits(6).Says("`sbx -C ../project " + approve + " --yes`")
+}
+
 func TestB7AClonedFileGrantsNothingUntilApproved(t *testing.T) {
 	t.Parallel()
 	w, site := rig.NewRepo(t, nil), newCountingSite(t)
@@ -70,9 +79,6 @@ func TestB7AClonedFileGrantsNothingUntilApproved(t *testing.T) {
 
 	w.Run("up", "--yes", "work").Exits(0).Says("not approved", "budget.usd", "model", "network.allow", "secret", "sbx approve")
 	w.Run("approve").Exits(6).Says("cmd:touch", "sbx approve --yes")
-	w.Write(rig.Files{"ci one.toml": file})
-	w.Run("-C", "../project", "approve", "--config", "ci one.toml").Exits(6).Says("`sbx -C ../project approve --config '" + w.Path("ci one.toml") + "' --yes`")
-	w.Must(os.Remove(w.Path("ci one.toml")))
 	w.Equal("requests, calls to the moved model, marker", effects(), []any{0, 0, false})
 	w.Equal("calls to the person's model", len(own.Calls()), 2)
 

@@ -368,6 +368,36 @@ func TestAllowSaveApprovesItsOwnEditAlone(t *testing.T) {
 	w.Holds(w.Read(projectRecordPath(w)), `"kind":"grant"`, "allowed "+site.a, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(steeredPolicy()))))
 }
 
+func TestSavingARuleNeverLiftsItMeanwhile(t *testing.T) {
+	t.Parallel()
+	w, site := rig.New(t, nil), newSteeredSite(t)
+	w.Configure(steeredPolicy())
+	run := w.Start("up", "--", "sh", "-c", "echo ready; until curl -fsN http://"+site.a+"/stream; do sleep 0.1; done")
+	run.AwaitOutput("ready")
+	w.Run("allow", site.a).Exits(0)
+	run.AwaitOutput("served")
+	w.Run("allow", "--save", site.a).Exits(0)
+	site.events <- "still open"
+	run.AwaitOutput("still open")
+	w.Equal("requests", site.requests.Load(), int32(1))
+}
+
+func TestSavingARuleLeavesThatOfARunWithAnotherFile(t *testing.T) {
+	t.Parallel()
+	w, site := rig.New(t, rig.Files{"other.toml": "# none"}), newSteeredSite(t)
+	w.UseModel(steeredPolicy(site.a), rig.Done())
+	w.Run("up", "--config", "other.toml", "work").Exits(0)
+	w.Run("deny", site.a).Exits(0)
+	w.Run("deny", "--save", site.a).Exits(0)
+	w.Run("why", site.a).Says("refused")
+	run := steeredRun(w, "--name", "command", "--config", "other.toml")
+	w.Run("deny", site.a).Exits(0)
+	w.Run("deny", "--save", site.a).Exits(0).Says("is unchanged")
+	steeredExec(w, steeredFetch(site.a)).Says("refused")
+	w.Run("stop").Exits(0)
+	run.Wait()
+}
+
 func TestApprovalsKeepOneChainAndWaitForNobodyForEver(t *testing.T) {
 	t.Parallel()
 	w := rig.New(t, nil)

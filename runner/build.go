@@ -34,7 +34,7 @@ func (s *supervisor) makeImage(r *recipe.Recipe, old, next *imaging.Pin) error {
 	defer s.meterTools(string(s.Project.Images())).Close()
 	maker := imaging.Maker{
 		Builder: s.builder(), Settings: s.settings, Home: s.Project.Home, Project: s.Project.Path,
-		Approvals: s.Project.approvedBases(), Named: s.flags.Image != "",
+		Approvals: s.Project.approvedBases(), Approving: Approving(s.flags.Config), Named: s.flags.Image != "",
 		Context: s.buildContext, Transport: s.proxy.Transport, Say: s.say, Note: s.note, Progress: s.console.Progress,
 		Enforce: func(c config.Config) error {
 			s.image.settings = c.Network.Image

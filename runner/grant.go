@@ -43,6 +43,11 @@ func (g Grant) Done() string {
 	return "allowed " + g.Rule
 }
 
+func (g Grant) alone() (n config.Network) {
+	*n.Rules(g.List) = []string{g.Rule}
+	return n
+}
+
 func sameAs(rule string) func(entry string) bool {
 	return func(entry string) bool { return egress.SameRule(entry, rule) }
 }
@@ -97,7 +102,8 @@ type Saved struct {
 }
 
 // SaveGrant adds g to the project's file. The run of that name, or the latest if there is one, gives up
-// whatever grant of its own has the same rule. Reload brings the rule into the runs that are running.
+// whatever grant of its own has the same rule, unless it follows another file.
+// Reload brings the rule into the runs that are running.
 func (p *Project) SaveGrant(ctx context.Context, name string, g Grant, console Console) (saved Saved, err error) {
 	r, err := p.Run(name)
 	if err != nil && !errors.Is(err, ErrNoRun) {
@@ -107,10 +113,8 @@ func (p *Project) SaveGrant(ctx context.Context, name string, g Grant, console C
 	if err != nil {
 		return saved, err
 	}
-	var added config.Network
-	*added.Rules(g.List) = []string{g.Rule}
 	// A preset that cannot be spelt out would stop every later start.
-	if saved.Caveats, err = caveatsOf(ctx, g, (&Run{Project: p}).likelyPolicy(withGrants(loaded.Config, added))); err != nil {
+	if saved.Caveats, err = caveatsOf(ctx, g, (&Run{Project: p}).likelyPolicy(withGrants(loaded.Config, g.alone()))); err != nil {
 		return saved, err
 	}
 	err = p.withClerk(ctx, func(c clerk) error {
@@ -123,7 +127,7 @@ func (p *Project) SaveGrant(ctx context.Context, name string, g Grant, console C
 		}
 		return c.approve(edit)
 	})
-	if err != nil || r == nil || !slices.ContainsFunc(slices.Concat(r.Allowed, r.Denied), sameAs(g.Rule)) {
+	if err != nil || r == nil || !slices.ContainsFunc(slices.Concat(r.Allowed, r.Denied), sameAs(g.Rule)) || !r.follows(r.Flags, "") {
 		return saved, err
 	}
 	if _, err := r.steer(ctx, order{Grant: &g, Saved: true}, console); err != nil {
@@ -156,6 +160,9 @@ func caveatsOf(ctx context.Context, g Grant, policy egress.Config) (caveats []st
 // take carries out a grant. The caller holds the steering's lock, or has no proxy.
 func (s *supervisor) take(g Grant, saved bool) (done Steered, err error) {
 	own, base := s.grantsAfter(g, saved), s.steering.approved
+	if saved { // the file has yet to be read again
+		base = withGrants(base, g.alone())
+	}
 	next := withGrants(base, own)
 	if g.List == config.AllowList {
 		if err := s.checkConfidential(next); err != nil {
@@ -172,6 +179,7 @@ func (s *supervisor) take(g Grant, saved bool) (done Steered, err error) {
 	if err := s.enforce(next, &done); err != nil {
 		return done, err
 	}
+	s.steering.approved = base
 	text := g.Done() + " for this run"
 	if saved {
 		text = g.Done() + " in the project's file, in place of this run's own rule"

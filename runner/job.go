@@ -71,12 +71,12 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 	if !job.converses(r) {
 		job.Terminal = nil
 	}
-	if r != nil && r.Finished && !flags.Plan && job.FollowUp == "" && job.Terminal == nil && !r.hasPendingOverride() {
-		return r.finishedResult(job.Flags.Check, console)
-	}
 	loaded, err := p.settings(flags)
 	if err != nil {
 		return nil, err
+	}
+	if r != nil && r.Finished && !flags.Plan && job.FollowUp == "" && job.Terminal == nil && !r.hasPendingOverride() {
+		return r.finishedResult(loaded.Config.Check, console)
 	}
 	if window.StopRequested(p.Path) {
 		return &Result{Ending: endingOf(errStopFile)}, nil
@@ -123,14 +123,15 @@ func (p *Project) newRun(job Job) (*Run, error) {
 	return p.claim(slug(cmp.Or(job.Task, job.Flags.Agent), "task"))
 }
 
-func (r *Run) finishedResult(check *string, console Console) (*Result, error) {
+func (r *Run) finishedResult(check string, console Console) (*Result, error) {
 	status, err := r.Status()
 	ending := status.Ending
 	if ending.State != Done && ending.State != GateFailed {
 		ending = Ending{State: Done, Reason: "its task was finished; " + unverifiedSince}.reworded()
 	}
-	if ending.State == Done && check != nil && *check != "" && *check != ending.Verified {
-		return nil, fmt.Errorf("run %s has finished its task, and its work has not passed that check: try it with `sbx up --name %[1]s --check %s -- true`", r.Name, render.Shell(*check))
+	if ending.State == Done && check != "" && check != ending.Verified && r.Flags.NewPlan == nil {
+		return nil, fmt.Errorf("run %s has finished its task, and its work has not passed the check `%s`: try it with `sbx up --name %[1]s --check %[3]s -- true`",
+			r.Name, render.Line(check, 200), render.Shell(check))
 	}
 	console.Say("run " + r.Name + " has finished its task, so there is nothing to resume")
 	return &Result{Ending: ending, Name: r.Name, Step: status.Step, Spent: status.Spent, Changed: r.holdsWork(), InPlace: r.inPlace()}, err

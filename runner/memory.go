@@ -27,7 +27,7 @@ type progress struct {
 	Taken       string          `json:"taken,omitempty"`        // the last milestone that passed since the person gave a task
 	TestsRun    int             `json:"tests_run,omitempty"`    // by the check, at its trial or at the last pass
 	Recount     bool            `json:"recount,omitempty"`      // TestsRun was taken with pending work, which may have lost some
-	CheckFailed bool            `json:"check_failed,omitempty"` // at its trial, and no work has passed since
+	CheckFailed bool            `json:"check_failed,omitempty"` // before the pending work
 	State       string          `json:"state,omitempty"`
 	Choices     []window.Choice `json:"choices,omitempty"`
 	Milestones  []string        `json:"milestones,omitempty"` // that have passed review

@@ -105,7 +105,7 @@ func (p *Project) NewPlanJob(job Job, idea string, from []string) (_ Job, leftOu
 		case files.Harness().HasTasks || files.Has(plan.RootList) || files.Has(plan.HarnessList):
 			return errors.New("this project has a plan already, which `sbx plan` shows: move it away to have another written")
 		case len(from) > 0:
-			job.Task = cmp.Or(idea, "Derive a plan from "+strings.Join(request.From, ", "))
+			job.Task = "Derive a plan from " + strings.Join(request.From, ", ")
 			_, leftOut, err = files.FindSources(request.From)
 		case files.Has(chain.SourcesFile):
 			return fmt.Errorf("%s is from a plan of documents: name them again with --from, or move it away", chain.SourcesFile)

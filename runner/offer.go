@@ -101,6 +101,9 @@ func (o *Offer) suggestModel(ctx context.Context, c config.Config, flags Flags) 
 	return nil
 }
 
+// SavesModel reports whether a yes keeps the model, or the use of its provider, for later runs.
+func (o *Offer) SavesModel() bool { return o.Suggested.Model != nil || o.consent != nil }
+
 // Accept records and saves the yes.
 func (o *Offer) Accept(ctx context.Context) error {
 	answer, err := json.Marshal(o.Suggested)

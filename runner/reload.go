@@ -14,11 +14,17 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/paths"
+	"sbx/internal/render"
 )
 
 // settingsFile returns the real path of the file that --config names, or else of sbx.toml.
 func (p *Project) settingsFile(flag string) string {
 	return paths.WithoutLinks(cmp.Or(flag, filepath.Join(p.Path, "sbx.toml")))
+}
+
+// follows reports whether, with those flags, the run takes its settings from file.
+func (r *Run) follows(flags Flags, file string) bool {
+	return r.Project.settingsFile(flags.Config) == r.Project.settingsFile(file)
 }
 
 // Reload brings the approved mode, network settings and services into the running runs that follow
@@ -38,17 +44,25 @@ func (p *Project) Reload(ctx context.Context, file string) (took []Steered, err 
 	return slices.DeleteFunc(took, func(done Steered) bool { return !done.Running }), errors.Join(append(failures, unread)...)
 }
 
+// Approving returns the arguments that approve the project's file, or the one that --config named.
+func Approving(file string) string {
+	if file == "" {
+		return "approve"
+	}
+	return "approve --config " + render.Shell(file)
+}
+
 // reload takes nothing from whoever asks: it reads the files as a start would. The caller holds the steering's lock.
 func (s *supervisor) reload(file string) (done Steered, err error) {
-	if own := s.Project.settingsFile(s.flags.Config); own != file {
-		return Steered{OtherFile: own}, nil
+	if !s.follows(s.flags, file) {
+		return Steered{OtherFile: s.Project.settingsFile(s.flags.Config)}, nil
 	}
 	loaded, err := s.Project.settings(s.flags)
 	if err != nil {
 		return done, err
 	}
 	if loaded.Pending != nil {
-		return done, fmt.Errorf("%s has changed again: run `sbx approve`", loaded.Pending.Path)
+		return done, fmt.Errorf("%s has changed again: run `sbx %s`", loaded.Pending.Path, Approving(s.flags.Config))
 	}
 	next := loaded.Config
 	done.Waiting = waiting(s.steering.started, next)

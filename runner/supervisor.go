@@ -157,12 +157,12 @@ func (s *supervisor) configure(loaded config.Loaded, flags Flags) {
 	s.steering.approved = loaded.Config
 	s.steering.keepDisputed = loaded.Pending != nil && slices.Contains(loaded.Pending.Ignored, "network.keep_sent")
 	if pending := loaded.Pending; pending != nil && len(pending.Ignored) > 0 {
-		s.say("%s is not approved, so these settings are ignored: %s. To use them, run `sbx approve`.",
-			pending.Path, strings.Join(pending.Ignored, ", "))
+		s.say("%s is not approved, so these settings are ignored: %s. To use them, run `sbx %s`.",
+			pending.Path, strings.Join(pending.Ignored, ", "), Approving(flags.Config))
 	}
 	if pending := loaded.Pending; pending != nil && len(pending.Kept) > 0 {
-		s.say("%s has changed since it was approved, so its stricter settings still hold: %s. To drop them, run `sbx approve`.",
-			pending.Path, strings.Join(pending.Kept, ", "))
+		s.say("%s has changed since it was approved, so its stricter settings still hold: %s. To drop them, run `sbx %s`.",
+			pending.Path, strings.Join(pending.Kept, ", "), Approving(flags.Config))
 	}
 }
 

@@ -248,8 +248,8 @@ func (t *task) tryCheckOnce() error {
 	if err != nil {
 		return err
 	}
-	t.progress.TriedCheck, t.progress.CheckFailed = check, !v.passed
 	t.progress.TestsRun, t.progress.Recount = checksTally([]verdict{v}).Ran, len(pending.Edits) > 0
+	t.progress.TriedCheck, t.progress.CheckFailed = check, !v.passed && len(pending.Edits) == 0
 	t.progress.remember(step.Past{Result: "Before your work, the check ended with: " + v.result, Output: v.output, File: v.file})
 	return nil
 }

@@ -15,20 +15,21 @@ import (
 
 // An Explanation is what the policy in force says of one request, and what it has said before.
 type Explanation struct {
-	Run     string   `json:"run,omitempty"`
-	Running bool     `json:"running"`
-	Mode    string   `json:"mode"`
-	Method  string   `json:"method"`
-	Host    string   `json:"host"`
-	Port    uint16   `json:"port"`
-	Path    string   `json:"path"`
-	Verdict string   `json:"verdict"`
-	Rule    string   `json:"rule"`
-	Source  string   `json:"source"` // where Rule comes from
-	Reason  string   `json:"reason,omitempty"`
-	Fix     string   `json:"fix,omitempty"`
-	Limits  []string `json:"limits,omitempty"`  // the terms of the [[publish]] tables that Rule names
-	Pending string   `json:"pending,omitempty"` // a settings file that awaits approval
+	Run       string   `json:"run,omitempty"`
+	Running   bool     `json:"running"`
+	Mode      string   `json:"mode"`
+	Method    string   `json:"method"`
+	Host      string   `json:"host"`
+	Port      uint16   `json:"port"`
+	Path      string   `json:"path"`
+	Verdict   string   `json:"verdict"`
+	Rule      string   `json:"rule"`
+	Source    string   `json:"source"` // where Rule comes from
+	Reason    string   `json:"reason,omitempty"`
+	Fix       string   `json:"fix,omitempty"`
+	Limits    []string `json:"limits,omitempty"`  // the terms of the [[publish]] tables that Rule names
+	Pending   string   `json:"pending,omitempty"` // a settings file that awaits approval
+	Approving string   `json:"-"`                 // the arguments that approve it
 	audit.Verdicts
 }
 
@@ -83,7 +84,7 @@ func (p *Project) Why(ctx context.Context, name, question string) (Explanation, 
 		e.Fix = r.takeBack(verdict.Rule)
 	}
 	if e.Source = r.sourceOf(verdict, *policy); loaded.Pending != nil {
-		e.Pending = loaded.Pending.Path
+		e.Pending, e.Approving = loaded.Pending.Path, Approving(r.Flags.Config)
 	}
 	return e, nil
 }

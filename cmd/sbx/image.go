@@ -24,7 +24,7 @@ func (a *app) askBases(ctx context.Context, project *runner.Project, file string
 		return false, nil
 	}
 	a.show(describeBases(bases))
-	if yes || a.approves("Approve them?", approving(file)) {
+	if yes || a.approves("Approve them?", runner.Approving(file)) {
 		return true, project.ApproveBases(ctx, bases)
 	}
 	return true, nil

@@ -56,7 +56,7 @@ func (a *app) planNewCommand() *cobra.Command {
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
-	set.StringArrayVar(&from, "from", nil, "derive the plan from `DOCS`: files or folders of the project")
+	set.StringArrayVar(&from, "from", nil, "derive the plan from `DOCS`: files or folders of the project, as are any further arguments")
 	set.StringVar(&a.name, "name", "", "the run (default: named after the idea, or else the latest)")
 	parsed(set, &o.job.Flags.Agent, "agent", parseAgent, "have the agent `NAME` write, in place of sbx's loop")
 	set.BoolVarP(&o.yes, "yes", "y", false, "accept the model and presets that sbx finds")

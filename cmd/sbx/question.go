@@ -15,7 +15,6 @@ import (
 
 	"sbx/internal/config"
 	"sbx/internal/program"
-	"sbx/internal/render"
 	"sbx/runner"
 	"sbx/sandbox/terminal"
 )
@@ -35,7 +34,7 @@ func (a *app) askFirst(ctx context.Context, project *runner.Project, job runner.
 	}
 	lines := []string{"for this project:"}
 	if offer.Model != "" {
-		lines = append(lines, "model    "+offer.Model+once(job.Flags.NamesModel() && offer.Suggested.Model == nil))
+		lines = append(lines, "model    "+offer.Model+once(job.Flags.NamesModel() && !offer.SavesModel()))
 		for _, other := range offer.Others {
 			lines = append(lines, "         ("+other+")")
 		}
@@ -103,14 +102,6 @@ func (a *app) approves(question, command string) bool {
 	return false
 }
 
-// approving returns the arguments that approve the project's file, or the one that --config named.
-func approving(file string) string {
-	if file == "" {
-		return "approve"
-	}
-	return "approve --config " + render.Shell(file)
-}
-
 func (a *app) showPending(pending *config.Pending) {
 	if pending.Text == "" {
 		a.sayf("%s is empty or gone, so these settings of its approved version would be dropped: %s", pending.Path, strings.Join(pending.Kept, ", "))
@@ -142,7 +133,7 @@ func (a *app) approveCommand() *cobra.Command {
 				return a.reload(cmd.Context(), project, file)
 			}
 			a.showPending(loaded.Pending)
-			if !yes && !a.approves("Approve it?", approving(file)) {
+			if !yes && !a.approves("Approve it?", runner.Approving(file)) {
 				return nil
 			}
 			if err := project.Approve(cmd.Context(), loaded.Pending); err != nil {

@@ -44,7 +44,7 @@ func printExplanation(e runner.Explanation) error {
 		policy = "that of the next start of run " + e.Run
 	}
 	if e.Pending != "" {
-		pending = program.Sprintf("%s is not approved, so what it adds does not count: run `sbx approve`", e.Pending)
+		pending = program.Sprintf("%s is not approved, so what it adds does not count: run `sbx %s`", e.Pending, e.Approving)
 	}
 	request := audit.Target{Method: e.Method, Host: e.Host, Port: e.Port, Path: e.Path}
 	for _, row := range [][2]string{

@@ -24,7 +24,8 @@ type Maker struct {
 	Settings      config.Config
 	Home, Project string // for the person's logins
 	Approvals     Approvals
-	Named         bool // by the person, with this command, which approves all its bases
+	Approving     string // the arguments that approve its bases
+	Named         bool   // by the person, with this command, which approves all its bases
 
 	// Context returns the files that a Dockerfile may copy.
 	Context func(*recipe.Recipe) (layer.View, error)
@@ -87,7 +88,7 @@ func (m *making) findApproved(old *Pin) (err error) {
 	}
 	if len(m.next.Unapproved) > 0 {
 		m.Say("not approved: %s. It is fetched only where the network rules allow, with no login, and presets take no host from it. "+
-			"To change that, run `sbx approve`.", render.Some(m.next.Unapproved))
+			"To change that, run `sbx %s`.", render.Some(m.next.Unapproved), m.Approving)
 	}
 	return err
 }
