@@ -115,10 +115,10 @@ func TestHostImageShowsToolInstallsAndNotTheirCredentials(t *testing.T) {
 }
 
 func TestHostImageLeavesOutWindowsFoldersAndTheMachinesOwnVariables(t *testing.T) {
-	if !rig.Alone(t, `mount -t tmpfs drives /mnt; mkdir -p /mnt/c/bin /mnt/etc/php/8.2/fpm/pool.d /mnt/work
+	if !rig.Alone(t, `mount -t tmpfs drives /mnt; mkdir -p /mnt/c/bin /mnt/etc/php/8.2/fpm/pool.d
 		for file in c/bin/settings.json etc/bash.bashrc etc/php/8.2/fpm/pool.d/www.conf; do echo made-up-key >/mnt/$file; done
 		chmod +x /mnt/c/bin/settings.json; echo shown >/mnt/etc/php/8.2/php.ini
-		mount -t overlay etc -o lowerdir=/mnt/etc:/etc /etc`) {
+		cp -R /etc/passwd /etc/group /etc/alternatives /mnt/etc; mount --bind /mnt/etc /etc`) {
 		return
 	}
 	w := rig.New(t, nil)
