@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"sbx/checkpoint"
@@ -129,7 +130,11 @@ func (r *Run) finishedResult(check string, console Console) (*Result, error) {
 	if ending.State != Done && ending.State != GateFailed {
 		ending = Ending{State: Done, Reason: "its task was finished; " + unverifiedSince}.reworded()
 	}
-	if ending.State == Done && check != "" && check != ending.Verified && r.Flags.NewPlan == nil {
+	task, unread := r.loadProgress()
+	if unread != nil {
+		return nil, unread
+	}
+	if ending.State == Done && !slices.Contains([]string{"", ending.Verified, task.TriedCheck}, check) && r.Flags.NewPlan == nil {
 		return nil, fmt.Errorf("run %s has finished its task, and its work has not passed the check `%s`: try it with `sbx up --name %[1]s --check %[3]s -- true`",
 			r.Name, render.Line(check, 200), render.Shell(check))
 	}
