@@ -139,10 +139,11 @@ func (s *supervisor) obey(o order) (answer outcome) {
 	if !s.steering.open || s.ctx.Err() != nil {
 		return outcome{NotNow: true}
 	}
-	var err error
 	if o.Saved && !s.follows(s.flags, "") { // a run of commands keeps no flags in its manifest
 		return outcome{}
-	} else if o.Grant != nil {
+	}
+	var err error
+	if o.Grant != nil {
 		if answer.Steered, err = s.take(*o.Grant, o.Saved); err == nil && s.looping {
 			s.steering.news = append(s.steering.news, *o.Grant)
 		}
