@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -147,15 +148,16 @@ func TestOnlyAMakersCountIsReliedOnUnlessThePersonSaysOtherwise(t *testing.T) {
 }
 
 func TestTheHookComesBeforeTheRecordAndCanRefuseACall(t *testing.T) {
-	var h hosted
+	var started atomic.Pointer[hosted]
 	var seen syncLog[string]
-	h = atProvider(t, "a.test", reportUsage, func(_ context.Context, call Call) error {
-		seen.add(fmt.Sprint(call.Model, " ", strings.Count(h.recordText(), `"kind":"request"`)))
+	h := atProvider(t, "a.test", reportUsage, func(_ context.Context, call Call) error {
+		seen.add(fmt.Sprint(call.Model, " ", strings.Count(started.Load().recordText(), `"kind":"request"`)))
 		if bytes.Contains(call.Body, []byte("refuse")) {
 			return errors.New("no steps are left")
 		}
 		return nil
 	}, config.Model{Name: "big", Price: perToken})
+	started.Store(&h)
 	h.post("/messages", `{"model":"big","system":"refuse"}`).want(t, 402, "billing_error", "no steps are left")
 	h.wantTotals(limits.Totals{})
 	h.post("/chat/completions", thirtyCents).want(t, 200)
