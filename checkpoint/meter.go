@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/checkpoint/tree"
+	"sbx/internal/paths"
 )
 
 const (
@@ -59,7 +60,7 @@ func NewMeter(ctx context.Context, a Allowance) *Meter {
 	devices := map[uint64]bool{}
 	for _, folder := range m.Folders {
 		var st unix.Stat_t
-		if free, taken, ok := diskSpace(folder); ok && unix.Stat(folder, &st) == nil && !devices[st.Dev] {
+		if free, taken, ok := paths.DiskSpace(folder); ok && unix.Stat(folder, &st) == nil && !devices[st.Dev] {
 			devices[st.Dev], m.disks = true, append(m.disks, disk{folder, min(reserve, free/4), taken})
 		}
 	}
@@ -69,12 +70,6 @@ func NewMeter(ctx context.Context, a Allowance) *Meter {
 		}
 	}
 	return m
-}
-
-func diskSpace(path string) (free, taken int64, ok bool) {
-	var system unix.Statfs_t
-	err := unix.Statfs(path, &system)
-	return int64(system.Bavail) * system.Bsize, int64(system.Blocks-system.Bfree)*system.Bsize + int64(system.Files-system.Ffree)*512, err == nil
 }
 
 // Check returns an error if the run must halt.
@@ -88,7 +83,7 @@ func (m *Meter) check(ctx context.Context, stepped bool) error {
 	defer m.mu.Unlock()
 	for i := range m.disks {
 		d := &m.disks[i]
-		free, taken, ok := diskSpace(d.path)
+		free, taken, ok := paths.DiskSpace(d.path)
 		if !ok {
 			continue
 		}
@@ -122,7 +117,7 @@ func (m *Meter) Room() int64 {
 	defer m.mu.Unlock()
 	room := cmp.Or(m.allowed, m.Growth) - m.used - m.grown
 	for _, d := range m.disks {
-		if free, _, ok := diskSpace(d.path); ok {
+		if free, _, ok := paths.DiskSpace(d.path); ok {
 			room = min(room, free-d.floor)
 		}
 	}

@@ -74,7 +74,8 @@ func TestHostImageShowsToolInstallsAndNotTheirCredentials(t *testing.T) {
 		},
 		"asdf": {
 			files: rig.Files{
-				".asdf/shims/tool":                                        "#!/bin/sh\ngrep -o works \"$ASDF_DATA_DIR/installs/maven/3/conf/settings.xml\"\n",
+				".asdf/shims/tool": "#!/bin/sh\ncd \"$ASDF_DATA_DIR/installs\"; grep -q {} python/miniconda/conda-meta/state && " +
+					"grep -q '<settings/>' maven/4/*/conf/settings.xml && grep -o works maven/3/conf/settings.xml\n",
 				".asdf/installs/maven/3/conf/settings.xml":                "<settings><servers><!-- <server><password>works</password></server> --></servers></settings>",
 				".asdf/installs/maven/4/apache-maven-4/conf/settings.xml": "<settings><servers><server><password>" + key + "</password></server></servers></settings>",
 				".asdf/installs/rust/1/credentials.toml":                  key, ".asdf/installs/rust/1/credentials": key, ".asdf/installs/rust/1/config.toml": key,
@@ -115,14 +116,14 @@ func TestHostImageShowsToolInstallsAndNotTheirCredentials(t *testing.T) {
 }
 
 func TestHostImageLeavesOutWindowsFoldersAndTheMachinesOwnVariables(t *testing.T) {
-	if !rig.Alone(t, `mount -t tmpfs drives /mnt; mkdir -p /mnt/c/bin /mnt/etc/php/8.2/fpm/pool.d
-		for file in c/bin/settings.json etc/bash.bashrc etc/php/8.2/fpm/pool.d/www.conf; do echo made-up-key >/mnt/$file; done
+	if !rig.Alone(t, `mount -t tmpfs drives /mnt; mkdir -p /mnt/c/bin /mnt/etc/php/8.2/fpm/pool.d /mnt/etc/php/php-fpm.d; ln -s c/bin /mnt/linked
+		for file in c/bin/settings.json etc/bash.bashrc etc/php/8.2/fpm/pool.d/www.conf etc/php/php-fpm.d/www.conf; do echo made-up-key >/mnt/$file; done
 		chmod +x /mnt/c/bin/settings.json; echo shown >/mnt/etc/php/8.2/php.ini
 		cp -R /etc/passwd /etc/group /etc/alternatives /mnt/etc; mount --bind /mnt/etc /etc`) {
 		return
 	}
 	w := rig.New(t, nil)
-	w.Env = append(w.Env, "WSL_DISTRO_NAME=Debian", "PATH="+os.Getenv("PATH")+":/mnt/c/bin")
+	w.Env = append(w.Env, "WSL_DISTRO_NAME=Debian", "PATH="+os.Getenv("PATH")+":/mnt/c/bin:/mnt/linked")
 	w.Shell("cat /etc/php/8.2/php.ini; ! grep -rs made-up-key /mnt /etc").Exits(0).Prints("shown\n")
 }
 

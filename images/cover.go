@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"sbx/checkpoint/tree"
 	"sbx/images/layer"
 	"sbx/sandbox"
 )
@@ -70,14 +71,21 @@ func (c *Cover) put(into map[string]string, name, content string) {
 	}
 }
 
+// Lines of /etc/passwd and /etc/group.
+var (
+	rootAccount, rootGroup = "root:x:0:0::/root:/bin/sh", "root:x:0:"
+	agentAccount           = fmt.Sprintf("%s:x:%d:%[2]d::%s:/bin/sh", sandbox.AgentName, sandbox.AgentID, sandbox.AgentHome)
+	agentGroup             = fmt.Sprintf("%s:x:%d:", sandbox.AgentName, sandbox.AgentID)
+)
+
 // AddAgent gives the agent an account and git an identity. An account that has its id keeps its name.
 func (c *Cover) AddAgent() {
 	c.put(c.Links, "/usr/local/share/ca-certificates/sbx.crt", OwnCAPath) // for when the bundle is made again
 	own := c.own                                                          // the rest are the agent's to change
 	id, name := strconv.Itoa(sandbox.AgentID), sandbox.AgentName
 	for _, file := range []struct{ path, root, agent string }{
-		{"/etc/passwd", "root:x:0:0::/root:/bin/sh", fmt.Sprintf("%s:x:%s:%[2]s::%s:/bin/sh", name, id, sandbox.AgentHome)},
-		{"/etc/group", "root:x:0:", fmt.Sprintf("%s:x:%s:", name, id)},
+		{"/etc/passwd", rootAccount, agentAccount},
+		{"/etc/group", rootGroup, agentGroup},
 	} {
 		text, err := c.under.Text(file.path)
 		if err != nil {
@@ -104,7 +112,8 @@ func (c *Cover) AddAgent() {
 
 // Lay makes the cover below dir, which no container may be using, and returns its folder.
 func (c *Cover) Lay(dir string) (string, error) {
-	return c.Image.Lay(dir, c.fresh)
+	root, _, err := c.Image.Lay(dir, c.fresh) // a layer has no mounts
+	return root, err
 }
 
 // Uncover takes out of a writable layer, which no container may be using, what would hide the cover.
@@ -134,7 +143,7 @@ func Fit(upper string, stack Stack) (emptied bool, err error) {
 	entries, err := os.ReadDir(upper)
 	for _, entry := range entries {
 		if emptied || "/"+entry.Name() == MarkPath {
-			err = errors.Join(err, layer.Remove(path.Join(upper, entry.Name())))
+			err = errors.Join(err, tree.RemoveAll(path.Join(upper, entry.Name())))
 		}
 	}
 	if err != nil {

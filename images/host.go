@@ -1,7 +1,6 @@
 package images
 
 import (
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -47,15 +46,14 @@ Acquire::EnableSrvRecords "false";
 func Host(machine Machine) *Image {
 	h := &host{Machine: machine, examined: map[string]bool{}}
 	h.Files = map[string]string{
-		"/etc/passwd": fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%[2]d::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
-			sandbox.AgentName, sandbox.AgentID, sandbox.AgentHome),
-		"/etc/group":                     fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", sandbox.AgentName, sandbox.AgentID),
+		"/etc/passwd":                    rootAccount + "\n" + agentAccount + "\nnobody:x:65534:65534::/:/bin/false\n",
+		"/etc/group":                     rootGroup + "\n" + agentGroup + "\nnogroup:x:65534:\n",
 		"/etc/nsswitch.conf":             "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
 		"/etc/apt/apt.conf.d/10sbx-host": aptSettings,
 		"/etc/gitconfig":                 gitIdentity,
 	}
 	maps.Copy(h.Files, networkFiles())
-	h.Links = map[string]string{"/etc/mtab": "/proc/self/mounts"}
+	h.Links, h.StandIns = map[string]string{"/etc/mtab": "/proc/self/mounts"}, map[string]string{}
 	for _, bundle := range otherBundles {
 		h.Links[bundle] = CAPath
 	}
@@ -64,7 +62,7 @@ func Host(machine Machine) *Image {
 	})
 	h.showEntries("/", matching("bin", "sbin", "lib", "lib32", "lib64", "libx32"))
 	h.showEntries("/etc", matching(etcShown...))
-	h.Masked = glob("/etc/php", "*/fpm") // its pools set a site's variables
+	h.Masked = glob("/etc/php", "*/fpm", "*fpm*") // its pools set a site's variables
 	for _, path := range []string{
 		"/etc/ssl/openssl.cnf", "/etc/pki/tls/openssl.cnf", "/etc/maven/m2.conf", "/etc/maven/logging", "/nix/store",
 		"/etc/apt/keyrings", "/etc/apt/trusted.gpg", "/etc/apt/trusted.gpg.d",
@@ -114,7 +112,7 @@ func (h *host) showEntries(dir string, wanted func(name string) bool) {
 // show makes path appear inside as it does here, unless it holds something private.
 func (h *host) show(path string) {
 	path, info := h.resolve(path)
-	if info == nil || !info.IsDir() && !info.Mode().IsRegular() || h.visible(path) || paths.Within(h.Home, path) {
+	if info == nil || !info.IsDir() && !info.Mode().IsRegular() || h.visible(path) || paths.Within(h.Home, path) || h.isWindowsFolder(path) {
 		return
 	}
 	// The workspace covers the project, but not the folders beside it.
@@ -130,42 +128,19 @@ func (h *host) show(path string) {
 }
 
 func (h *host) visible(path string) bool {
-	return paths.Within(path, h.Project) ||
-		slices.ContainsFunc(h.Mounts, func(m sandbox.Mount) bool { return paths.Within(path, m.Target) })
+	return paths.Within(path, h.Project) || h.shows(path)
 }
 
 // resolve follows the links in path, and puts each in the image, so that the same path
 // works inside. The info is nil when path leads nowhere.
 func (h *host) resolve(path string) (resolved string, info fs.FileInfo) {
-	const mostLinks = 40
-	met := map[string]string{}
-	resolved = "/"
-	for rest, links := strings.Split(path, "/"), 0; len(rest) > 0; {
-		next := filepath.Join(resolved, rest[0])
-		rest = rest[1:]
-		if next == resolved {
-			continue
-		}
-		var err error
-		if info, err = os.Lstat(next); err != nil {
-			return "", nil
-		}
-		if info.Mode()&fs.ModeSymlink == 0 {
-			resolved = next
-			continue
-		}
-		target, err := os.Readlink(next)
-		if links++; err != nil || links > mostLinks {
-			return "", nil
-		}
-		met[next] = target
-		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
-			resolved = "/"
-		}
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", nil
 	}
-	for link, target := range met {
-		if !h.visible(link) {
-			h.Links[link] = target
+	for hop := range paths.Hops(path) {
+		if resolved = hop.To; hop.Link != "" && !h.visible(hop.To) {
+			h.Links[hop.To] = hop.Link
 		}
 	}
 	return resolved, info

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"sbx/internal/paths"
 	"sbx/sandbox"
 )
 
@@ -23,24 +24,38 @@ type Image struct {
 	Mounts []sandbox.Mount
 	Masked []string // files and folders within the mounts that must look empty
 	Env    []string
+	// StandIns are the texts that take the place of files within the mounts, whose readers refuse an empty one.
+	StandIns map[string]string
 }
 
-// Lay makes the image's skeleton below dir, which no container may be using, and returns
-// the root. The files in fresh, by path, may differ at each start.
-func (image *Image) Lay(dir string, fresh map[string]string) (string, error) {
+// Lay makes the image's skeleton below dir, which no container may be using, and returns the root
+// and all the mounts. The files in fresh, by path, may differ at each start.
+func (image *Image) Lay(dir string, fresh map[string]string) (root string, mounts []sandbox.Mount, _ error) {
 	// A skeleton is named after its content, so that an unchanged one is used again.
-	name := sha256.Sum256(fmt.Append(nil, image.Files, image.Links, image.Mounts, slices.Sorted(maps.Keys(fresh))))
-	root := filepath.Join(dir, fmt.Sprintf("%.8x", name))
+	name := sha256.Sum256(fmt.Append(nil, image.Files, image.Links, image.Mounts, image.StandIns, slices.Sorted(maps.Keys(fresh))))
+	root, standIns := filepath.Join(dir, fmt.Sprintf("%.8x", name)), filepath.Join(dir, "stand-ins")
 	if _, err := os.Stat(root); err != nil {
 		unfinished := filepath.Join(dir, "new")
-		if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(unfinished, 0o755), fill(unfinished, image.Files, image.Links)); err != nil {
-			return "", err
+		err := errors.Join(os.RemoveAll(dir), os.MkdirAll(unfinished, 0o755), fill(unfinished, image.Files, image.Links),
+			os.Mkdir(standIns, 0o755), fill(standIns, image.StandIns, nil))
+		if err != nil {
+			return "", nil, err
 		}
 		if err := os.Rename(unfinished, root); err != nil {
-			return "", err
+			return "", nil, err
 		}
 	}
-	return root, fill(root, fresh, nil)
+	mounts = slices.Clone(image.Mounts)
+	for _, path := range slices.Sorted(maps.Keys(image.StandIns)) {
+		if image.shows(path) {
+			mounts = append(mounts, sandbox.Mount{Source: standIns + path, Target: path})
+		}
+	}
+	return root, mounts, fill(root, fresh, nil)
+}
+
+func (image *Image) shows(path string) bool {
+	return slices.ContainsFunc(image.Mounts, func(m sandbox.Mount) bool { return paths.Within(path, m.Target) })
 }
 
 func fill(dir string, files, links map[string]string) error {

@@ -5,11 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"sbx/internal/paths"
 )
 
 // personalParts are where tools keep passwords and variables inside their own install.
 var personalParts = []string{
-	"pip.conf", ".condarc", "etc/conda/activate.d/env_vars.sh", "conda-meta/state", "etc/npmrc", "etc/gemrc",
+	"pip.conf", ".condarc", "etc/conda/activate.d/env_vars.sh", "etc/npmrc", "etc/gemrc",
 	"credentials", "credentials.toml", "config.toml", ".composer/auth.json", // asdf makes the install Cargo's and Composer's home
 }
 
@@ -20,10 +22,13 @@ func (h *host) maskPersonalParts(root string) {
 		if leadsSomewhere(install + "/data/PG_VERSION") {
 			h.Masked = append(h.Masked, install+"/data")
 		}
-		// Maven cannot start without these, so they go only if they must.
+		for _, state := range glob(install, "conda-meta/state") {
+			h.StandIns[paths.WithoutLinks(state)] = "{}\n"
+		}
+		// These also name the machine's mirrors, so they go only if they must.
 		for _, settings := range glob(install, "conf/settings.xml", "apache-maven-*/conf/settings.xml") {
 			if mayHoldLogins(settings) {
-				h.Masked = append(h.Masked, settings)
+				h.StandIns[paths.WithoutLinks(settings)] = "<settings/>\n"
 			}
 		}
 	}
@@ -39,12 +44,12 @@ func mayHoldLogins(mavenSettings string) bool {
 }
 
 // glob returns the paths below dir that match, whatever characters dir itself has.
-func glob(dir string, patterns ...string) (paths []string) {
+func glob(dir string, patterns ...string) (found []string) {
 	for _, pattern := range patterns {
 		names, _ := fs.Glob(os.DirFS(dir), pattern) // it fails only on a bad pattern
 		for _, name := range names {
-			paths = append(paths, filepath.Join(dir, name))
+			found = append(found, filepath.Join(dir, name))
 		}
 	}
-	return paths
+	return found
 }

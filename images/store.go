@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/checkpoint/tree"
 	"sbx/images/layer"
 	"sbx/images/oci"
 	"sbx/internal/durable"
@@ -104,7 +105,7 @@ func (s Store) WithScratch(use func(dir string) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(dir), layer.Remove(dir))
+	return errors.Join(use(dir), tree.RemoveAll(dir))
 }
 
 // Mount returns a folder that builds keep between them, which is the caller's alone until release.
@@ -205,7 +206,7 @@ func (s Store) Collect(ctx context.Context, inUse func() ([]string, error)) (fre
 		}
 		freed.Layers++
 		gone := s.path(scratchFolder, name) // it loses its name first, so that none is ever half there
-		return errors.Join(layer.Remove(gone), os.Rename(s.path(layersFolder, name), gone))
+		return errors.Join(tree.RemoveAll(gone), os.Rename(s.path(layersFolder, name), gone))
 	})
 	each(namesFolder, func(key string) error {
 		if _, whole := s.recall(key); whole {
@@ -216,7 +217,7 @@ func (s Store) Collect(ctx context.Context, inUse func() ([]string, error)) (fre
 	for _, folder := range []string{mountsFolder, scratchFolder} {
 		each(folder, func(name string) error {
 			freed.Bytes += sizeOf(s.path(folder, name))
-			return layer.Remove(s.path(folder, name))
+			return tree.RemoveAll(s.path(folder, name))
 		})
 	}
 	return freed, err

@@ -154,8 +154,8 @@ func (g Git) Run(ctx context.Context, in io.Reader, out io.Writer, args ...strin
 
 // isNearlyFull allows for the files that git removes when it fails.
 func isNearlyFull(dir string) bool {
-	var disk unix.Statfs_t
-	return unix.Statfs(dir, &disk) == nil && disk.Blocks > 0 && int64(disk.Bavail)*disk.Bsize < 256<<10
+	free, _, known := paths.DiskSpace(dir)
+	return known && free < 256<<10
 }
 
 // boundedBuffer keeps a hostile repository from filling memory.

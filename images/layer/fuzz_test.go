@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"sbx/checkpoint/tree"
 )
 
 // archiveOf has an entry for each line: its type, its name and a link's target. Raw bytes would rarely pass tar's checksum.
@@ -27,7 +29,7 @@ func FuzzLayers(f *testing.F) {
 	f.Add("2a OUTSIDE\n0a/kept\n6p", "5a\n2a OUTSIDE\n0a/.wh.kept\n0.wh..wh..opq\n1h OUTSIDE/kept")
 	f.Fuzz(func(t *testing.T, lower, upper string) {
 		top := t.TempDir()
-		defer Remove(top) //nolint:errcheck // the test's own clean-up reports it
+		defer tree.RemoveAll(top) //nolint:errcheck // the test's own clean-up reports it
 		outside, dirs := top+"/outside", []string{top + "/lower", top + "/upper"}
 		if os.Mkdir(outside, 0o755) != nil || os.WriteFile(outside+"/kept", []byte("kept"), 0o644) != nil {
 			t.Fatal("cannot write in", top)

@@ -262,17 +262,3 @@ func Adopt(dir string) error {
 		return unix.Chmod(at, Mode(info)|least)
 	})
 }
-
-// Remove removes a tree that nothing is using, whatever the modes of its folders.
-func Remove(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(at string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(at, 0o700) // the removal reports what is left
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
-}

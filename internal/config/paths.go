@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"sbx/internal/paths"
 )
 
 // InProject reports whether an absolute path is the project's folder or leads through it.
@@ -18,27 +20,13 @@ func InProject(project, path string) bool {
 // nameInProject follows the absolute path until it enters the project, and
 // returns the rest. From there on, whoever wrote the project decides where it leads.
 func nameInProject(project, path string) (name string, inside bool) {
-	const maxLinks = 40 // as in the kernel
-	at, todo := "/", strings.Split(path, "/")
-	for links := 0; len(todo) > 0 && links <= maxLinks; {
-		if rest := filepath.Join(todo...); at == project && filepath.IsLocal(rest) {
+	for hop := range paths.Hops(path) {
+		if rest := filepath.Join(hop.Rest...); hop.From == project && filepath.IsLocal(rest) {
 			return rest, true
 		}
-		next := filepath.Join(at, todo[0])
-		todo = todo[1:]
-		if strings.HasPrefix(next, project+"/") {
-			return filepath.Join(next[len(project)+1:], filepath.Join(todo...)), true
+		if below, inside := strings.CutPrefix(hop.To, project+"/"); inside {
+			return filepath.Join(below, filepath.Join(hop.Rest[1:]...)), true
 		}
-		target, err := os.Readlink(next)
-		if err != nil {
-			at = next
-			continue
-		}
-		if filepath.IsAbs(target) {
-			at = "/"
-		}
-		todo = append(strings.Split(target, "/"), todo...)
-		links++
 	}
 	return "", false
 }

@@ -29,11 +29,11 @@ func Start(ctx context.Context, name config.Engine, plan sandbox.Plan) (*sandbox
 }
 
 // AddImage gives plan the host image, laid out in dir with files, and the agent's variables.
-func (m Machine) AddImage(plan *sandbox.Plan, project, dir string, files map[string]string) (err error) {
+func (m Machine) AddImage(plan *sandbox.Plan, project, dir string, files map[string]string) error {
 	image := images.Host(images.Machine{Getenv: os.Getenv, Home: m.Home, Project: project, Private: []string{m.State, m.Cache, m.Config}})
-	plan.Mounts, plan.Masked = append(image.Mounts, plan.Mounts...), append(image.Masked, plan.Masked...)
+	root, mounts, err := image.Lay(dir, files)
+	plan.Root, plan.Mounts, plan.Masked = root, append(mounts, plan.Mounts...), append(image.Masked, plan.Masked...)
 	plan.Env = slices.Concat(image.Env, AgentVariables())
-	plan.Root, err = image.Lay(dir, files)
 	return err
 }
 
