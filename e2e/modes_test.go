@@ -269,6 +269,7 @@ func TestAnotherAgentCannotReachARelayedModelBesideItsOwn(t *testing.T) {
 		"offline":        {"remote = true\n", "", "offline", "403 200 "},
 		"confidential":   {"remote = true\n", "confidential.'data.txt' = 'machine'\n", "mixed", "403 200 "},
 		"not said to be": {"", "", "mixed", "403 200 "},
+		"online":         {"", "", "online", "200 200 "},
 		"permitted":      {"remote = true\n", "", "mixed", "200 200 "},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -281,6 +282,15 @@ func TestAnotherAgentCannotReachARelayedModelBesideItsOwn(t *testing.T) {
 			w.Equal("the statuses", w.Read(inWorkspace(w, "statuses")), c.want)
 		})
 	}
+}
+
+func TestARelayedModelIsKnownUnderItsLongName(t *testing.T) {
+	t.Parallel()
+	server, model := relayingServer(t)
+	w, _ := withOwnAgent(t, "", "touch ran")
+	w.Configure("budget.usd = 1\n" + pricedAt(server.URL, "library/alias"))
+	w.Run("up", "--agent", "own", "--mode", "offline", "call").Exits(1).Says("is remote")
+	w.Equal("calls", len(model.Calls()), 0)
 }
 
 func TestAServerThatFailsTheFirstQuestionsAboutRelaysIsAskedAgain(t *testing.T) {

@@ -223,7 +223,7 @@ func TestALocalOllamaIsFreeAndOnlyAnswers(t *testing.T) {
 		Mode:    config.Offline,
 		Network: o.network("* "+o.at("localhost"), "* "+o.at("a.test")),
 		Secrets: tokenFor(t),
-		Models:  []Model{{Model: config.Model{Name: "small", Endpoint: root + "/v1", API: config.Ollama, Secret: "TOKEN"}}},
+		Models:  []Model{{Model: config.Model{Name: "small", Endpoint: root + "/v1", API: config.Ollama, Secret: "TOKEN", Vouched: true}}},
 		Account: limits.OpenAccount(ledger, "a1", limits.Caps{Run: new(money.Micros(0))}),
 	})
 	r.do(http.MethodPost, root+"/api/chat", `{"model":"small"}`, "Authorization", "Bearer "+r.Placeholder("TOKEN")).want(t, 200)

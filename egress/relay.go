@@ -26,7 +26,7 @@ func (p *Proxy) checkRelay(ctx context.Context, x *exchange) *refusal {
 		return nil
 	}
 	relays := config.Model{Name: name}.NamesACloud()
-	if !relays && (m.Silent || m.Name == "" && name != "") {
+	if !relays && (m.Name != "" && !m.Vouched || m.Name == "" && name != "") {
 		var err error
 		if relays, err = p.isRelayed(ctx, x); err != nil {
 			return refuse(ruleLookup, "the model's server does not say whether it passes calls on to a cloud (%v): check that it is running", err)
@@ -40,7 +40,7 @@ func (p *Proxy) checkRelay(ctx context.Context, x *exchange) *refusal {
 
 // isRelayed asks the server until it has answered, and asks Ollama again about a name that it did not list.
 func (p *Proxy) isRelayed(ctx context.Context, x *exchange) (bool, error) {
-	m, name := x.model, ollamaName(x.call.Model)
+	m, name := x.model, OllamaName(x.call.Model)
 	m.asking.Lock()
 	defer m.asking.Unlock()
 	if _, listed := m.relayed[name]; m.relayed == nil || !listed && len(m.relayed) > 0 {
@@ -55,8 +55,18 @@ func (p *Proxy) isRelayed(ctx context.Context, x *exchange) (bool, error) {
 	return m.relayed[name], nil
 }
 
-// ollamaName is the one form of the names that Ollama takes for the same model.
-func ollamaName(name string) string {
+// An OllamaEntry is one model in Ollama's list.
+type OllamaEntry struct {
+	Name, Digest string
+	RemoteHost   string `json:"remote_host"`
+	RemoteModel  string `json:"remote_model"`
+}
+
+// IsRelayed reports whether Ollama passes the model's calls on to a cloud.
+func (e OllamaEntry) IsRelayed() bool { return e.RemoteHost != "" || e.RemoteModel != "" }
+
+// OllamaName is the one form of the names that Ollama takes for the same model.
+func OllamaName(name string) string {
 	name = strings.ToLower(strings.TrimSpace(name))
 	if _, rest, hasScheme := strings.Cut(name, "://"); hasScheme {
 		name = rest
@@ -94,17 +104,11 @@ func (p *Proxy) askOfRelays(ctx context.Context, x *exchange) (map[string]bool, 
 	} else if len(body) > maxModelList {
 		return nil, fmt.Errorf("its list of models is over %d MiB", maxModelList>>20)
 	}
-	var list struct {
-		Models []struct {
-			Name, Digest string
-			Host         string `json:"remote_host"`
-			Model        string `json:"remote_model"`
-		}
-	}
+	var list struct{ Models []OllamaEntry }
 	_ = json.Unmarshal(body, &list) // any other answer is not Ollama's
 	relayed := map[string]bool{}
 	for _, listed := range list.Models {
-		if name, remote := ollamaName(listed.Name), listed.Host != "" || listed.Model != ""; remote || listed.Digest != "" {
+		if name, remote := OllamaName(listed.Name), listed.IsRelayed(); remote || listed.Digest != "" {
 			relayed[name] = relayed[name] || remote
 		}
 	}

@@ -28,7 +28,7 @@ func TestWhatARemoteModelIsSentIsKeptBeforeItLeaves(t *testing.T) {
 	endpoint := "http://" + o.at("127.0.0.1") + "/v1"
 	r := newRig(t, Config{Network: config.Network{KeepSent: time.Hour}, SentDir: dir, Secrets: tokenFor(t), Models: []Model{
 		{Model: config.Model{Name: "relayed", Endpoint: endpoint, Remote: true}, Unpriced: true},
-		{Model: config.Model{Name: "small", Endpoint: endpoint}},
+		{Model: config.Model{Name: "small", Endpoint: endpoint, Vouched: true}},
 	}})
 	call := func(model, text string) result {
 		return r.do(http.MethodPost, endpoint+"/chat/completions", fmt.Sprintf(`{"model":%q,"user":%q}`, model, text))

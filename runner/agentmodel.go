@@ -48,13 +48,16 @@ func (w *agentWorker) chooseModels(ctx context.Context, c *config.Config, f Flag
 		if err != nil {
 			return nil, err
 		}
-		model.Name, model.Silent = served.Name, served.Silent
+		model.Name, model.Vouched = served.Name, served.Vouched
 	}
 	model.Reply = cmp.Or(f.ReplyTokens, model.Reply)
 	chosen = []egress.Model{{Model: model}}
 	for _, other := range c.Models {
 		if other.Endpoint == model.Endpoint && other.Name != model.Name && other.Name != "" && other.Secret == model.Secret && other.Price != nil {
-			other.API, other.Remote, other.Subscription, other.Silent = model.API, other.Remote || model.Remote, model.Subscription, true
+			if i := slices.IndexFunc(routes, func(r agents.Route) bool { return r.Model.Same(other) }); i >= 0 {
+				other = routes[i].Model // with what its server has said, and the person has permitted
+			}
+			other.API, other.Remote, other.Subscription = model.API, other.Remote || model.Remote, model.Subscription
 			// Beside a local model, one may be relayed to a cloud.
 			if egress.IsLocal(other) || !egress.IsLocal(model) || models.MayStandIn(*c, other, model) {
 				chosen = append(chosen, egress.Model{Model: other})

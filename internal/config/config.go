@@ -72,7 +72,7 @@ type Model struct {
 	Reply    int    `json:"reply,omitempty"`   // most tokens in one reply; zero when not set
 	Price    *Price `json:"price,omitempty"`   // nil when not set
 	Relayed  bool   `json:"-"`                 // its server has said that the name stands for a model in a cloud
-	Silent   bool   `json:"-"`                 // its server has not said so either way, and the proxy is to ask
+	Vouched  bool   `json:"-"`                 // Relayed can be relied on; else the proxy asks the server
 	Down     bool   `json:"-"`                 // its server did not answer at all
 
 	Difficulty   []string                `json:"difficulty,omitempty"`   // of the tasks of a plan that go to it

@@ -21,7 +21,8 @@ var replayModel = config.Model{Name: "recording", Endpoint: "http://127.0.0.1:1/
 // Choose returns the loop's model and then its spares, complete, and leaves in c only the models and secrets that the run needs.
 func Choose(ctx context.Context, c *config.Config, w Wish, harness bool) ([]egress.Model, error) {
 	// The harness contract allows no request but the steps' own, unless a promise hangs on the answer.
-	if w.Replay == "" && (!harness || mustKnowOfRelays(*c)) {
+	mayAsk := w.Replay == "" && (!harness || mustKnowOfRelays(*c))
+	if mayAsk {
 		c.Models = MarkRelayed(ctx, w.WithEndpoint(c.Models), func(m config.Model) bool { return w.Selects(m) && egress.IsLocal(m) })
 	}
 	model, err := Pick(ctx, c, w)
@@ -31,6 +32,7 @@ func Choose(ctx context.Context, c *config.Config, w Wish, harness bool) ([]egre
 	if err := CheckAnswered(*c, model); err != nil {
 		return nil, fmt.Errorf("%w: start it, or pass --model with another", err)
 	}
+	model.Vouched = model.Vouched || !mayAsk
 	if harness && model.Secret == "" && os.Getenv(harnessKey) != "" {
 		model.Secret = harnessKey
 		c.Secrets = append(c.Secrets, config.Secret{Name: harnessKey, From: "env:" + harnessKey})
@@ -95,13 +97,8 @@ func Pick(ctx context.Context, c *config.Config, w Wish) (config.Model, error) {
 func ForCommand(c *config.Config, w Wish) []egress.Model {
 	if w.AllowRemote || c.Mode == config.Online { // a relayed model is then used as a remote one
 		c.Models = MarkRelayed(context.Background(), c.Models, egress.IsLocal)
-		return Usable(c, w)
 	}
-	usable := Usable(c, w)
-	for i := range usable {
-		usable[i].Silent = true
-	}
-	return usable
+	return Usable(c, w)
 }
 
 // Usable returns the models that the mode and the budget permit, and leaves in c only what those need.

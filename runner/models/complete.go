@@ -40,7 +40,7 @@ func Complete(ctx context.Context, model config.Model, probe bool) (config.Model
 		served.Context = ollamaChatWindow
 	}
 	model.Name = cmp.Or(model.Name, served.Name, "local")
-	model.Silent = model.Silent || served.Silent
+	model.Vouched = model.Vouched || served.Vouched
 	model.API = cmp.Or(model.API, served.API, config.Chat)
 	if (served.relayed || model.NamesACloud()) && !model.Remote {
 		return config.Model{}, fmt.Errorf("the model %q runs in a cloud, to which Ollama would relay the project's text: "+
@@ -85,13 +85,14 @@ func ask(ctx context.Context, model config.Model) (offer, error) {
 	offers, isOllama, err := s.ollamaOffers(ctx)
 	if !isOllama {
 		served := s.chatOffer(ctx, model.Name)
-		served.Silent = leavesDoubt(err)
+		served.Vouched = !leavesDoubt(err)
 		return served, nil
 	}
 	if model.Name == "" {
 		if offers = best(s.describeAll(ctx, offers)); len(offers) == 0 {
 			return offer{}, fmt.Errorf("the Ollama at %s has no local chat model: get one, as with `ollama pull qwen3-coder`", model.Endpoint)
 		}
+		offers[0].Vouched = true
 		return offers[0], nil
 	}
 	named := offer{Model: config.Model{Name: model.Name, API: config.Ollama}}
@@ -111,5 +112,6 @@ func ask(ctx context.Context, model config.Model) (offer, error) {
 	case !named.chats():
 		return offer{}, fmt.Errorf("the model %q cannot chat: pick another from `ollama list`", model.Name)
 	}
+	named.Vouched = true
 	return named, nil
 }

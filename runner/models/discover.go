@@ -101,7 +101,7 @@ type offer struct {
 
 // answersTo reads a name as Ollama does.
 func (o offer) answersTo(name string) bool {
-	return strings.EqualFold(o.Name, name) || strings.EqualFold(o.Name, name+":latest")
+	return egress.OllamaName(o.Name) == egress.OllamaName(name)
 }
 
 func (o offer) chats() bool {

@@ -134,7 +134,7 @@ func TestComplete(t *testing.T) {
 	} {
 		got, err := Complete(t.Context(), c.given, true)
 		if c.refusal == "" {
-			c.want.Endpoint = c.given.Endpoint
+			c.want.Endpoint, c.want.Vouched = c.given.Endpoint, true
 		}
 		if !reflect.DeepEqual(got, c.want) || err != nil && (c.refusal == "" || !strings.Contains(err.Error(), c.refusal)) {
 			t.Errorf("%+v gave %+v, %v", c.given, got, err)

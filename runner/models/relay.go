@@ -30,7 +30,7 @@ func MarkRelayed(ctx context.Context, all []config.Model, local func(config.Mode
 			listed, _, err := server{model.Endpoint, nearbyDialTimeout}.ollamaOffers(ctx)
 			all[i].Relayed = slices.ContainsFunc(listed, func(o offer) bool { return o.relayed && o.answersTo(model.Name) })
 			failed, ok := errors.AsType[*net.OpError](err)
-			all[i].Silent, all[i].Down = leavesDoubt(err), ok && failed.Op == "dial" || errors.Is(err, context.DeadlineExceeded)
+			all[i].Vouched, all[i].Down = !leavesDoubt(err), ok && failed.Op == "dial" || errors.Is(err, context.DeadlineExceeded)
 		})
 	}
 	group.Wait()

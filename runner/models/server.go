@@ -101,10 +101,8 @@ func (s server) chatOffers(ctx context.Context) (offers []offer, needsKey bool) 
 
 // ollamaFacts are what Ollama says of a model, in its list and when asked about one.
 type ollamaFacts struct {
-	Name, Digest string
+	egress.OllamaEntry
 	Size         int64
-	RemoteHost   string `json:"remote_host"`
-	RemoteModel  string `json:"remote_model"`
 	Capabilities []string
 	Parameters   string
 	Info         map[string]any `json:"model_info"`
@@ -115,7 +113,7 @@ type ollamaFacts struct {
 }
 
 func (o *offer) learn(facts ollamaFacts) {
-	o.relayed = o.relayed || facts.RemoteHost != "" || facts.RemoteModel != "" || o.NamesACloud()
+	o.relayed = o.relayed || facts.IsRelayed() || o.NamesACloud()
 	o.family = cmp.Or(facts.Details.Family, o.family)
 	if len(facts.Capabilities) > 0 {
 		o.capabilities = facts.Capabilities
