@@ -20,9 +20,9 @@ type publisher struct {
 	ctx     context.Context
 	repo    *hostgit.Repo
 	scratch string
-	persons hostgit.Git               // for refs
-	own     hostgit.Git               // for objects, without the person's settings
-	lfs     map[string]gitobj.Content // what each pointer stands for, by the pointer's id
+	persons hostgit.Git          // for refs
+	own     hostgit.Git          // for objects, without the person's settings
+	lfs     map[string]lfsObject // what each pointer stands for, by the pointer's id
 }
 
 func (r *run) publish(ctx context.Context, use func(*publisher) error) error {
@@ -45,7 +45,7 @@ func (r *run) newPublisher(ctx context.Context, scratch string) (*publisher, err
 	if err != nil {
 		return nil, err
 	}
-	return &publisher{r, ctx, repo, scratch, git.In(repo), own.WritingTo(repo), map[string]gitobj.Content{}}, nil
+	return &publisher{r, ctx, repo, scratch, git.In(repo), own.WritingTo(repo), map[string]lfsObject{}}, nil
 }
 
 // conversionAt returns what git would do to the file at path. It is Foreign wherever
@@ -77,11 +77,12 @@ func (p *publisher) blob(mode uint32, raw gitobj.Content, conversion gitobj.Conv
 	if file.ID, err = p.repo.Format.ID(gitobj.KindBlob, file.Content); conversion != gitobj.LFS || err != nil {
 		return file, err
 	}
-	_, wasPointer, err := gitobj.LFSPointer(raw)
-	if !wasPointer {
-		p.lfs[file.ID] = raw
+	_, wasPointer, unread := gitobj.LFSPointer(raw)
+	id, _, err := gitobj.LFSPointer(file.Content)
+	if !wasPointer && id != "" {
+		p.lfs[file.ID] = lfsObject{id, raw}
 	}
-	return file, err
+	return file, errors.Join(unread, err)
 }
 
 func (p *publisher) entryBlob(e tree.Entry, conversion gitobj.Conversion) (hostgit.File, error) {
@@ -94,8 +95,8 @@ func (p *publisher) write(parent string, commits ...hostgit.Commit) (string, err
 		files := map[string]hostgit.File{}
 		for path, file := range c.Files {
 			files[p.repo.Prefix+path] = file
-			if raw, isPointer := p.lfs[file.ID]; isPointer {
-				if err := p.storeLFS(raw); err != nil {
+			if object, isPointer := p.lfs[file.ID]; isPointer {
+				if err := p.storeLFS(object); err != nil {
 					return "", err
 				}
 			}
@@ -105,12 +106,13 @@ func (p *publisher) write(parent string, commits ...hostgit.Commit) (string, err
 	return p.own.Write(p.ctx, parent, commits...)
 }
 
-func (p *publisher) storeLFS(raw gitobj.Content) (err error) {
-	id, err := gitobj.LFSObject(raw)
-	if id == "" || err != nil {
-		return err
-	}
-	path := filepath.Join(p.repo.CommonDir, gitobj.LFSPath(id))
+type lfsObject struct {
+	id      string
+	content gitobj.Content
+}
+
+func (p *publisher) storeLFS(object lfsObject) (err error) {
+	path := filepath.Join(p.repo.CommonDir, gitobj.LFSPath(object.id))
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -120,7 +122,7 @@ func (p *publisher) storeLFS(raw gitobj.Content) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Cleanup()) }()
-	if err := raw.Write(file); err != nil {
+	if err := object.content.Write(file); err != nil {
 		return err
 	}
 	return file.CloseAtomicallyReplace()

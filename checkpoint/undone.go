@@ -97,19 +97,23 @@ func (r *run) undoneInNested(ctx context.Context, w work) (paths []string, _ err
 		} else if folder == nil || folder.repoDir == "" || folder.conversion(name) == gitobj.Foreign {
 			continue
 		}
+		if replaces, err := r.replacesPersons(c, arrivals); err != nil {
+			return nil, err
+		} else if !replaces {
+			continue
+		}
 		if heads[folder.repoDir] == nil {
 			if heads[folder.repoDir], err = git.In(folder.repo).Files(ctx, folder.repo.Head); err != nil {
 				return nil, err
 			}
 		}
 		committed := heads[folder.repoDir][strings.TrimPrefix(c.Path, folder.repoDir)].ID
-		replaces, err := r.replacesPersons(c, arrivals)
 		wasCommitted, unreadOld := r.isBlob(c.Old, committed, folder, name)
 		isCommitted, unreadNew := r.isBlob(c.New, committed, folder, name)
-		if err := errors.Join(err, unreadOld, unreadNew); err != nil {
+		if err := errors.Join(unreadOld, unreadNew); err != nil {
 			return nil, err
 		}
-		if replaces && !wasCommitted && (isCommitted || !c.New.Exists()) {
+		if !wasCommitted && (isCommitted || !c.New.Exists()) {
 			paths = append(paths, c.Path)
 		}
 	}

@@ -37,7 +37,7 @@ func (c Conversion) Apply(content Content) (Content, error) {
 			return err
 		}}, nil
 	case LFS:
-		id, err := LFSObject(content)
+		id, err := lfsObject(content)
 		if id == "" {
 			return content, err
 		}
@@ -48,8 +48,8 @@ func (c Conversion) Apply(content Content) (Content, error) {
 
 const lfsVersion = "version https://git-lfs.github.com/spec/v1\n"
 
-// LFSObject returns the id under which LFS keeps content, or "" if that is empty or a pointer already.
-func LFSObject(content Content) (string, error) {
+// lfsObject returns the id under which LFS keeps content, or "" if that is empty or a pointer already.
+func lfsObject(content Content) (string, error) {
 	if _, isPointer, err := LFSPointer(content); isPointer || content.Size == 0 || err != nil {
 		return "", err
 	}
