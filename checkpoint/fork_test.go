@@ -37,6 +37,26 @@ func TestForkStartsFromAnySnapshot(t *testing.T) {
 	f.equal(f.changes(), "modified:a added:b")
 }
 
+func TestOverlayAttributesAreBounded(t *testing.T) {
+	if !inNamespaces(t) {
+		return
+	}
+	f := plain(t, "put a 1")
+	f.create()
+	upper := f.Upper()
+	f.must(unix.Mount("tmpfs", upper, "tmpfs", 0, "")) // ext4 has room for only a block of them
+	defer func() { f.close(); f.must(unix.Unmount(upper, 0)) }()
+	f.sh(f.Upper(), "put marked x")
+	for name, refused := range []bool{false, true} {
+		f.must(unix.Setxattr(f.Upper()+"/marked", fmt.Sprint("user.overlay.", name), make([]byte, 40<<10), 0))
+		if _, _, err := f.Snapshot(t.Context(), f.label()); refused {
+			f.contains(fmt.Sprint(err), "over 64 KiB")
+		} else {
+			f.must(err)
+		}
+	}
+}
+
 func TestUpperLayerKeepsWhiteoutsAndOverlayAttributes(t *testing.T) {
 	f := plain(t, "put a 1")
 	f.create()

@@ -9,6 +9,7 @@ import (
 	"path"
 	"strings"
 	"testing"
+	"time"
 
 	"sbx/e2e/rig"
 )
@@ -100,4 +101,20 @@ func TestBoundsOnTheRoomThatAnImageTakes(t *testing.T) {
 		<-r.Context().Done()
 	}
 	capped(w, 300, "up", "--image", s.serve(w)+"/image:tag", "--", "true").Exits(125).Says("of space left")
+}
+
+func TestBoundsOnTheTimeThatABuildStepTakes(t *testing.T) {
+	t.Parallel()
+	w, _, base := withBase(t, nil)
+	beats := w.Witness("127.0.0.1:0", nil, nil)
+	w.Configure("network.allow = ['localhost:" + beats.Port + "']")
+	w.Write(rig.Files{"Dockerfile": "FROM " + base + "\nRUN while sleep 0.1; do wget -qO- http://localhost:" + beats.Port + "; done"})
+	w.SkipAhead(0)
+	run := w.Start("up", "--image", "Dockerfile", "--", "true")
+	for _, ahead := range []time.Duration{2*time.Hour - 5*time.Minute, 2 * time.Hour} {
+		before := len(beats.Seen())
+		rig.Await(t, "the step to go on", func() bool { return len(beats.Seen()) > before+3 })
+		w.SkipAhead(ahead)
+	}
+	run.Wait().Exits(125).Says("Dockerfile:2", "over 2 hours").Omits("command_timeout")
 }

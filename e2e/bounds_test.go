@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"sbx/e2e/rig"
 )
@@ -239,6 +240,42 @@ git update-ref HEAD $(git -c user.name=a -c user.email=a@example.test commit-tre
 	capped(w, 800, "up", "work").Exits(0)
 	w.Holds(w.Read(w.Log("step")[0].Output), "made")
 	w.Equal("the branch's files", w.Git("ls-tree", "--name-only", w.Status().Branch), "work")
+}
+
+func TestBoundsOnTheTimeThatGitTakes(t *testing.T) {
+	t.Parallel()
+	var skipped time.Duration
+	for wait, kept := range map[time.Duration]int{time.Minute: 2, 2 * time.Minute: 1} {
+		w := rig.NewRepo(t, nil)
+		// This git stalls over the agent's first commit until it is let go.
+		w.Write(rig.Files{"../slow/git": fmt.Sprintf("#!/bin/sh\ncase \"$PWD $*\" in */agent*diff-tree*) mkdir %[1]s/asked 2>/dev/null && "+
+			"while ! test -e %[1]s/go; do sleep 0.05; done; esac\nexec %s \"$@\"\n", w.Home, rig.Need(t, "git"))})
+		w.Must(os.Chmod(w.Path("../slow/git"), 0o755))
+		w.Env = append(w.Env, "PATH="+w.Path("../slow")+":"+os.Getenv("PATH"))
+		w.UseModel("", rig.Sh("for i in 1 2; do echo $i >work; git add work; git commit -qm $i; done"), rig.Done())
+		w.SkipAhead(skipped)
+		run := w.Start("up", "work")
+		rig.Await(t, "git to stall", func() bool { return w.Exists("../asked") })
+		skipped += wait
+		w.SkipAhead(skipped)
+		if w.Status(); kept == 2 { // which also wakes the supervisor
+			w.Write(rig.Files{"../go": ""})
+		}
+		run.Wait().Exits(0)
+		w.Equal(fmt.Sprint("commits handed back after ", wait), w.Git("rev-list", "--count", "main..sbx/work"), kept)
+		w.Equal("the work", w.Git("show", "sbx/work:work"), "2")
+	}
+}
+
+func TestBoundsOnASourceFileWithTests(t *testing.T) {
+	t.Parallel()
+	for mebibytes, status := range map[int]int{15: 0, 16: 5} {
+		w := rig.NewRepo(t, rig.Files{"lib.rs": "fn answer() {}\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn answers() {}\n}\n"})
+		grow := fmt.Sprintf("{ printf //; many %d a; echo; } >>lib.rs", mebibytes<<20)
+		if result := capped(w, 400, "up", "--check", "grep -q 'fn answer()' lib.rs", "--", "sh", "-c", many+grow).Exits(status); status != 0 {
+			result.Says("the pass needs the changes to lib.rs")
+		}
+	}
 }
 
 func TestBoundsOnFilesThatComeWithAProject(t *testing.T) {

@@ -107,8 +107,11 @@ func (s *supervisor) runStep(ctx context.Context, step build.Step) error {
 	if err := errors.Join(err, s.endContainer(builder)); err != nil {
 		return err
 	}
-	if exit.Status != 0 || exit.Timeout > 0 {
-		return fmt.Errorf("%s\n%s", exit, lastLines(string(output.tail), 20, "\n"))
+	switch tail := lastLines(string(output.tail), 20, "\n"); {
+	case exit.Timeout > 0:
+		return fmt.Errorf("it took over %g hours, the most that a step may: split it into several\n%s", buildStepTimeout.Hours(), tail)
+	case exit.Status != 0:
+		return fmt.Errorf("%s\n%s", exit, tail)
 	}
 	return nil
 }

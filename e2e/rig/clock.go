@@ -7,15 +7,18 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
 )
 
-func shiftingBinary() string { return Binary() + "-shifting" }
+// Each of these tests gets the program under a name of its own, and with that a clock of its own.
+var clockTests = []string{"TestSoakAClockThatJumps", "TestBoundsOnTheTimeThatGitTakes", "TestBoundsOnTheTimeThatABuildStepTakes"}
 
-// buildShifting makes sbx with the files of testdata/clock added to its main package, unless its one test
-// is not to run. An overlay on package time would have everything compiled again.
+// buildShifting makes sbx with the files of testdata/clock added to its main package, unless none of its tests
+// is to run. An overlay on package time would have everything compiled again.
 func buildShifting(dir, top string) error {
-	if !willRun("TestSoakAClockThatJumps") || runtime.GOARCH != "amd64" {
+	if !slices.ContainsFunc(clockTests, willRun) || runtime.GOARCH != "amd64" {
 		return nil
 	}
 	top, err := filepath.Abs(top)
@@ -28,18 +31,27 @@ func buildShifting(dir, top string) error {
 	if err := errors.Join(err, os.WriteFile(path+".json", overlay, 0o644)); err != nil {
 		return err
 	}
-	return build(path, "CGO_ENABLED=0", "GOFLAGS=-trimpath -overlay="+path+".json")
+	err = build(path, "CGO_ENABLED=0", "GOFLAGS=-trimpath -overlay="+path+".json")
+	for _, test := range clockTests {
+		err = errors.Join(err, os.Link(path, filepath.Join(dir, "sbx-"+test)))
+	}
+	return err
 }
 
 // ShiftClock makes the wall clock of the world's sbx, supervisor and init alike, wrong by so much from now on.
-// It holds at once for those that were started since the first call. One world at a time may use it.
-func (w *World) ShiftClock(by time.Duration) {
+// It holds at once for those that were started since the first call. The worlds of one test share a clock.
+func (w *World) ShiftClock(by time.Duration) { w.setClocks(by, 0) }
+
+// SkipAhead is ShiftClock for the clock that timers follow, as if so much more time had passed since the start.
+func (w *World) SkipAhead(by time.Duration) { w.setClocks(0, by) }
+
+func (w *World) setClocks(wall, steady time.Duration) {
 	w.T.Helper()
-	if !w.Exists(shiftingBinary()) {
-		Missing(w.T, "an sbx whose clock can be shifted, which takes amd64")
+	test, _, _ := strings.Cut(w.T.Name(), "/")
+	if w.binary = Binary() + "-" + test; !w.Exists(w.binary) {
+		Missing(w.T, "an sbx whose clock can be shifted, which takes amd64 and the test's name in clockTests")
 	}
-	file, err := os.OpenFile(shiftingBinary()+".shift", os.O_WRONLY|os.O_CREATE, 0o644)
+	file, err := os.OpenFile(w.binary+".shift", os.O_WRONLY|os.O_CREATE, 0o644)
 	w.Must(err)
-	w.Must(errors.Join(binary.Write(file, binary.NativeEndian, int64(by.Seconds())), file.Close()))
-	w.binary = shiftingBinary()
+	w.Must(errors.Join(binary.Write(file, binary.NativeEndian, []int64{int64(wall.Seconds()), int64(steady.Seconds())}), file.Close()))
 }

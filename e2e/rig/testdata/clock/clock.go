@@ -6,7 +6,7 @@ import (
 	"unsafe"
 )
 
-var shift *int64 // seconds, shared with the test
+var shift *int64 // seconds for the wall clock and then for the steady one, shared with the test
 
 // shiftClock puts shiftedClock in the place of the kernel's clock_gettime, which Go calls through a variable.
 func shiftClock()
@@ -21,7 +21,7 @@ func init() {
 		return
 	}
 	defer file.Close()
-	shared, err := syscall.Mmap(int(file.Fd()), 0, 8, syscall.PROT_READ, syscall.MAP_SHARED)
+	shared, err := syscall.Mmap(int(file.Fd()), 0, 16, syscall.PROT_READ, syscall.MAP_SHARED)
 	if err != nil {
 		panic(err)
 	}

@@ -9,10 +9,11 @@ TEXT ·shiftClock(SB), NOSPLIT, $0
 TEXT ·shiftedClock(SB), NOSPLIT|NOFRAME, $0
 	MOVL  $228, AX // clock_gettime
 	SYSCALL
-	TESTL DI, DI   // CLOCK_REALTIME is 0
-	JNE   done
+	CMPL  DI, $1   // CLOCK_REALTIME is 0, and CLOCK_MONOTONIC 1
+	JHI   done
+	MOVL  DI, DI
 	MOVQ  ·shift(SB), CX
-	MOVQ  (CX), CX
+	MOVQ  (CX)(DI*8), CX
 	ADDQ  CX, (SI)
 
 done:
