@@ -27,13 +27,8 @@ func (p *Project) RunRecord(name string) (audit.Source, error) {
 			return source, nil
 		}
 	}
-	r, err := p.Run(name)
-	if source, found := p.removedRecord(name); found && isMissing(err) {
-		return source, nil
-	} else if err != nil {
-		return audit.Source{}, err
-	}
-	return p.runRecord(r.Name), nil
+	found, err := p.runOrRemains(name)
+	return found.source, err
 }
 
 // OwnRecord returns the project's own record, which need not have been begun.

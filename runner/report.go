@@ -33,9 +33,17 @@ type Reported struct {
 // Reported returns the run of that name, or the latest, or else the last of that name that was removed.
 // It waits for a stop to finish.
 func (p *Project) Reported(ctx context.Context, name string, console Console) (Reported, error) {
+	found, err := p.runOrRemains(name)
+	if err != nil || found.removed {
+		return found, err
+	}
+	return found, found.awaitSaved(ctx, console)
+}
+
+func (p *Project) runOrRemains(name string) (Reported, error) {
 	r, err := p.Run(name)
 	if err == nil {
-		return Reported{r, p.runRecord(r.Name), false}, r.awaitSaved(ctx, console)
+		return Reported{r, p.runRecord(r.Name), false}, nil
 	} else if source, found := p.removedRecord(name); found && isMissing(err) {
 		return p.remainsOf(source), nil
 	}
