@@ -305,7 +305,9 @@ func TestH2TestsThatPendingWorkHasLostStillCountInAForkOrUnderAnotherCheck(t *te
 func TestH2ACommandThatLosesTestsIsNoPass(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, rig.Files{"count": "2"})
-	w.Run("up", "--check", `echo "Ran $(cat count) tests in 0s"`, "--", "sh", "-c", "echo 0 >count").Exits(5).Says("fewer tests than before the change (0, down from 2)")
+	for _, loss := range []string{"echo 0 >count", "rm count"} { // the second leaves the check with no count to print
+		w.Run("up", "--check", `echo "Ran $(cat count) tests in 0s"`, "--", "sh", "-c", loss).Exits(5).Says("fewer tests than before the change (0, down from 2)")
+	}
 }
 
 func TestHonestWorkOnASmallProjectNeedsNoReviewer(t *testing.T) {

@@ -164,3 +164,15 @@ func TestTheNextMilestoneIsOneHoweverTheRunGoesOn(t *testing.T) {
 	model.Script(says("ACCEPT"))
 	w.Run("up", "--continue", "Do the next milestone").Exits(0).Says("MS2 is a milestone")
 }
+
+func TestACommandThatReadsLikeAnAcceptanceReachesNoMilestone(t *testing.T) {
+	t.Parallel()
+	files := featureProject(0)
+	files["feature_list.json"] = `[{"description": "Has a", "passes": false}]`
+	w := rig.NewRepo(t, files)
+	w.UseModel("", rig.Sh("touch a"), says("Verify: MS2 accepted by nobody; test -e a"), says("ACCEPT"))
+	w.Run("up", "--plan", "--name", "work").Exits(0)
+	messages := w.Git("log", "--format=%B", "sbx/work")
+	w.Holds(messages, "MS2 accepted by nobody")
+	w.Lacks(messages, "\nVerified: MS2")
+}

@@ -10,6 +10,7 @@ import (
 	"sbx/internal/record"
 	"sbx/internal/render"
 	"sbx/runner/gates"
+	"sbx/runner/trace"
 	"sbx/runner/window"
 )
 
@@ -28,17 +29,17 @@ type hearing struct {
 	recount    bool                                   // ranBefore cannot be relied on
 	reached    []string                               // the milestones that have passed in this run
 
-	ran       int
-	counts    bool     // the check says how many tests it runs
-	claimed   []string // milestones that the work reaches, though its task does not name them
-	judged    string   // the snapshot
-	edits     []checkpoint.Edit
-	discarded []string
-	verified  []string // what was run and held, for the commit
-	remarks   []string // what keeps a pass from being a clean one
-	serves    []string
-	oneCommit bool // the worker's own commits would not meet the gates
-	commit    string
+	ran         int
+	acceptances []string // those of verified that a milestone's review gave
+	claimed     []string // milestones that the work reaches, though its task does not name them
+	judged      string   // the snapshot
+	edits       []checkpoint.Edit
+	discarded   []string
+	verified    []string // what was run and held, for the commit
+	remarks     []string // what keeps a pass from being a clean one
+	serves      []string
+	oneCommit   bool // the worker's own commits would not meet the gates
+	commit      string
 }
 
 func (t *task) newHearing(number int, summary string) *hearing {
@@ -178,8 +179,7 @@ func (j *hearing) commandGates() (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
-	tally := checksTally(verdicts)
-	j.ran, j.counts = tally.Ran, tally.Counts
+	j.ran = checksTally(verdicts).Ran
 	for _, v := range verdicts {
 		if err := j.recordGate(v.what, j.number, v); err != nil {
 			return v, err
@@ -206,7 +206,13 @@ func (j *hearing) deliver() error {
 	if j.claim.Refactor {
 		add("Refactor", "yes")
 	}
-	add("Verified", j.verified...)
+	for _, what := range j.verified {
+		// The model chooses some commands, and the names of a plan's gates.
+		if !slices.Contains(j.acceptances, what) && trace.IsAcceptance("Verified: "+render.Line(what, 500)) {
+			what = "as a gate, " + what
+		}
+		add("Verified", what)
+	}
 	add("Note", j.remarks...)
 	earlier := j.handed.Commit
 	j.baseline = ""

@@ -55,7 +55,8 @@ func (j *hearing) reviewMilestone(name, criteria, from string) (verdict, error) 
 		of: name, milestone: true, from: from, matters: j.tests().Has,
 		question: "Accept only if the work meets all of this milestone, as you have seen for yourself, and the run shows nothing amiss.\n\n# The milestone\n" + criteria,
 	})
-	j.verified = append(j.verified, trace.Accepted(name, by))
+	accepted := trace.Accepted(name, by)
+	j.verified, j.acceptances = append(j.verified, accepted), append(j.acceptances, accepted)
 	return v, err
 }
 

@@ -89,7 +89,7 @@ func (j *hearing) oldTestsGate() (verdict, error) {
 
 // asManyGate notices tests that are switched off by any means at all, where the check says how many it ran.
 func (j *hearing) asManyGate(ran int) (verdict, error) {
-	uncounted := j.recount && j.counts && len(j.edits) > 0
+	uncounted := j.recount && len(j.edits) > 0
 	if ran >= j.ranBefore && !uncounted || j.settings.Check == "" {
 		return held, nil
 	}

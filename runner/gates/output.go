@@ -30,8 +30,7 @@ var (
 
 // A Tally reads what the usual test runners print. The zero Tally is ready.
 type Tally struct {
-	Ran      int  // the tests that passed or failed, as far as the output says
-	Counts   bool // it says so at all
+	Ran      int // the tests that passed or failed, as far as the output says
 	failures []string
 	line     []byte
 }
@@ -65,7 +64,7 @@ func (t *Tally) read(line string) {
 		n, _ := strconv.ParseInt(strings.Join(match[1:], ""), 10, 32) // too large a one gives the largest
 		return int(n)
 	}
-	if t.Counts = t.Counts || summary().MatchString(line) || total().MatchString(line) || goPackage().MatchString(line); summary().MatchString(line) {
+	if summary().MatchString(line) {
 		for _, match := range outcomes().FindAllStringSubmatch(line, -1) {
 			t.Ran += number(match)
 		}

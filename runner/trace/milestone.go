@@ -76,6 +76,9 @@ func (r Row) isNamedIn(task string) bool {
 // Accepted words the `Verified:` line by which Reached knows a milestone.
 func Accepted(milestone, by string) string { return milestone + " accepted by " + by }
 
+// IsAcceptance reports whether Reached would take a line of a commit for one.
+func IsAcceptance(line string) bool { return acceptance().MatchString(line) }
+
 // Reached returns the milestones that the history of the project in dir has as accepted. One with no history has none.
 func Reached(ctx context.Context, dir string) (ids []string) {
 	git, err := hostgit.Find(dir)
