@@ -78,6 +78,17 @@ func TestAnOverrideEndsAConversationBeforeItsNextStep(t *testing.T) {
 	w.OnTerminal(w.Command("up")).Wait().Exits(0).Says("heard I override C1", "take the other")
 }
 
+func TestAConversationThatIsStoppedUnderAFailingCheckLeavesNoTaskFinished(t *testing.T) {
+	t.Parallel()
+	w, _ := withOwnAgent(t, "interactive = ['sh', '-c', 'echo listening; sleep 600']\n"+plainProfile, "ask $$; touch a")
+	w.Run("up", "--agent", "own", "--check", "test -e a", "a task").Exits(0)
+	screen := w.OnTerminal(w.Command("up", "--agent", "own", "--check", "false"))
+	screen.AwaitOutput("listening")
+	w.Run("stop").Exits(0)
+	screen.Wait()
+	w.Run("up").Exits(5).Omits("nothing to resume")
+}
+
 func withoutEscapes(screen string) string {
 	text := strings.Join(strings.Fields(regexp.MustCompile(`\x1b\[[ -?]*[@-~]|[^ -~]`).ReplaceAllString(screen, " ")), " ")
 	return text[max(0, len(text)-2500):]

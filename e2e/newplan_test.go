@@ -54,7 +54,9 @@ func TestTheExampleGoesFromAnIdeaToAPlanInAnEmptyFolder(t *testing.T) {
 		screen.Type(turn[1])
 	}
 	screen.Wait().Exits(0).Says("the plan has passed its audit")
+	w.Configure("check = 'false'")
 	w.Run("plan", "new").Exits(0).Says("nothing to resume")
+	w.Configure("")
 	w.Holds(rowOf(w, "gates"), "holds: ", "green", "red")
 	w.Run("apply").Exits(0)
 	for name, text := range chores(t) {

@@ -24,6 +24,8 @@ type Job struct {
 	Answer   *Answer // to a run that waits
 	// Terminal, if set, lends the person's terminal to another agent that is given no task.
 	Terminal func() Terminal
+
+	resumesPlanning bool
 }
 
 // converses reports whether job is a conversation between the person and another agent.
@@ -77,6 +79,9 @@ func (p *Project) Work(ctx context.Context, job Job, console Console) (*Result, 
 		return nil, err
 	}
 	if r != nil && r.Finished && !flags.Plan && job.FollowUp == "" && job.Terminal == nil && !r.hasPendingOverride() {
+		if job.resumesPlanning { // which answers to no check of the project's
+			return r.finishedResult("", console)
+		}
 		return r.finishedResult(loaded.Config.Check, console)
 	}
 	if window.StopRequested(p.Path) {
@@ -134,7 +139,7 @@ func (r *Run) finishedResult(check string, console Console) (*Result, error) {
 	if unread != nil {
 		return nil, unread
 	}
-	if ending.State == Done && !slices.Contains([]string{"", ending.Verified, task.TriedCheck}, check) && r.Flags.NewPlan == nil {
+	if ending.State == Done && !slices.Contains([]string{"", ending.Verified, task.TriedCheck}, check) {
 		return nil, fmt.Errorf("run %s has finished its task, and its work has not passed the check `%s`: try it with `sbx up --name %[1]s --check %[3]s -- true`",
 			r.Name, render.Line(check, 200), render.Shell(check))
 	}

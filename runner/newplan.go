@@ -81,7 +81,7 @@ func (p *Project) NewPlanJob(job Job, idea string, from []string) (_ Job, leftOu
 		runs, err := p.Runs()
 		for _, r := range slices.Backward(runs) {
 			if cmp.Or(job.Name, r.Name) == r.Name && (r.Flags.NewPlan != nil || r.has(chainFile)) {
-				job.Name = r.Name
+				job.Name, job.resumesPlanning = r.Name, true
 				return job, nil, nil
 			}
 		}

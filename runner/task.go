@@ -248,6 +248,12 @@ func (t *task) tryCheckOnce() error {
 	if err != nil {
 		return err
 	}
+	if t.Finished && !v.passed { // a conversation has brought a new check
+		t.Finished = false
+		if err := t.save(); err != nil {
+			return err
+		}
+	}
 	t.progress.TestsRun, t.progress.Recount = checksTally([]verdict{v}).Ran, len(pending.Edits) > 0
 	t.progress.TriedCheck, t.progress.CheckFailed = check, !v.passed && len(pending.Edits) == 0
 	t.progress.remember(step.Past{Result: "Before your work, the check ended with: " + v.result, Output: v.output, File: v.file})
