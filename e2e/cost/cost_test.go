@@ -21,6 +21,7 @@ import (
 	"sbx/images/layer"
 	"sbx/limits"
 	"sbx/runner/agents"
+	"sbx/runner/chain"
 	"sbx/runner/gates"
 	"sbx/runner/plan"
 	"sbx/runner/trace"
@@ -72,7 +73,14 @@ func TestTenTimesTheInputCostsAboutTenTimesAsMuch(t *testing.T) {
 		rust       = func(text string) { gates.ParseRust(text) }
 		dockerfile = func(text string) { _, _ = build.Parse("Dockerfile", text, "", nil) }
 		names      = func(text string) { unpack(t, text) }
-		catalog    = func(text string) {
+		stage      = func(s chain.Stage, file string) func(string) {
+			return func(text string) {
+				root := fstest.MapFS{file: {Data: []byte(text)}}
+				p := chain.Project{Root: root, Read: func(path string, _ int64) ([]byte, error) { data, _ := root.ReadFile(path); return data, nil }}
+				p.Findings(s, p.Baseline())
+			}
+		}
+		catalog = func(text string) {
 			if p, err := plan.Parse(plan.CatalogFile, []byte(text)); err == nil {
 				p.Status(plan.Facts{})
 			}
@@ -111,6 +119,8 @@ func TestTenTimesTheInputCostsAboutTenTimesAsMuch(t *testing.T) {
 		{"a ledger", func(text string) { trace.Check(fstest.MapFS{trace.LedgerFile: {Data: []byte(text)}}) }, 200, "", "| MS§ | M§ |\n| M§ | a |\n", ""},
 		{"tasks", catalog, 200, `{"phases":[{"id":"P"}],"tasks":[`, `{"id":"T§","phase":"P","dependencies":[` + times(20, `"none§",`) + `]},`, "]}"},
 		{"phases", catalog, 1000, `{"tasks":[{"id":"T"}],"phases":[`, `{"id":"P§"},`, "]}"},
+		{"a role's prompt", stage(chain.Harness, plan.CatalogFile), 300, `{"harness":{"roles":[{"name":"implementer","prompt":"`, "Run it. ", `"}]}}`},
+		{"a design's register", stage(chain.Design, chain.DesignFile), 1000, "# Not specified\n", "| U§ | Why? | deferrable |\n", ""},
 		{"a Dockerfile's steps", dockerfile, 200, "FROM a\n", "RUN true\n", ""},
 		{"a Dockerfile's arguments", dockerfile, 700, "", "ARG a§=b\n", "FROM a"},
 		{"a here-document", dockerfile, 2000, "FROM a\nRUN <<E\n", "a\n", "E\n"},

@@ -69,19 +69,22 @@ func (i *Interview) askMany(q Question) error {
 	for _, line := range lines {
 		i.Say("  from last time: " + line)
 	}
-	for {
+	for typed := false; ; {
 		prompt := "[none] >"
 		if len(lines) > 0 {
 			prompt = "[no more; - starts over] >"
 		}
 		line, err := i.Ask(prompt)
 		switch line = strings.TrimSpace(line); {
+		case err == nil && isNone(line) && len(lines) > 0 && !typed: // it may mean "no more"
+			i.Say("Press Enter to keep those from last time, or type - to drop them.")
+			continue
 		case err != nil || line == "" || isNone(line):
 			return err
 		case line == "-":
 			i.answers, lines = before, nil
 		case i.take(q, line):
-			lines = append(lines, line)
+			lines, typed = append(lines, line), true
 		}
 		if err := i.keep(q, lines...); err != nil {
 			return err

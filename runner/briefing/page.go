@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"sbx/runner/markdown"
 )
 
 // A Page is a BRIEFING.md. An answer follows its label in a list item or a table row, or stands under a heading.
@@ -20,12 +22,11 @@ type entry struct {
 	lead, trail   string // what stands round the answer in those
 }
 
-type patterns struct{ heading, bold, item, row, unseen, placeholder *regexp.Regexp }
+type patterns struct{ bold, item, row, unseen, placeholder *regexp.Regexp }
 
 var pattern = sync.OnceValue(func() patterns {
 	const bullet = `(?:[-*+•]|\d+[.)])\s+`
 	return patterns{
-		heading:     regexp.MustCompile(`^ {0,3}(#{1,6})\s+(.*?)[\s#:]*$`),
 		bold:        regexp.MustCompile(`^\s*(?:` + bullet + `)?(?:\*\*|__)(.+?)(?:\*\*|__)\s*[:：—–]?\s*(.*)$`),
 		item:        regexp.MustCompile(`^\s*(` + bullet + `)?([^:：|]{1,80}?)\s*[:：](?:\s+(.*))?$`),
 		row:         regexp.MustCompile(`^\s*\|[\s*]*([^|]+?)[\s*:]*\|\s*(.*?)[\s|]*$`),
@@ -46,20 +47,20 @@ func Parse(text string) *Page {
 	open, depth, level := false, 0, 0 // of the last entry, and of the heading that gave the section
 	for i, line := range lines {
 		indent := len(line) - len(strings.TrimLeft(line, " \t"))
-		heading := pattern().heading.FindStringSubmatch(line)
+		hashes, title := markdown.Heading(line)
 		e, labelled := labelled(line)
 		switch {
 		case strings.TrimSpace(line) == "":
 			continue
-		case heading != nil:
-			if len(heading[1]) <= level {
+		case hashes > 0:
+			if hashes <= level {
 				section = ""
 			}
-			e, depth = entry{label: heading[2], lead: line + "\n\n"}, -1
-			if e.topic = topicOf(e.label); len(heading[1]) == 1 && strings.Contains(strings.ToLower(e.label), "briefing") {
+			e, depth = entry{label: strings.TrimRight(title, ": \t#"), lead: line + "\n\n"}, -1
+			if e.topic = topicOf(e.label); hashes == 1 && strings.Contains(strings.ToLower(e.label), "briefing") {
 				e.topic = ""
 			} else if section == "" && e.topic != "" {
-				section, level = e.topic, len(heading[1])
+				section, level = e.topic, hashes
 			} else if section != "" && (e.topic == "" || section == Questions) {
 				e.topic = section
 			}
@@ -166,8 +167,8 @@ func (p *Page) commentsIn(e entry) (before, after string) {
 // opening returns the lines after which a new list item stands by itself, under no topic's heading.
 func (p *Page) opening() []string {
 	for _, line := range slices.Backward(p.lines) {
-		if heading := pattern().heading.FindStringSubmatch(line); heading != nil {
-			if !strings.Contains(strings.ToLower(heading[2]), "briefing") {
+		if hashes, title := markdown.Heading(line); hashes > 0 {
+			if !strings.Contains(strings.ToLower(title), "briefing") {
 				return []string{"", "# The rest of the briefing", ""}
 			}
 			break

@@ -259,6 +259,8 @@ func TestAStageIsHeldToWhatItBeganWith(t *testing.T) {
 		{Decisions, decisionFile, "door: two-way\nserves: [G1, G2]\nrevisit: when the log has 100,000 lines\n---\n", fmt.Sprintf(oneWay, "the person"), "Yes", "only the person approves"},
 		{Decisions, decisionFile, "door: two-way\nserves: [G1, G2]\nrevisit: when the log has 100,000 lines\n---\n", fmt.Sprintf(oneWay, "A7"), "Yes", ""},
 		{Decisions, decisionFile, "door: two-way\nserves: [G1, G2]\nrevisit: when the log has 100,000 lines\n---\n", fmt.Sprintf(oneWay, "A7"), "No, not yes", "only the person approves"},
+		{Decisions, decisionFile, "door: two-way\nserves: [G1, G2]\nrevisit: when the log has 100,000 lines\n---\n", fmt.Sprintf(oneWay, "A7"), "OK, but not that", "only the person approves"},
+		{Decisions, decisionFile, "door: two-way\nserves: [G1, G2]\nrevisit: when the log has 100,000 lines\n---\n", fmt.Sprintf(oneWay, "A7"), "OK.", ""},
 		{Scaffolding, ScaffoldFile, "src/chores.sh", "tests/usage.sh", "", "scaffold.json:1: the fault must go into the product"},
 		{Scaffolding, ScaffoldFile, "src/chores.sh", "check.sh", "", "the fault must go into the product"},
 		{Scaffolding, ScaffoldFile, "src/chores.sh", "../x", "", "the fault must go into the product"},

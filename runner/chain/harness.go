@@ -105,7 +105,7 @@ func needs(r plan.Role) []string {
 		"edit": "edit", "modify": "edit", "fix": "edit", "write": "write", "create": "write", "save": "write",
 	}
 	for _, found := range order().FindAllStringSubmatchIndex(r.Prompt, -1) {
-		if tool, known := toolFor[words(r.Prompt[found[2]:])[0]]; known {
+		if tool, known := toolFor[words(r.Prompt[found[2]:found[3]])[0]]; known {
 			tools = append(tools, tool)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"sbx/internal/lazy"
 	"sbx/internal/render"
+	"sbx/runner/markdown"
 	"sbx/runner/plan"
 )
 
@@ -32,6 +33,11 @@ var (
 func (e Exchange) ID() string { return fmt.Sprint("A", e.Number) }
 
 func (e Exchange) defers() bool { return e.opens("defer") }
+
+// The other words also open answers that are no yes, as in "OK, but".
+func (e Exchange) agrees() bool {
+	return e.opens("yes") || len(words(e.Answer)) == 1 && e.opens("y", "ok", "okay", "approve", "approved", "sí")
+}
 
 func (e Exchange) opens(oneOf ...string) bool {
 	said := words(e.Answer)
@@ -67,7 +73,12 @@ func (a *audit) filed() (exchanges []Exchange) {
 	return exchanges
 }
 
-func (a *audit) interview() []Exchange { return append(a.filed(), a.Unfiled...) }
+func (a *audit) interview() []Exchange {
+	if a.exchanges == nil {
+		a.exchanges = append(a.filed(), a.Unfiled...)
+	}
+	return a.exchanges
+}
 
 // Interview returns all that the person has been asked.
 func (p Project) Interview() ([]Exchange, error) {
@@ -93,7 +104,7 @@ func (a *audit) citesAnswer(text string) bool {
 func (a *audit) approves(text, decision string) bool {
 	for _, e := range slices.Backward(a.interview()) {
 		if slices.Contains(words(e.Question), strings.ToLower(decision)) {
-			return slices.Contains(answerID().FindAllString(text, -1), e.ID()) && e.opens("yes", "y", "ok", "okay", "approve", "approved", "sí")
+			return slices.Contains(answerID().FindAllString(text, -1), e.ID()) && e.agrees()
 		}
 	}
 	return false
@@ -102,15 +113,16 @@ func (a *audit) approves(text, decision string) bool {
 // Questions returns those in the text of QuestionsFile that the person has yet to be asked.
 func Questions(text string, asked []Exchange) (questions []Exchange) {
 	p := parsePage(QuestionsFile, text)
-	isList := slices.ContainsFunc(p.lines, listItem().MatchString)
+	isList := slices.ContainsFunc(p.lines, func(line string) bool { return markdown.Item(line) != "" })
 	var found []string
 	for _, line := range p.lines {
-		switch item := listItem().FindStringSubmatch(line); {
-		case hashed().MatchString(line) || strings.TrimSpace(line) == "":
+		level, _ := markdown.Heading(line)
+		switch item := markdown.Item(line); {
+		case level > 0 || strings.TrimSpace(line) == "":
 		case !isList:
 			found = append(found, line)
-		case item != nil && (len(found) == 0 || !strings.HasPrefix(line, "  ")):
-			found = append(found, item[1])
+		case item != "" && (len(found) == 0 || !strings.HasPrefix(line, "  ")):
+			found = append(found, item)
 		case len(found) > 0:
 			found[len(found)-1] += " " + strings.TrimSpace(line)
 		}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"sbx/internal/lazy"
+	"sbx/runner/markdown"
 	"sbx/runner/plan"
 )
 
@@ -27,14 +28,12 @@ type heading struct {
 }
 
 var (
-	hashed      = lazy.Regexp(`^ {0,3}(#{1,6})\s+(.*?)[\s#]*$`)
 	underline   = lazy.Regexp(`^ {0,3}(={3,}|-{3,})\s*$`)
 	numbered    = lazy.Regexp(`^[*_§]*(\d+(?:\.\d+)*)[.):]?\s+(.*)`)
 	fence       = lazy.Regexp("^\\s*(`{3,}|~{3,})[^`]*$")
 	ruler       = lazy.Regexp(`^[\s|:]*-[\s|:-]*$`)
 	codeSpan    = lazy.Regexp("`+([^`]+)`+")
 	opensWithID = lazy.Regexp(`^[|\s*_]*[A-Z]+\d+\b`)
-	listItem    = lazy.Regexp(`^\s*(?:[-*+]|\d+[.)])\s+(\S.*)`)
 )
 
 // page reads a file once. It is nil after a finding.
@@ -54,7 +53,7 @@ func (a *audit) page(file string) *page {
 func parsePage(file, text string) *page {
 	p := &page{file: file, raw: strings.Split(norm.NFC.String(text), "\n"), names: map[string]bool{}}
 	p.lines = strings.Split(strings.ReplaceAll(strings.Join(p.raw, "\n"), "\u00a0", " "), "\n")
-	clear(p.lines[:p.frontMatter()])
+	clear(p.lines[:markdown.FrontMatter(p.raw)])
 	var open []int // the headings whose sections go on
 	fenced := ""
 	for i, line := range p.lines {
@@ -65,8 +64,8 @@ func parsePage(file, text string) *page {
 			} else if mark != nil && strings.HasPrefix(mark[1], fenced) {
 				fenced = ""
 			}
-		} else if found := hashed().FindStringSubmatch(line); found != nil {
-			h.level, h.title = len(found[1]), found[2]
+		} else if level, title := markdown.Heading(line); level > 0 {
+			h.level, h.title = level, title
 		} else if i > 0 && underline().MatchString(line) && p.opensParagraph(i-1) {
 			h.line, h.level, h.title, p.lines[i] = i, 1+min(1, strings.Count(line, "-")), strings.TrimSpace(p.lines[i-1]), ""
 		}
@@ -84,15 +83,6 @@ func parsePage(file, text string) *page {
 		open, p.headings = append(open, len(p.headings)), append(p.headings, h)
 	}
 	return p
-}
-
-// frontMatter returns how many lines it takes.
-func (p *page) frontMatter() int {
-	isFence := func(line string) bool { return strings.TrimSpace(line) == "---" }
-	if end := slices.IndexFunc(p.raw[1:], isFence); isFence(p.raw[0]) && end >= 0 {
-		return end + 2
-	}
-	return 0
 }
 
 func (p *page) opensParagraph(i int) bool {
@@ -153,8 +143,7 @@ func (p *page) rows(after, end int) (rows []row) {
 		if isRuler(i) || isRuler(i+1) && !opensWithID().MatchString(line) || !inTable && !strings.HasPrefix(line, "|") || strings.Trim(line, "| \t") == "" {
 			continue
 		}
-		line = strings.TrimSuffix(strings.TrimPrefix(strings.ReplaceAll(line, `\|`, "/"), "|"), "|")
-		rows = append(rows, row{p.at(i + 1), strings.Split(line, "|")})
+		rows = append(rows, row{p.at(i + 1), markdown.Cells(strings.ReplaceAll(line, `\|`, "/"))})
 	}
 	return rows
 }

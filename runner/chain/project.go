@@ -40,9 +40,10 @@ type Project struct {
 // An audit gathers findings. With before, it also holds a stage's work to what the stage began with.
 type audit struct {
 	Project
-	before   *Baseline
-	findings []plan.Finding
-	pages    map[string]*page
+	before    *Baseline
+	findings  []plan.Finding
+	pages     map[string]*page
+	exchanges []Exchange // the interview, once it is read
 }
 
 func (p Project) audit(before *Baseline) *audit {

@@ -6,6 +6,7 @@ import (
 
 	"sbx/internal/lazy"
 	"sbx/internal/render"
+	"sbx/runner/markdown"
 	"sbx/runner/plan"
 )
 
@@ -66,10 +67,15 @@ func (e entry) exchange() Exchange {
 }
 
 func (a *audit) checkRegister(p *page) {
-	entries, lines := p.register(), map[string]int{}
+	entries, lines, earlier := p.register(), map[string]int{}, map[string]entry{}
+	if a.before != nil {
+		for _, was := range slices.Backward(a.before.register) {
+			earlier[was.id] = was
+		}
+	}
 	h, _ := p.section(registerTitle)
 	for i := h.line; i < h.end; i++ {
-		a.require(!listItem().MatchString(p.lines[i]), p.at(i+1), "an entry must be a table row, such as `| U1 | the question | blocking |`")
+		a.require(markdown.Item(p.lines[i]) == "", p.at(i+1), "an entry must be a table row, such as `| U1 | the question | blocking |`")
 	}
 	for _, e := range entries {
 		switch {
@@ -80,7 +86,7 @@ func (a *audit) checkRegister(p *page) {
 		case !slices.Contains([]string{blocking, deferrable, answered}, e.status):
 			a.fail(e.place, "the third cell of %s must be %s, %s or %s", e.id, blocking, deferrable, answered)
 		case a.before != nil:
-			a.checkSettling(e)
+			a.checkSettling(e, earlier[e.id])
 		}
 		lines[e.id] = e.line
 	}
@@ -93,11 +99,7 @@ func (a *audit) checkRegister(p *page) {
 }
 
 // checkSettling lets only the person's word close an entry, or make one less than blocking.
-func (a *audit) checkSettling(e entry) {
-	var was entry
-	if i := slices.IndexFunc(a.before.register, func(was entry) bool { return was.id == e.id }); i >= 0 {
-		was = a.before.register[i]
-	}
+func (a *audit) checkSettling(e, was entry) {
 	var said Exchange
 	for _, exchange := range a.interview() {
 		if exchange.Entry == e.id {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sbx/internal/lazy"
+	"sbx/runner/markdown"
 )
 
 const accepted = "accepted"
@@ -23,8 +24,6 @@ type decision struct {
 
 var (
 	decisionName = lazy.Regexp(`^(D\d{4})-[a-z0-9-]+\.md$`)
-	heading      = lazy.Regexp(`^#{1,6}\s+(.*?)[\s#]*$`)
-	listItem     = lazy.Regexp(`^\s*(?:[-*+]|\d+\.)\s+(\S.*)`)
 	evidenceKind = lazy.Regexp(`(?i)^[*_]*(measured|calculation|simulation|proof|prototype|test|source)[*_]*\s*:`)
 )
 
@@ -63,15 +62,14 @@ func (r *Report) readDecisions(root fs.FS) (decisions []decision) {
 func parseDecision(file, text string) decision {
 	d := decision{file: file, keys: map[string]string{}, sections: map[string][]string{}}
 	lines := strings.Split(text, "\n")
-	isFence := func(line string) bool { return strings.TrimSpace(line) == "---" }
-	if end := slices.IndexFunc(lines[1:], isFence); isFence(lines[0]) && end >= 0 {
-		for _, line := range lines[1 : end+1] {
+	if taken := markdown.FrontMatter(lines); taken > 0 {
+		for _, line := range lines[1 : taken-1] {
 			line, _, _ = strings.Cut(line, " #")
 			if key, value, found := strings.Cut(line, ":"); found {
 				d.keys[strings.TrimSpace(key)] = strings.TrimSpace(value)
 			}
 		}
-		lines = lines[end+2:]
+		lines = lines[taken:]
 	}
 	if list, isList := strings.CutPrefix(d.keys["serves"], "["); isList {
 		for item := range strings.SplitSeq(strings.TrimSuffix(list, "]"), ",") {
@@ -84,10 +82,10 @@ func parseDecision(file, text string) decision {
 	}
 	section := ""
 	for _, line := range lines {
-		if title := heading().FindStringSubmatch(line); title != nil {
-			section = strings.ToLower(title[1])
-		} else if item := listItem().FindStringSubmatch(line); item != nil {
-			d.sections[section] = append(d.sections[section], item[1])
+		if level, title := markdown.Heading(line); level > 0 {
+			section = strings.ToLower(title)
+		} else if item := markdown.Item(line); item != "" {
+			d.sections[section] = append(d.sections[section], item)
 		}
 	}
 	return d

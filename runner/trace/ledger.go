@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"sbx/internal/lazy"
+	"sbx/runner/markdown"
 )
 
 // A Row is a line of a table in the ledger that defines an id.
@@ -36,14 +37,10 @@ var (
 func ParseLedger(text string) Ledger {
 	l := Ledger{index: map[string]int{}}
 	for line := range strings.Lines(text) {
-		line, inTable := strings.CutPrefix(strings.TrimSpace(line), "|")
-		if !inTable {
+		if !strings.HasPrefix(strings.TrimSpace(line), "|") {
 			continue
 		}
-		cells := strings.Split(strings.TrimSuffix(strings.ReplaceAll(line, `\|`, "\x00"), "|"), "|")
-		for i, cell := range cells {
-			cells[i] = strings.ReplaceAll(strings.TrimSpace(cell), "\x00", "|")
-		}
+		cells := markdown.Cells(line)
 		id := strings.Trim(cells[0], "* ")
 		if _, taken := l.index[id]; taken {
 			l.repeated = append(l.repeated, id)
