@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"strings"
 	"testing"
 
 	"sbx/internal/record"
@@ -19,5 +20,19 @@ func TestOnlyANarrowRuleForTheRefusedHostIsOffered(t *testing.T) {
 		if got := ruleFor(record.Request{Host: c.host, Path: "/x", Reason: "To allow it, run on the host: sbx allow " + c.command}); got != c.want {
 			t.Errorf("%s: offered %q, want %q", c.command, got, c.want)
 		}
+	}
+}
+
+func TestALongRuleIsShownWhole(t *testing.T) {
+	rule := "POST far.test/" + strings.Repeat("a", 150) + "/near.test/"
+	v := view{pager: &pager{}, prompt: &prompt{label: "Allow:", text: rule}}
+	var shown strings.Builder
+	for _, l := range v.frame(80, 24) {
+		for _, part := range l {
+			shown.WriteString(strings.TrimPrefix(part.text, " "))
+		}
+	}
+	if got := shown.String(); got != "Allow:"+rule+"_" {
+		t.Errorf("the screen has %q", got)
 	}
 }

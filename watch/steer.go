@@ -95,7 +95,7 @@ func diff(r *runner.Run, step int) action {
 			err = checkpoint.Diff(context.Background(), options, checkpoint.DiffRequest{From: fmt.Sprint(step - 1), To: fmt.Sprint(step)}, &patch)
 		}
 		if patch.full {
-			patch.kept.WriteString(program.Sprintf("\nThe rest is left out: `sbx diff %d %d` has it all.", step-1, step))
+			patch.kept.WriteString(program.Sprintf("\nThe rest is left out: `sbx diff %d %d --name %s` has it all.", step-1, step, r.Name))
 		} else if err != nil || patch.kept.Len() == 0 {
 			return tell(err, "step %d changed no file that git would keep", step)
 		}

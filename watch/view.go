@@ -88,16 +88,16 @@ func (v *view) frame(columns, height int) []line {
 		}
 		lines = append(lines, arrange(v.sections(), cursor, height-1-len(lines))...)
 	}
-	last := line{{faint, keys}}
+	foot := []line{{{faint, keys}}}
 	if v.prompt != nil {
-		typed := []rune(v.prompt.text)
-		room := max(1, columns-len(v.prompt.label)-3)
-		last = line{{bold, v.prompt.label}, {plain, " " + string(typed[max(0, len(typed)-room):])}, {reversed, "_"}}
+		foot = v.prompt.lines(columns)
+		foot = foot[max(0, len(foot)-height):]
 	} else if v.told.text != "" {
-		last = line{v.told}
+		foot = []line{{v.told}}
 	}
-	lines = lines[:min(len(lines), max(0, height-1))]
-	return slices.Concat(lines, make([]line, max(0, height-1-len(lines))), []line{last})
+	room := max(0, height-len(foot))
+	lines = lines[:min(len(lines), room)]
+	return slices.Concat(lines, make([]line, room-len(lines)), foot)
 }
 
 // press reports whether the view stays open.
@@ -160,5 +160,17 @@ func (v *view) answer(key string) {
 		p.text = ""
 	case unicode.IsPrint(first):
 		p.text += key
+	}
+}
+
+// lines wraps the text, since a rule's start says what is granted, and the agent chooses its length.
+func (p *prompt) lines(columns int) (lines []line) {
+	label, typed := p.label, []rune(p.text)
+	for {
+		room := max(1, columns-len(label)-3)
+		if len(typed) <= room {
+			return append(lines, line{{bold, label}, {plain, " " + string(typed)}, {reversed, "_"}})
+		}
+		lines, label, typed = append(lines, line{{bold, label}, {plain, " " + string(typed[:room])}}), "", typed[room:]
 	}
 }
