@@ -134,6 +134,15 @@ func TestAHarnessRunsItsRolesAndGatesAndDifficultyPicksTheModel(t *testing.T) {
 	w.Holds(rowOf(w, "milestones"), "holds: a fresh context accepted P1")
 }
 
+func TestAPlansGateCannotPassForOneOfSbxs(t *testing.T) {
+	t.Parallel()
+	w := exampleRepo(t, "tasks")
+	editCatalog(w, `"horizon": 3,`, `"harness": {"gates": [{"name": "clean", "command": "false"}]},`)
+	w.UseModel("", counts("words"), rig.Done())
+	w.Run("up", "--plan", "--max-steps", "2").Exits(2)
+	w.Holds(rowOf(w, "gates"), "broken: ", "clean gate")
+}
+
 // A requestForge is git http-backend, and the routes for pull requests of one kind of forge.
 type requestForge struct {
 	*rig.World

@@ -11,6 +11,7 @@ import (
 	"sbx/internal/render"
 	"sbx/runner/forge"
 	"sbx/runner/gates"
+	"sbx/runner/picture"
 	"sbx/runner/plan"
 	"sbx/sandbox/command"
 )
@@ -216,7 +217,7 @@ func (t *planHearing) harnessGates() (v verdict, err error) {
 		}
 		if g.Command != "" {
 			t.verified = append(t.verified, g.Command)
-			if v, err = t.runAndRecord(gateCommand{g.Name + " gate", g.Command}, g.Name); err != nil || !v.passed {
+			if v, err = t.runAndRecord(gateCommand{g.Name + " gate", g.Command}, picture.GateName(g.Name)); err != nil || !v.passed {
 				return v, err
 			}
 		}

@@ -29,6 +29,14 @@ type Task struct {
 	Held, Failed []string // gates
 }
 
+// GateName returns the name under which to record a plan's own gate, which must not be one that judge reads apart.
+func GateName(name string) string {
+	if slices.Contains([]string{"trial", "regression", "clean", "old-tests", "proof"}, name) {
+		return name + " gate"
+	}
+	return name
+}
+
 func (p *Picture) judge(e record.Entry, step *Step) {
 	switch p.format = cmp.Or(e.Format, p.format); {
 	case e.Snapshot != nil && e.Commit != p.commit:
