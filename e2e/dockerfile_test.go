@@ -198,6 +198,12 @@ RUN echo $(id -u) $HOME >/out/I
 	}
 }
 
+func TestAContextAroundTheProjectLacksWhatItsNeighboursIgnore(t *testing.T) {
+	t.Parallel()
+	w, _, _ := withBase(t, rig.Files{"Dockerfile": "FROM BASE\nCOPY . /all", ".gitignore": ".env", "other/.env": "", "other/code": "", "app/.env": "", "app/code": ""})
+	w.Run("-C", "app", "up", "--image", w.Path("Dockerfile"), "--", "sh", "-c", "cd /all; find */ -type f | sort | xargs").Exits(0).Prints("app/code other/code\n")
+}
+
 func TestABuildContextLacksWhatTheWorkspaceLacks(t *testing.T) {
 	t.Parallel()
 	const secret = "made-up-secret"

@@ -18,13 +18,14 @@ import (
 // without, nor for the person's own settings, nor for their git folder, with its hidden files' history.
 func (p Project) Context(r *Recipe, repo *hostgit.Repo, included rules.Patterns, settingsFile string) (layer.View, error) {
 	ignores := ignoreRules{layer.View{Layers: []string{p.Path}}, map[string]rules.Patterns{}, rules.Patterns{}.With(repo.Ignores...)}
+	around := ignoreRules{layer.View{Layers: []string{r.Context}}, map[string]rules.Patterns{}, rules.Patterns{}}
 	return build.Context(r.Context, r.Files[len(r.Files)-1], func(whole string, isDir bool) bool {
 		name, inProject := strings.CutPrefix(whole, p.Path+"/")
 		switch {
 		case slices.ContainsFunc(strings.Split(strings.TrimPrefix(whole, p.Path), "/"), gitobj.IsGitName), whole == settingsFile:
 			return true
-		case !inProject:
-			return false
+		case !inProject: // a folder of the Dockerfile's own holds only what is meant for it
+			return paths.Within(p.Path, r.Context) && !paths.Within(p.Path, whole) && around.cover(strings.TrimPrefix(whole, r.Context+"/"), isDir)
 		case p.KeptOut.Covers(name, isDir), paths.Within(strings.ToLower(name), window.Folder):
 			return true
 		case !ignores.cover(name, isDir), included.Covers(name, isDir), isDir && included.MayMatchInside(name):
@@ -37,7 +38,7 @@ func (p Project) Context(r *Recipe, repo *hostgit.Repo, included rules.Patterns,
 	})
 }
 
-// ignoreRules are git's, in each folder of the project.
+// ignoreRules are git's, in each folder of a tree.
 type ignoreRules struct {
 	files   layer.View
 	inForce map[string]rules.Patterns // by folder, which is empty or ends in a slash
