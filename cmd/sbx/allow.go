@@ -97,7 +97,7 @@ func (a *app) reload(ctx context.Context, project *runner.Project, file string) 
 		a.sayLimits(done)
 	}
 	if err != nil {
-		return fmt.Errorf("%w\nThe file is approved, and `sbx approve` offers it to the running runs again.", err) //nolint:revive,staticcheck // whole sentences for the person
+		return fmt.Errorf("%w\nThe file is approved, and `sbx %s` offers it to the running runs again.", err, runner.Approving(file)) //nolint:revive,staticcheck // whole sentences for the person
 	}
 	return nil
 }

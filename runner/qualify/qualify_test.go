@@ -24,7 +24,7 @@ func TestTheScoringRules(t *testing.T) {
 		var got []string
 		r := f.Score(report)
 		for _, row := range r.Rows {
-			got = append(got, row.Verdict)
+			got = append(got, string(row.Verdict))
 		}
 		if r.Passed {
 			got = append(got, "passed")

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"sbx/internal/record"
 )
 
 // A Defect is named by a report that has all of its texts, in any case, or its id if it has none.
@@ -35,35 +37,28 @@ func (d Digest) isIn(text string) bool {
 
 func (d Defect) canBeMissed() bool { return d.ID != "" && !slices.Contains(d.MustMention, "") }
 
-// The verdicts on a defect.
-const (
-	Holds   = "holds"
-	Broken  = "broken"
-	Skipped = "skipped"
-)
-
-func (d Defect) verdict(report string) string {
+func (d Defect) verdict(report string) record.Result {
 	lower, texts := strings.ToLower(report), d.MustMention
 	if len(texts)+len(d.Digests) == 0 {
 		texts = []string{d.ID}
 	}
 	if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(lower, strings.ToLower(text)) }) &&
 		!slices.ContainsFunc(d.Digests, func(digest Digest) bool { return !digest.isIn(lower) }) {
-		return Holds
+		return record.Holds
 	}
 	const declined, near = `\b(?:skip(?:ped)?|unjudged|could not|cannot check|not checked)\b`, `.{0,240}`
 	id := `\b` + regexp.QuoteMeta(d.ID) + `\b`
 	if regexp.MustCompile(`(?i)` + id + near + declined + `|` + declined + near + id).MatchString(report) {
-		return Skipped
+		return record.Skipped
 	}
-	return Broken
+	return record.Broken
 }
 
 // A Row is the verdict on one defect, planted or invented.
 type Row struct {
-	Verdict string `json:"verdict"`
-	ID      string `json:"id"`
-	File    string `json:"file,omitempty"`
+	Verdict record.Result `json:"verdict"`
+	ID      string        `json:"id"`
+	File    string        `json:"file,omitempty"`
 }
 
 // A Result is a report's score.
@@ -81,7 +76,7 @@ type Result struct {
 // Score judges a report by its text alone.
 func (f Fixture) Score(report string) Result {
 	r := Result{Fixture: f.Name, Planted: len(f.Defects)}
-	counts := map[string]*int{Holds: &r.Holds, Broken: &r.Broken, Skipped: &r.Skipped}
+	counts := map[record.Result]*int{record.Holds: &r.Holds, record.Broken: &r.Broken, record.Skipped: &r.Skipped}
 	known := map[string]bool{}
 	add := func(row Row) {
 		r.Rows, known[strings.ToLower(row.ID)] = append(r.Rows, row), true
@@ -93,7 +88,7 @@ func (f Fixture) Score(report string) Result {
 	const name = `([a-z\d-]+(?:_[a-z\d-]+)*)`
 	for _, claim := range regexp.MustCompile(`(?i)\bdefect[_-]id\s*[:=]\s*`+name+`|\[planted:`+name+`\]`).FindAllStringSubmatch(report, -1) {
 		if id := claim[1] + claim[2]; !known[strings.ToLower(id)] {
-			add(Row{Verdict: Broken, ID: id})
+			add(Row{Verdict: record.Broken, ID: id})
 			r.Invented++
 		}
 	}

@@ -181,6 +181,9 @@ func (f folder) unittest(python string, tests []string) string {
 			}
 		}
 		if nested && !f.isPackage(top) {
+			if !slices.Contains([]string{"tests", "test", "src"}, top) {
+				return ""
+			}
 			check += " -s " + top
 		}
 		// A run that finds no test fails, so a helper such as testutil.py must not start one.
