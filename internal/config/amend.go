@@ -7,8 +7,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
 )
 
 // A Table is settings as TOML decodes them.
@@ -16,22 +14,18 @@ type Table = map[string]any
 
 // ParseAnswers checks text that has the keys of sbx.toml, further keys that hold words, and a table of questions with their answers.
 func ParseAnswers(sources Sources, path, text string, words []string, questions string) (Table, error) {
-	f, top := &file{sources: sources, path: path, text: text}, Table{}
-	if err := toml.Unmarshal([]byte(text), &top); err != nil {
-		f.failSyntax(err)
-		return nil, f.err
-	}
-	f.top, f.tables = value{file: f, raw: top}, f.schema()
-	for _, key := range words {
-		f.tables[""][key] = func(v value) { v.text() }
-	}
-	f.tables[""][questions] = func(v value) {
+	more := fields{questions: func(v value) {
 		for _, answer := range v.entries(`{ "Which currency?" = "euros" }`) {
 			answer.text()
 		}
+	}}
+	for _, key := range words {
+		more[key] = func(v value) { v.text() }
 	}
-	f.top.table()
-	return top, f.err
+	f, answers := readFile(sources, path, text, more), Table{}
+	top, _ := f.top.raw.(Table)
+	maps.Copy(answers, top)
+	return answers, f.err
 }
 
 // Amend puts more into the project's sbx.toml, which must be approved as it stands. A value replaces

@@ -30,28 +30,35 @@ type file struct {
 // parse checks a file's text. Its models may use its own secrets or those beneath it.
 // With an error, the file holds what could be read.
 func parse(sources Sources, path, text string, beneath []Secret) (*file, error) {
-	f := &file{sources: sources, path: path, text: text}
-	if text == "" {
-		return f, nil
-	}
-	const mostKeys = 10_000 // the parser compares each with all before it
-	if strings.Count(text, "=")+strings.Count(text, "[") > mostKeys {
-		f.failAt(0, fmt.Sprintf("it has more than %d keys, tables and lists: shorten it", mostKeys))
-		return f, f.err
-	}
-	var top map[string]any
-	if err := toml.Unmarshal([]byte(text), &top); err != nil {
-		f.failSyntax(err)
-		return f, f.err
-	}
-	f.top, f.tables = value{file: f, raw: top}, f.schema()
-	f.top.table()
+	f := readFile(sources, path, text, nil)
 	for _, use := range f.secretUses {
 		if name := use.text(); !hasSecret(f.Secrets, name) && !hasSecret(beneath, name) {
 			use.fail("no [[secret]] has this name: add one, with name, from and hosts, and write its name here")
 		}
 	}
 	return f, f.err
+}
+
+// readFile reads text by the schema, with more keys at the top level.
+func readFile(sources Sources, path, text string, more fields) *file {
+	f := &file{sources: sources, path: path, text: text}
+	if text == "" {
+		return f
+	}
+	const mostKeys = 10_000 // the parser compares each with all before it
+	if strings.Count(text, "=")+strings.Count(text, "[") > mostKeys {
+		f.failAt(0, fmt.Sprintf("it has more than %d keys, tables and lists: shorten it", mostKeys))
+		return f
+	}
+	var top map[string]any
+	if err := toml.Unmarshal([]byte(text), &top); err != nil {
+		f.failSyntax(err)
+		return f
+	}
+	f.top, f.tables = value{file: f, raw: top}, f.schema()
+	maps.Copy(f.tables[""], more)
+	f.top.table()
+	return f
 }
 
 func (f *file) noteKey(key string) {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/pelletier/go-toml/v2"
@@ -28,5 +29,12 @@ func TestRewriteChangesOnlyWhatItMust(t *testing.T) {
 		if got := rewrite(c.text, nil, had, Merged(had, more)); got != c.want {
 			t.Errorf("%q with %q:\n got %q\nwant %q", c.text, c.more, got, c.want)
 		}
+	}
+}
+
+func TestAnswersHaveTheBoundOfASettingsFile(t *testing.T) {
+	_, err := ParseAnswers(Sources{}, "answers.toml", strings.Repeat("a=1\n", 10_001), nil, "questions")
+	if err == nil || !strings.Contains(err.Error(), "shorten it") {
+		t.Errorf("got %v", err)
 	}
 }
