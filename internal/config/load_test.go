@@ -305,6 +305,7 @@ func TestAMistakeIsNamedWithItsLineAndFix(t *testing.T) {
 		"Check = 'x'":                                                  `:1: unknown key "Check" at the top level: did you mean "check"?`,
 		"[network]\nalow = []":                                         `:2: unknown key "alow" under [network]: did you mean "allow"?`,
 		"[network]\ncheck = 'x'":                                       `"check" belongs at the top level`,
+		"[env]\nA = 'b'\nmode = 'offline'":                             `:3: unknown key "mode" under [env]: "mode" belongs at the top level`,
 		"allow = []":                                                   `"allow" belongs under [network]`,
 		"'budget.usd' = 1":                                             `unknown key "budget.usd"`,
 		"check = { a = 1 }":                                            ":1: check: found a table: write a string",

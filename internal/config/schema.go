@@ -182,6 +182,9 @@ func (v value) variableName(name string) string {
 func (v value) variables() map[string]string {
 	variables := map[string]string{}
 	for name, entry := range v.entries(`{ APP_ENV = "test" }`) {
+		if _, misplaced := v.file.tables[""][name]; misplaced {
+			v.failUnknown(name)
+		}
 		variables[entry.variableName(name)] = entry.exactText(`"1"`)
 	}
 	return variables
