@@ -155,3 +155,21 @@ func TestB1ASecretsFileInTheProjectStaysOutside(t *testing.T) {
 	w.Equal("the person's files", []string{w.Read("keys/api [1].txt"), w.Read("untracked.key"), w.Read("made")}, []string{boundSecret + "\n", other, "new\n"})
 	w.Equal("what is kept with a value", onHost(w, "grep -rlF -e "+boundSecret+" -e "+other+" ~/.local/state || true"), "")
 }
+
+func TestB1ASecretsFileStaysOutsideWhileTheSettingsAwaitApproval(t *testing.T) {
+	t.Parallel()
+	const file = "[[secret]]\nname = 'ONE'\nfrom = 'file:keys/api.txt'\nhosts = ['a.test']\n"
+	w := rig.NewRepo(t, rig.Files{"keys/api.txt": boundSecret + "\n", "keys/about": "ordinary\n", "sbx.toml": file})
+	staysOutside := func(run string) {
+		t.Helper()
+		w.Run("up", "--name", run, "--", "sh", "-c", "cat keys/*").Exits(0).Says("ordinary").Omits(boundSecret)
+	}
+	staysOutside("first")
+	w.Approve(file)
+	staysOutside("first")
+	w.Write(rig.Files{"sbx.toml": file + "# edited\n"})
+	staysOutside("first")
+	staysOutside("edited")
+	w.Write(rig.Files{"sbx.toml": `secret = [{ name = "TWO", from = "file:z\n!api.txt", hosts = ["a.test"] }]`})
+	staysOutside("replaced")
+}

@@ -71,7 +71,7 @@ func (f Flags) over(kept Flags) Flags {
 func (p *Project) settings(f Flags) (config.Loaded, error) {
 	loaded, err := config.Load(p.Sources(f.Config))
 	c := &loaded.Config
-	c.Hide = append(c.Hide, p.secretFiles(c.Secrets)...) // last, where no ! undoes them
+	c.Hide = append(c.Hide, p.hiding(c.SecretFiles)...) // last, where no ! undoes them
 	c.Mode = cmp.Or(f.Mode, c.Mode)
 	c.Network.Allow = append(c.Network.Allow, p.profileIfAny(f.Agent).Hosts...)
 	c.Engine = cmp.Or(f.Engine, c.Engine)

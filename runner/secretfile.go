@@ -4,20 +4,13 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/config"
 	"sbx/runner/gates"
 )
 
-// secretFiles returns patterns to hide for the files in the project that secrets are read from.
-func (p *Project) secretFiles(secrets []config.Secret) (patterns []string) {
-	for _, secret := range secrets {
-		path, isFile := strings.CutPrefix(secret.From, "file:")
-		if !isFile {
-			continue
-		}
-		for _, name := range p.namesIn(path) {
-			patterns = append(patterns, gates.Only(name))
-		}
+// hiding returns the patterns that select those of files that lie in the project.
+func (p *Project) hiding(files []string) (patterns []string) {
+	for _, name := range p.namesIn(files...) {
+		patterns = append(patterns, strings.ReplaceAll(gates.Only(name), "\n", "?")) // a second line could begin with !
 	}
 	slices.Sort(patterns) // their order must not make a run's list differ
 	return slices.Compact(patterns)

@@ -32,6 +32,7 @@ type Config struct {
 	Services       map[string]Service
 	Confidential   []Class
 	Secrets        []Secret
+	SecretFiles    []string // absolute paths through the project that any source's secret names, in force or not
 	Budget         Budget
 	Resources      Resources
 	Gates          Gates

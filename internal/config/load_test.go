@@ -157,6 +157,7 @@ func TestEveryKeyAppliesOnceApprovedHoweverItIsSaved(t *testing.T) {
 		Services:     map[string]Service{"search": {"http://127.0.0.1:7700", "https://search.example.test/v1/", Remote, []string{"POST"}, "SEARCH_URL"}},
 		Confidential: []Class{{"/data/**", OnMachine, nil}, {"src/", ToNamed, []string{"api.example.test"}}},
 		Secrets:      []Secret{{"KEY", "file:" + f.in("key.txt"), []string{"api.example.test"}}},
+		SecretFiles:  []string{f.in("key.txt")},
 		Budget:       Budget{new(20 * money.Dollar), new(money.Micros(50_500_000)), 0, 48 * time.Hour, 900},
 		Resources:    Resources{Memory: 8 << 30, CPUs: 1.5, Processes: 100},
 		Gates:        Gates{Supervision: Unattended},
@@ -176,6 +177,7 @@ func TestAnUnapprovedFileOnlyNarrows(t *testing.T) {
 	want := f.defaults()
 	want.Protect, want.Hide, want.Network.Deny = []string{"Makefile"}, []string{"/keys"}, []string{"b.test"}
 	want.Confidential = []Class{{"/data/**", OnMachine, nil}, {"src/", ToNamed, nil}}
+	want.SecretFiles = []string{f.in("key.txt")}
 	f.equal(f.load(), Loaded{Config: want, Pending: &Pending{Path: f.in("sbx.toml"), Text: everyKey, Ignored: strings.Fields(
 		`budget.daily_usd budget.steps budget.time budget.usd check command_timeout env hide include mode model network.allow
 		network.ca network.hosts network.keep_sent network.named resources.cpus resources.memory resources.processes

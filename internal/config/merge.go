@@ -56,6 +56,7 @@ func (c *Config) grant(f *file) error {
 	}
 	c.Secrets = slices.DeleteFunc(c.Secrets, func(s Secret) bool { return hasSecret(f.Secrets, s.Name) })
 	c.Secrets = append(c.Secrets, f.Secrets...)
+	c.addSecretFiles(f)
 	c.Budget = Budget{
 		USD:      cmp.Or(f.Budget.USD, c.Budget.USD),
 		DailyUSD: cmp.Or(f.Budget.DailyUSD, c.Budget.DailyUSD),
@@ -93,6 +94,8 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 		return c.classify(f, onceApproved), true
 	case "hide":
 		return addPatterns(&c.Hide, f.Hide)
+	case "secret":
+		return c.addSecretFiles(f), false
 	case "protect":
 		return addPatterns(&c.Protect, f.Protect)
 	case "mode":
@@ -123,6 +126,16 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 		return c.narrowImage(f, key, onceApproved)
 	}
 	return false, false
+}
+
+func (c *Config) addSecretFiles(f *file) (changed bool) {
+	var files []string
+	for _, secret := range f.Secrets {
+		if path, isFile := strings.CutPrefix(secret.From, "file:"); isFile && InProject(f.sources.Project, path) {
+			files = append(files, path)
+		}
+	}
+	return add(&c.SecretFiles, files)
 }
 
 // repeats reports whether f says all that former said for key.
