@@ -128,3 +128,15 @@ func TestApproveAsksOnATerminal(t *testing.T) {
 	}
 	w.Run("approve").Exits(0).Says("nothing awaits approval")
 }
+
+func TestAnotherFileHidesWhatTheProjectsFileHides(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"keys/hidden": "plum\n", "keys/api": "pear\n", "keys/about": "ordinary\n", "../other.toml": "hide = ['!hidden']"})
+	up := func(run string) rig.Result {
+		return w.Run("up", "--name", run, "--config", "../other.toml", "--", "sh", "-c", "cat keys/*")
+	}
+	up("before").Exits(0).Says("plum", "pear")
+	w.Approve("hide = ['keys/hidden']\n[[secret]]\nname = 'ONE'\nfrom = 'file:keys/api'\nhosts = ['a.test']\n")
+	up("after").Exits(0).Prints("ordinary\n")
+	up("before").Exits(125).Says("sbx.toml", "--config", "start a new run")
+}

@@ -71,42 +71,46 @@ func Load(sources Sources) (Loaded, error) {
 	if loaded.Answered, err = config.grantAnswer(sources); err != nil {
 		return Loaded{}, err
 	}
-	if sources.File != "" { // first, so that the hosts which that file names do not widen them
-		if err := config.keepClasses(sources); err != nil {
-			return Loaded{}, err
-		}
+	approved, present, err := replacedFile(sources)
+	if err != nil {
+		return Loaded{}, err
 	}
+	config.classify(approved, true) // first, so that the hosts which another file names do not widen them
+	config.classify(present, false)
 	if loaded.Pending, err = config.addProjectFile(sources); err != nil {
 		return Loaded{}, err
+	}
+	for _, f := range []*file{approved, present} { // last, where no ! of another file undoes them
+		addPatterns(&config.Hide, f.Hide)
+		config.addSecretFiles(f)
 	}
 	return loaded, nil
 }
 
-// keepClasses holds a run under another file to the classes in sbx.toml, which are about the project's data.
-func (c *Config) keepClasses(sources Sources) error {
+// replacedFile reads sbx.toml for a run under another file, which is still held to what it says
+// about the project's data. For any other run, both versions are empty.
+func replacedFile(sources Sources) (approved, present *file, err error) {
 	path := filepath.Join(sources.Project, projectFile)
-	if given, _ := filepath.Abs(sources.File); given == path {
-		return nil
+	if given, _ := filepath.Abs(sources.File); sources.File == "" || given == path {
+		return new(file), new(file), nil
 	}
-	present, err := ReadBelow(sources.Project, projectFile)
+	text, err := ReadBelow(sources.Project, projectFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	approvals, unread := readApprovals(sources)
 	if err := errors.Join(err, unread); err != nil {
-		return err
+		return nil, nil, err
 	}
-	approved := approvals.Files[path]
-	former, _ := parse(sources, path, approved, c.Secrets)
-	c.classify(former, true)
-	if present == approved || !strings.Contains(present, "confidential") {
-		return nil
+	approved = readFile(sources, path, approvals.Files[path], nil)
+	switch {
+	case !slices.ContainsFunc([]string{"confidential", "hide", "file:"}, func(word string) bool { return strings.Contains(text, word) }):
+		return approved, new(file), nil // its mistakes do not bear on this run
+	case text == approved.text:
+		return approved, new(file), approved.err
 	}
-	file, err := parse(sources, path, present, c.Secrets)
-	if err == nil {
-		c.classify(file, false)
-	}
-	return err
+	present = readFile(sources, path, text, nil)
+	return approved, present, present.err
 }
 
 func (c *Config) grantText(sources Sources, path, text string) error {
