@@ -48,36 +48,14 @@ func (c *Config) classify(f *file, trusted bool) (changed bool) {
 func (v value) classes() (classes []Class) {
 	const example = `{ "data/**" = "machine" }`
 	for key, entry := range v.entries(example) {
-		pattern := value{v.file, entry.key, entry.place, key}.pattern()
 		if _, dotted := entry.raw.(map[string]any); dotted {
 			entry.fail(`a pattern with a dot needs quotes, as in "users.csv" = "machine"`)
 		}
-		switch {
-		case strings.Trim(pattern, "/.") == "":
-			entry.fail(`the pattern selects nothing: name a path, or write "*" for the whole project`)
-		case pattern[0] == '!':
+		pattern := value{v.file, entry.key, entry.place, key}.pattern()
+		if strings.HasPrefix(pattern, "!") {
 			entry.fail("the strictest class wins, so ! cannot take a path out of one: narrow the other pattern")
-		case pattern[0] == '#':
-			entry.fail(`a pattern that starts with # selects nothing: put \ before it, in 'single quotes'`)
-		case strings.Contains(pattern, "//") || strings.Contains("/"+pattern+"/", "/./"):
-			entry.fail("a pattern with // or a lone dot in it selects nothing: take that out")
-		case hasAlternatives(pattern):
-			entry.fail("gitignore patterns have no {a,b}: give each its own line, or write [{] for a brace in a name")
-		case hasWindowsSeparator(pattern):
-			entry.fail(`a backslash does not separate folders here: write /`)
 		}
 		classes = append(classes, Class{Pattern: pattern, Reach: oneOf(entry, OnMachine, OnNetwork, ToNamed, ToPublic)})
 	}
 	return classes
-}
-
-func hasAlternatives(pattern string) bool {
-	_, rest, _ := strings.Cut(strings.ReplaceAll(pattern, "[{]", ""), "{")
-	within, _, closed := strings.Cut(rest, "}")
-	return closed && strings.Contains(within, ",")
-}
-
-// hasWindowsSeparator finds a backslash that is not there to escape the character after it.
-func hasWindowsSeparator(pattern string) bool {
-	return slices.ContainsFunc(strings.Split(pattern, `\`)[1:], func(rest string) bool { return rest == "" || !strings.ContainsAny(rest[:1], "#![]? ") })
 }

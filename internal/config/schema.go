@@ -2,7 +2,6 @@ package config
 
 import (
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -124,22 +123,6 @@ func (f *file) schema() map[string]fields {
 			"store":     func(v value) { f.Resources.Store = parsed(v, `"10GiB"`, ParseSize) },
 		},
 	}))
-}
-
-func (v value) pattern() string {
-	pattern := v.text()
-	if strings.Contains(pattern, "\n") {
-		v.fail("a pattern has a line break: make each pattern an item of the list")
-	}
-	// To gitignore these match nothing, which would leave the file exposed without a word.
-	name := strings.TrimPrefix(pattern, "!")
-	if strings.HasPrefix(name, "~/") || slices.Contains(strings.Split(name, "/"), "..") || strings.HasPrefix(name, v.file.sources.Project+"/") {
-		v.fail("%q is not a path from the top of the project: write one such as \"deploy/keys\"", pattern)
-	}
-	if rest, ok := strings.CutPrefix(name, "./"); ok {
-		return pattern[:len(pattern)-len(name)] + "/" + rest
-	}
-	return pattern
 }
 
 func (v value) rule() string {

@@ -67,15 +67,12 @@ func (p *Plan) readRecord(n node, _ int) Task {
 	return t
 }
 
-// patterns reads gitignore patterns, in which ./src would match nothing.
 func (n node) patterns() []string {
 	patterns := n.texts()
-	for i, pattern := range patterns {
-		if strings.HasPrefix(pattern, "./") {
-			patterns[i] = pattern[1:]
-		}
-		if strings.Contains(pattern, `\`) || strings.HasPrefix(pattern, "../") {
-			n.fail("%q would match nothing: write a path inside the project, with / between its parts", pattern)
+	for i, text := range patterns {
+		var err error
+		if patterns[i], err = config.ParsePattern(text); err != nil {
+			n.fail("%v", err)
 		}
 	}
 	return patterns

@@ -80,7 +80,8 @@ func TestAMalformedFileGetsItsLineAndCause(t *testing.T) {
 		{CatalogFile, `{"harness": {"regresion": true}}`, `"regresion" is unknown`},
 		{CatalogFile, `{"phases": [{"id": "P"}], "tasks": [{"id": "T", "phase": "Q"}]}`, `the phase "Q"`},
 		{CatalogFile, `{"phases": [{"id": "P"}], "tasks": [{"id": "T", "authority": ["../x"]}]}`, "inside the project"},
-		{CatalogFile, `{"phases": [{"id": "P"}], "tasks": [{"id": "T", "forbidden_paths": ["src\\x"]}]}`, "would match nothing"},
+		{CatalogFile, `{"phases": [{"id": "P"}], "tasks": [{"id": "T", "forbidden_paths": ["src\\x"]}]}`, "selects nothing"},
+		{CatalogFile, `{"phases": [{"id": "P"}], "tasks": [{"id": "T", "forbidden_paths": ["*.{pem,key}"]}]}`, "selects nothing"},
 	} {
 		if _, err := Parse(c.file, []byte(c.text)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.60q gives %v, want %q", c.text, err, c.want)
