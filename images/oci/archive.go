@@ -142,14 +142,20 @@ func (b bundle) savedImage(document []byte, tag string) (Image, error) {
 
 func choose[T any](listed []T, tag string, namesOf func(T) []string) (chosen T, err error) {
 	var known []string
-	var matching []T
+	var matching, exact []T
 	for _, one := range listed {
-		known = append(known, namesOf(one)...)
-		if tag == "" || slices.ContainsFunc(namesOf(one), func(name string) bool {
-			return name == tag || strings.HasSuffix(name, "/"+tag) || strings.HasSuffix(name, ":"+tag)
+		names := namesOf(one)
+		known = append(known, names...)
+		if tag != "" && slices.Contains(names, tag) {
+			exact = append(exact, one)
+		} else if tag == "" || slices.ContainsFunc(names, func(name string) bool {
+			return strings.HasSuffix(name, "/"+tag) || strings.HasSuffix(name, ":"+tag)
 		}) {
 			matching = append(matching, one)
 		}
+	}
+	if len(exact) > 0 {
+		matching = exact
 	}
 	if len(matching) != 1 {
 		return chosen, fmt.Errorf("%d of its images for this machine fit: name one after a colon, out of %s", len(matching), render.Some(known))
