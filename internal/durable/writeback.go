@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/descriptor"
 )
 
 // A Writeback has a growing file go to the disk early, so that its sync has little left to wait for.
@@ -20,9 +22,7 @@ func (w *Writeback) Reached(file *os.File, size int64) {
 	}
 	*w = Writeback(size)
 	go func() {
-		if raw, err := file.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { _ = unix.SyncFileRange(int(fd), from, size-from, unix.SYNC_FILE_RANGE_WRITE) })
-		}
+		_ = descriptor.Use(file, func(fd int) error { return unix.SyncFileRange(fd, from, size-from, unix.SYNC_FILE_RANGE_WRITE) })
 	}()
 }
 
