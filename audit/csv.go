@@ -46,7 +46,7 @@ func cell(value any) string {
 	case time.Time:
 		return value.UTC().Format(time.RFC3339Nano)
 	case money.Micros:
-		return strings.Replace(value.String(), "$", "", 1)
+		return value.Number()
 	}
 	return fmt.Sprint(value)
 }

@@ -46,10 +46,11 @@ func (m Micros) String() string {
 		strings.TrimRight(fmt.Sprintf("%04d", m%10_000), "0"))
 }
 
+// Number is String with no dollar sign.
+func (m Micros) Number() string { return strings.Replace(m.String(), "$", "", 1) }
+
 // MarshalJSON writes the exact number of dollars.
-func (m Micros) MarshalJSON() ([]byte, error) {
-	return []byte(strings.Replace(m.String(), "$", "", 1)), nil
-}
+func (m Micros) MarshalJSON() ([]byte, error) { return []byte(m.Number()), nil }
 
 // UnmarshalJSON reads what MarshalJSON wrote. It refuses a negative amount.
 func (m *Micros) UnmarshalJSON(data []byte) (err error) {

@@ -77,7 +77,7 @@ func (f Facts) Questions() []Question {
 	goal.Needed = f.Page.About(Goal) == ""
 	dollars := "5"
 	if c.Budget.USD != nil {
-		dollars = strings.TrimPrefix(c.Budget.USD.String(), "$")
+		dollars = c.Budget.USD.Number()
 	}
 	presets := slices.DeleteFunc(slices.Clone(f.Presets), func(p string) bool { return c.Mode == config.Offline || slices.Contains(c.Network.Allow, p) })
 	if f.Page.About(Goal) != "" && len(f.File) > 0 { // they were offered before
