@@ -48,13 +48,15 @@ type evidence struct {
 	index record.Index // that `sbx log` and `sbx why` go by
 }
 
-// examine calls use unless the record was never begun.
-func (s Source) examine(ctx context.Context, use func(evidence) error) error {
+// examine calls use unless the record was never begun. Heads that cannot be read are a finding, and the others still count.
+func (t *tally) examine(ctx context.Context, s Source, use func(evidence) error) error {
 	// Heads come first, so that none is of a line written after the record was measured.
 	kept, err := record.KeptHeads(s.Path)
 	committed, unread := s.Heads(ctx)
-	if err := errors.Join(err, unread); err != nil {
-		return err
+	if ctx.Err() != nil {
+		return ctx.Err()
+	} else if err := errors.Join(err, unread); err != nil {
+		t.findUnreadable(s.Owner, fmt.Errorf("some of its heads cannot be read: %w", err))
 	}
 	e := evidence{Owner: s.Owner, text: io.NewSectionReader(bytes.NewReader(nil), 0, 0), heads: append(kept, committed...)}
 	if file, err := os.Open(s.Path); err == nil {
@@ -78,11 +80,15 @@ func (s Source) examine(ctx context.Context, use func(evidence) error) error {
 func Check(ctx context.Context, sources []Source) *Report {
 	t := newTally()
 	for _, s := range sources {
-		if err := s.examine(ctx, t.check); err != nil {
-			t.find(Finding{s.Owner, 0, Unreadable, program.Reword(err.Error())})
+		if err := t.examine(ctx, s, t.check); err != nil {
+			t.findUnreadable(s.Owner, err)
 		}
 	}
 	return t.report()
+}
+
+func (t *tally) findUnreadable(owner Owner, err error) {
+	t.find(Finding{owner, 0, Unreadable, program.Reword(err.Error())})
 }
 
 // check adds one record to the tally.

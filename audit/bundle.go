@@ -15,7 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"sbx/internal/record"
 	"sbx/internal/render"
 )
 
@@ -88,8 +87,7 @@ func pack(ctx context.Context, sources []Source, out io.Writer) (*Report, error)
 		return nil, err
 	}
 	for _, s := range sources {
-		err := s.examine(ctx, func(e evidence) error {
-			e.index = record.Index{} // a bundle has none
+		err := t.examine(ctx, s, func(e evidence) error {
 			if err := t.check(e); err != nil {
 				return err
 			}

@@ -86,4 +86,5 @@ func TestAForgedIndexIsAFinding(t *testing.T) {
 	if err := os.WriteFile(record.IndexPath(s.path), fmt.Appendf(line, "\n%s\n", record.Sum(line)), 0o600); err != nil || !isForged() {
 		t.Error("the forged index is no finding:", err)
 	}
+	s.exports("[summary]", "[summary]", s.source(Owner{}, nil))
 }

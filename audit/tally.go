@@ -102,7 +102,7 @@ func (t *tally) report() *Report {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port), cmp.Compare(a.Rule, b.Rule))
 	})
 	// A damaged record explains what else is wrong in it, so it comes first.
-	rank := map[FindingKind]int{Breach: 1}
+	rank := map[FindingKind]int{Unreadable: 1, FalseSummary: 2, Breach: 3}
 	slices.SortStableFunc(t.Findings, func(a, b Finding) int { return cmp.Compare(rank[a.Kind], rank[b.Kind]) })
 	return &t.Report
 }

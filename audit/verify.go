@@ -52,7 +52,7 @@ func verify(path string) (*Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		e.Owner = Owner{listed.Get("project").Str, listed.Get("run").Str}
+		e.Owner = ownerIn(listed)
 		if err := t.check(e); err != nil {
 			return nil, fmt.Errorf("%s: %w", e.Owner, err)
 		}
@@ -63,9 +63,16 @@ func verify(path string) (*Report, error) {
 	for name := range b.files {
 		return nil, fmt.Errorf("it holds %s, which its summary does not account for", name)
 	}
+	for _, f := range gjson.ParseBytes(stated["findings"]).ForEach {
+		if kind := FindingKind(f.Get("kind").Str); kind == Unreadable || kind == FalseSummary { // about files that stayed behind
+			t.find(Finding{ownerIn(f), 0, kind, "at the export: " + f.Get("text").Str})
+		}
+	}
 	report := t.report()
 	return report, t.compare(stated)
 }
+
+func ownerIn(item gjson.Result) Owner { return Owner{item.Get("project").Str, item.Get("run").Str} }
 
 // compare leaves out the wording of findings, which a later release may change.
 func (t *tally) compare(stated map[string]json.RawMessage) error {
