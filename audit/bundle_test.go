@@ -51,3 +51,24 @@ func TestHeadsThatCannotBeReadHideNothingElse(t *testing.T) {
 	unread := errors.New("git failed")
 	s.exports(want, want, s.source(Owner{}, unread), cut.source(Owner{}, unread))
 }
+
+func TestABundlesSummaryMustNameTheOwnerThatItsRecordDoes(t *testing.T) {
+	for _, c := range []struct {
+		written, listed Owner
+		want            string
+	}{
+		{Owner{"/a", "job"}, Owner{"/a", "job"}, "[]"},
+		{Owner{"/a\xff\xfe", ""}, Owner{"/a\xff\xfe", ""}, "[]"},
+		{Owner{}, Owner{"/a", "job"}, "[]"},
+		{Owner{"/a", "job"}, Owner{"/state/sbx/projects/a-0123456789ab", "job"}, "[]"},
+		{Owner{"/a", "job"}, Owner{"/state/sbx/projects/a-0123456789ab", "other"}, "[summary]"},
+		{Owner{"/a", "job"}, Owner{"/home/projects/b", "job"}, "[summary]"},
+		{Owner{"/a", "job"}, Owner{"/a", "other"}, "[summary]"},
+		{Owner{"/a", ""}, Owner{"/a", "job"}, "[summary]"},
+	} {
+		s := newScript(t)
+		s.SetOwner(c.written.Project, c.written.Run)
+		s.allow("a.test")
+		s.exports("[]", c.want, s.source(c.listed, nil))
+	}
+}

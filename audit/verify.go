@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -47,6 +48,7 @@ func verify(path string) (*Report, error) {
 	}
 	t := newTally()
 	t.Format = max(int(format), 1)
+	var disowned []Finding
 	for _, listed := range gjson.ParseBytes(stated["records"]).ForEach {
 		e, err := b.evidence(len(t.Records) + 1)
 		if err != nil {
@@ -55,6 +57,9 @@ func verify(path string) (*Report, error) {
 		e.Owner = ownerIn(listed)
 		if err := t.check(e); err != nil {
 			return nil, fmt.Errorf("%s: %w", e.Owner, err)
+		}
+		if named, differs := e.otherOwner(); differs {
+			disowned = append(disowned, Finding{e.Owner, 1, FalseSummary, "the bundle's summary does not match line 1, by which the record is that of " + named.String()})
 		}
 	}
 	if _, err := b.take(noteName); err != nil {
@@ -69,7 +74,19 @@ func verify(path string) (*Report, error) {
 		}
 	}
 	report := t.report()
-	return report, t.compare(stated)
+	err = t.compare(stated)
+	for _, f := range disowned {
+		t.find(f)
+	}
+	return report, err
+}
+
+// otherOwner returns the owner that the first line names, if it names one.
+func (e evidence) otherOwner() (named Owner, differs bool) {
+	first, err := (&record.Scanner{Source: e.text}).EntryAt(0) // its damage is the chain's to report
+	named = Owner{first.Project, first.Run}
+	byState := regexp.MustCompile(`/projects/[^/]+-[0-9a-f]{12}$`).MatchString(e.Project) // as --all lists a project whose path it cannot confirm
+	return named, err == nil && named.Project != "" && (named.Run != e.Run || named.Project != e.Project && !byState)
 }
 
 func ownerIn(item gjson.Result) Owner { return Owner{item.Get("project").Str, item.Get("run").Str} }
@@ -77,13 +94,14 @@ func ownerIn(item gjson.Result) Owner { return Owner{item.Get("project").Str, it
 // compare leaves out the wording of findings, which a later release may change.
 func (t *tally) compare(stated map[string]json.RawMessage) error {
 	found, err := json.Marshal(t.Report)
+	plain := strings.NewReplacer(`\ufffd`, "\ufffd").Replace // a byte that is not UTF-8 is written as the one, and read as the other
 	var differing []string
 	for _, key := range []string{"format", "records", "findings", "total", "destinations", "refusals", "publishes", "decisions", "unlisted"} {
 		ours, theirs := gjson.GetBytes(found, key), gjson.ParseBytes(stated[key])
 		if key == "findings" {
 			ours, theirs = ours.Get("#.[line,kind]"), theirs.Get("#.[line,kind]")
 		}
-		if render.JSON(ours.Raw) != theirs.Get("@ugly").Raw {
+		if plain(render.JSON(ours.Raw)) != plain(theirs.Get("@ugly").Raw) {
 			differing = append(differing, key)
 		}
 	}
