@@ -139,4 +139,5 @@ func TestAnotherFileHidesWhatTheProjectsFileHides(t *testing.T) {
 	w.Approve("hide = ['keys/hidden']\n[[secret]]\nname = 'ONE'\nfrom = 'file:keys/api'\nhosts = ['a.test']\n")
 	up("after").Exits(0).Prints("ordinary\n")
 	up("before").Exits(125).Says("sbx.toml", "--config", "start a new run")
+	w.Run("apply", "--name", "before").Exits(0)
 }
