@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,7 +20,7 @@ import (
 )
 
 const (
-	answerFormat = 2
+	answerFormat = 3
 	toolTimeout  = 30 * time.Second
 )
 
@@ -52,18 +53,20 @@ func (t *tool) registries(ctx context.Context, cfg Config) (registries, error) {
 		return registries{}, fmt.Errorf("it asks your own %s for the registry, and %w: put it there", t.name, errNoTool)
 	}
 	program := filepath.Join(folders[i], t.name)
-	env := append(t.variables(project), "PATH="+strings.Join(folders, ":"))
+	path := "PATH=" + strings.Join(folders, ":")
+	// Judging a variable reads links, so a kept answer costs only the few that bear on it.
+	bearing := append(t.passed(project, slices.DeleteFunc(os.Environ(), func(variable string) bool { return !t.heeds(variable) })), path)
 	var cached answer
 	cache := filepath.Join(cacheDir, "preset-"+t.name+".json")
 	if data, err := os.ReadFile(cache); cacheDir != "" && err == nil && json.Unmarshal(data, &cached) == nil &&
-		cached.Format == answerFormat && cached.Fingerprint == t.fingerprint(program, env, cached.Registries.Read) {
+		cached.Format == answerFormat && cached.Fingerprint == fingerprint(program, bearing, cached.Registries.Read) {
 		return cached.Registries, checkOutside(project, cached.Registries.Read...)
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
 	defer cancel()
 	cmd := hostCommand(ctx, program, t.args...)
-	cmd.Env = slices.Concat(env, t.env)
+	cmd.Env = slices.Concat(t.passed(project, os.Environ()), []string{path}, t.env)
 	output, err := cmd.Output()
 	if err != nil {
 		return registries{}, fmt.Errorf("`%s %s` failed (%w): run it to see why", t.name, strings.Join(t.args, " "), err)
@@ -72,25 +75,48 @@ func (t *tool) registries(ctx context.Context, cfg Config) (registries, error) {
 	if err != nil {
 		return registries{}, err
 	}
-	data, err := json.Marshal(answer{answerFormat, t.fingerprint(program, env, found.Read), found})
+	data, err := json.Marshal(answer{answerFormat, fingerprint(program, bearing, found.Read), found})
 	if err == nil && cacheDir != "" && os.MkdirAll(cacheDir, 0o700) == nil {
 		_ = durable.WriteFile(cache, data) // without it the next start only takes longer
 	}
 	return found, checkOutside(project, found.Read...)
 }
 
-// variables returns the person's, but for those through which the project could speak. The tool's
+// passed returns the variables, but for those through which the project could speak. The tool's
 // own stay, so that one which names a file of settings there is refused and not passed over.
-func (t *tool) variables(project string) []string {
+func (t *tool) passed(project string, variables []string) []string {
 	byNpm := os.Getenv(npmPrefix+"local_prefix") != "" // npm gives its scripts the project's .npmrc as variables
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return byNpm && strings.HasPrefix(variable, npmPrefix) || strings.HasPrefix(variable, "PATH=") ||
-			project != "" && !t.obeys(variable) && strings.Contains(variable+"/", project+"/")
+	return slices.DeleteFunc(variables, func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		return byNpm && strings.HasPrefix(name, npmPrefix) || name == "PATH" || project != "" && !t.obeys(name) && leadsInto(project, value)
 	})
 }
 
-func (t *tool) obeys(variable string) bool {
-	return strings.HasPrefix(strings.ToUpper(variable), t.envPrefix)
+// leadsInto reports whether a path in value does, be that a list of paths, of options or of file URLs.
+func leadsInto(project, value string) bool {
+	if plain, err := url.PathUnescape(value); err == nil && strings.Contains(value, "file:") {
+		value += ":" + strings.ReplaceAll(plain, "file://localhost", ":")
+	}
+	const whole = "/\x00" // stands for the project, whose own name may hold separators
+	value = strings.ReplaceAll(value, project, whole)
+	for _, separators := range []string{`:;,="'`, ":;,=\"' \t\n"} { // a space may or may not end a path
+		for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+			if start := strings.IndexByte(part, '/'); start >= 0 && config.InProject(project, strings.ReplaceAll(part[start:], whole, project)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// heeds reports whether the variable can change the tool's answer.
+func (t *tool) heeds(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return t.obeys(name) || slices.Contains([]string{"HOME", "XDG_CONFIG_HOME", "PREFIX"}, name)
+}
+
+func (t *tool) obeys(name string) bool {
+	return strings.HasPrefix(strings.ToUpper(name), t.envPrefix)
 }
 
 // checkOutside refuses files that an agent could write.
@@ -103,15 +129,10 @@ func checkOutside(project string, files ...string) error {
 	return nil
 }
 
-// fingerprint changes when the program, a file of its settings or a variable that it obeys does.
-func (t *tool) fingerprint(program string, env, files []string) string {
+// fingerprint changes when the program, a file of its settings or one of the variables does.
+func fingerprint(program string, env, files []string) string {
 	hash := sha256.New()
-	for _, variable := range slices.Sorted(slices.Values(env)) {
-		name, _, _ := strings.Cut(variable, "=")
-		if t.obeys(name) || slices.Contains([]string{"HOME", "XDG_CONFIG_HOME", "PREFIX", "PATH"}, name) {
-			fmt.Fprintf(hash, "%q", variable)
-		}
-	}
+	fmt.Fprintf(hash, "%q", slices.Sorted(slices.Values(env)))
 	for _, path := range append([]string{program}, files...) {
 		var stat syscall.Stat_t
 		err := syscall.Stat(path, &stat)
