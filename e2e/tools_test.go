@@ -160,3 +160,20 @@ func TestAptUpdatesAndDownloads(t *testing.T) {
 	w.Configure(o.network("preset:apt"))
 	requireFetches(w, o, "cd /tmp; { apt-get -q update; apt-get -q download one two; } 2>warnings; cat warnings *.deb; test ! -s warnings", "from apt one\nfrom apt two\n")
 }
+
+func TestNpmFindsAScopesRegistryThroughAShell(t *testing.T) {
+	if !rig.Alone(t, "") {
+		return
+	}
+	rig.Need(t, "npm")
+	w := rig.New(t, nil)
+	o := newRegistry(w, rig.Files{
+		"package/package.json": `{"name": "@acme/lib", "version": "1.0.0"}`, "package/index.js": "console.log('from the scope')",
+		"own/@acme/lib": `{"name": "@acme/lib", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {"name": "@acme/lib", "version": "1.0.0", "dist": {"tarball": "https://acme.test/own/lib.tgz"}}}}`,
+	}, "tar czf own/lib.tgz package", "packages.test", "acme.test")
+	w.Write(rig.Files{"../.npmrc": "@acme:registry=https://acme.test/own/\n"})
+	w.Env = append(w.Env, "npm_config_registry=https://packages.test/")
+	w.Configure(o.network("preset:npm"))
+	// The second start has npm's kept answer.
+	requireFetches(w, o, `cd /tmp; sh -c 'npm install --no-audit --cache /tmp/cache @acme/lib'; node -e 'require("@acme/lib")'`, "from the scope\n")
+}

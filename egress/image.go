@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 
 	"sbx/internal/config"
@@ -69,13 +70,31 @@ func goInImage(image config.ImageSettings) (map[string]string, bool) {
 
 var npmDefault = lazy.Regexp(`\('registry', \{\s*default: '([^']+)'`)
 
-func npmInImage(image config.ImageSettings) (map[string]string, bool) {
-	settings := assignments(textsIn(image, "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/root/.npmrc")...)
+// npmVariablesIn returns the image's by npm's names for them.
+func npmVariablesIn(image config.ImageSettings) map[string]string {
+	settings := map[string]string{}
 	for name, value := range assignments(image.Variables()...) {
 		if key, isNpms := strings.CutPrefix(strings.ToLower(name), npmPrefix); isNpms {
 			settings[key] = value
 		}
 	}
+	return settings
+}
+
+// npmGlobalsIn returns the text of npm's global settings in the image.
+func npmGlobalsIn(image config.ImageSettings) []string {
+	files := []string{"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"}
+	if own := npmVariablesIn(image); own["globalconfig"] != "" {
+		files = []string{own["globalconfig"]}
+	} else if own["prefix"] != "" {
+		files = append(files, own["prefix"]+"/etc/npmrc")
+	}
+	return slices.DeleteFunc(textsIn(image, files...), func(text string) bool { return text == "" })
+}
+
+func npmInImage(image config.ImageSettings) (map[string]string, bool) {
+	settings := assignments(append(npmGlobalsIn(image), textsIn(image, "/root/.npmrc")...)...)
+	maps.Copy(settings, npmVariablesIn(image))
 	if settings["registry"] != "" {
 		return settings, true
 	}

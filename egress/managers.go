@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 const (
 	cratesIndex = "index.crates.io"
 	npmPrefix   = "npm_config_"
+	npmGlobal   = "/etc/sbx/npmrc"
 )
 
 func goTool() *tool {
@@ -81,6 +83,32 @@ func npmTool() *tool {
 		envPrefix: strings.ToUpper(npmPrefix),
 		read:      readNpmSettings,
 	}
+}
+
+// askNpm puts the scopes in a file too, since a shell may drop a variable with such a name.
+// That is npm's global one, which leaves ~/.npmrc to the agent.
+func askNpm(ctx context.Context, cfg Config) (registries, error) {
+	found, err := npmTool().orImage(npmInImage, "registry")(ctx, cfg)
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(found.Env)) {
+		if key := strings.TrimPrefix(name, npmPrefix); strings.HasPrefix(key, "@") {
+			lines = append(lines, fmt.Sprintf("%s=%q", key, found.Env[name]))
+		}
+	}
+	if lines == nil {
+		return found, err
+	}
+	found.set(npmPrefix+"globalconfig", npmGlobal)
+	if image := cfg.Network.Image; image != nil {
+		lines = append(npmGlobalsIn(image), lines...)
+		for name := range assignments(image.Variables()...) {
+			if strings.EqualFold(name, npmPrefix+"globalconfig") { // npm takes whichever spelling comes last
+				found.set(name, npmGlobal)
+			}
+		}
+	}
+	found.files = map[string]string{npmGlobal: strings.Join(lines, "\n") + "\n"}
+	return found, err
 }
 
 func readNpmSettings(output []byte) (found registries, err error) {

@@ -37,7 +37,7 @@ func findPreset(name string) (preset, error) {
 	case "go":
 		return preset{ask: goTool().orImage(goInImage, "GOPROXY"), follow: followGo, asksForService: true, redirects: true}, nil
 	case "npm":
-		return preset{ask: npmTool().orImage(npmInImage, "registry"), follow: followNpm}, nil
+		return preset{ask: askNpm, follow: followNpm}, nil
 	case "pip":
 		return preset{hosts: []string{"pypi.org", "files.pythonhosted.org"}, follow: followPip, strays: true}, nil
 	case "cargo":
