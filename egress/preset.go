@@ -80,7 +80,8 @@ func expand(ctx context.Context, cfg Config) (e expansion, err error) {
 			return e, fmt.Errorf("[service.%s]: %w", name, err)
 		}
 	}
-	var allowed []rule
+	// A permit has the reach of the first rule that matches, so those that reach furthest come first.
+	var redirecting, mirrors, plain []rule
 	for _, entry := range cfg.Network.Allow {
 		if name, isPreset := presetName(entry); isPreset && isServed(cfg, name) {
 			continue
@@ -92,10 +93,19 @@ func expand(ctx context.Context, cfg Config) (e expansion, err error) {
 		if cfg.Mode != config.Offline && len(rules) > 0 && rules[0].redirects { // even a local proxy may send a download anywhere
 			e.remote = append(e.remote, rules[0].text)
 		}
-		allowed = append(allowed, rules...)
+		for _, r := range rules {
+			switch {
+			case r.redirects:
+				redirecting = append(redirecting, r)
+			case r.mirror:
+				mirrors = append(mirrors, r)
+			default:
+				plain = append(plain, r)
+			}
+		}
 		e.show(found)
 	}
-	e.allow = append(e.allow, allowed...)
+	e.allow = slices.Concat(e.allow, redirecting, mirrors, plain)
 	if err := e.addLimits(cfg.Network.Publish); err != nil {
 		return e, err
 	}

@@ -171,3 +171,20 @@ func TestAServiceReplacesOnlyItsPresetsMainRegistry(t *testing.T) {
 		}
 	}
 }
+
+func TestAWiderRuleBeforeAPresetTakesNothingFromIt(t *testing.T) {
+	t.Setenv("GOPROXY", "https://mirror.corp.test/go")
+	t.Setenv("GOSUMDB", "off")
+	t.Setenv("npm_config_registry", "https://mirror.corp.test")
+	j := judgeOf(t, Config{Network: config.Network{Allow: []string{"*.corp.test", "preset:npm", "preset:go"}}})
+	for path, want := range map[string]permit{
+		"/lib":      {rule: "preset:npm", local: true, public: true},
+		"/go/m.zip": {rule: "preset:go", local: true, public: true, redirects: true},
+	} {
+		parsed, err := parsePath(path)
+		must(t, err)
+		if got, no := j.decide(question{accesses: []access{{target: target{"mirror.corp.test", httpsPort}, method: http.MethodGet, path: parsed}}}); got != want {
+			t.Errorf("%s: got %+v, %v", path, got, no)
+		}
+	}
+}
