@@ -40,6 +40,10 @@ func (j *Judge) advise(q question, no *refusal) *refusal {
 				no.reason += ", and none can: " + err.Error()
 				return no
 			}
+			if r.path != nil && r.path.escaped == "/**" {
+				no.reason += ", and no rule for that path would be narrower than the whole host"
+				return no
+			}
 			tried.allow, commands = append(tried.allow, r), append(commands, j.allowCommand(text))
 		}
 	}
@@ -81,8 +85,11 @@ func (a access) narrowRule() string {
 	if a.reads() {
 		return where
 	}
-	if isStream(a.method) || a.path.escaped == "/" {
+	if isStream(a.method) {
 		return a.method + " " + where
+	}
+	if a.path.escaped == "/" {
+		return a.method + " " + where + frontPage
 	}
 	var path string
 	for segment := range strings.SplitSeq(strings.TrimPrefix(a.path.escaped, "/"), "/") {

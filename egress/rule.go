@@ -19,6 +19,9 @@ const (
 	methodPort = "PORT" // a connection from this machine to a server that --port shows
 )
 
+// frontPage is how a rule says the path / alone.
+const frontPage = "/./"
+
 func isStream(method string) bool { return method == methodTCP || method == methodTLS }
 
 // methods are all that the proxy carries.
@@ -145,7 +148,7 @@ func (r *rule) parse(fields []string) (err error) {
 		return errors.New("it reads as a range of addresses, which a rule cannot name: list each address, or give a port if a path is meant")
 	}
 	if path == "" {
-		return errors.New("a final slash could mean the whole host or its front page: leave it out for the whole host")
+		return errors.New("a final slash could mean the whole host or its front page: leave it out for the whole host, or write " + frontPage + " for that page")
 	}
 	pattern, err := parsePath("/" + path)
 	if err != nil {

@@ -67,6 +67,8 @@ func TestRules(t *testing.T) {
 		{"POST a.test/s/**", "", "POST a.test/sx", false},
 		{"POST a.test/s/**", "", "POST a.test/s%2Fx", false},
 		{"POST a.test/s/**", "", "DELETE a.test/s/x", false},
+		{"POST a.test/./", "", "POST a.test/", true},
+		{"POST a.test/./", "", "POST a.test/x", false},
 		{"a.test/*/v*.zip", "", "GET a.test/m/v1.zip", true},
 		{"a.test/s/*", "", "GET a.test/s/x%2Fy", false},
 		{"* a.test", "DELETE a.test", "DELETE a.test/", false},
