@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -17,16 +18,46 @@ func (j *Judge) Caveat(rule string) string {
 		examples = []string{rest, http.MethodPost + " " + rest}
 	}
 	for _, example := range examples {
-		asked, verdict, unclear := j.Ask(strings.NewReplacer("**", "any", "*", "any").Replace(example))
+		_, verdict, unclear := j.Ask(withoutStars(example))
 		switch {
 		case unclear != nil:
 		case slices.ContainsFunc(j.limits, func(l limit) bool { return l.Name() == verdict.Rule }):
 			return program.Sprintf("%s is under a [[publish]] table (rule: %s), which no allow rule widens: change that table or add another, and run `sbx approve`", example, verdict.Rule)
 		case !verdict.Allowed:
 			return fmt.Sprintf("%s is still refused (rule: %s): %s", rule, verdict.Rule, verdict.Reason)
-		case asked.Writes && strings.HasSuffix(asked.Path, "/git-receive-pack"):
-			return fmt.Sprintf("%s lets the agent rewrite or delete any branch there: a [[publish]] table with %s and branches bounds that", rule, record.Git)
 		}
 	}
+	if j.opensPushes(rule) {
+		return fmt.Sprintf("%s lets the agent rewrite or delete any branch there: a [[publish]] table with %s and branches bounds that", rule, record.Git)
+	}
 	return ""
+}
+
+func withoutStars(text string) string {
+	return strings.NewReplacer("**", "any", "*", "any").Replace(text)
+}
+
+// opensPushes reports whether the rule grants a push that no limit bounds, where sbx can tell that git is served.
+func (j *Judge) opensPushes(text string) bool {
+	const push = "/git-receive-pack"
+	r, err := parseRule(text)
+	if err != nil {
+		return false
+	}
+	to, written := target{withoutStars("*" + r.hosts.host), cmp.Or(r.hosts.port, httpsPort)}, "/**"
+	if r.path != nil {
+		written = r.path.escaped
+	}
+	switch {
+	case r.hosts.covers(gitHub):
+		to.host = gitHub
+	case !strings.HasSuffix(written, push) && !strings.Contains(written, ".git/"):
+		return false
+	case !r.hosts.wild:
+		to.host = r.hosts.host
+	}
+	path, err := parsePath(withoutStars(written[:strings.LastIndexByte(written, '/')]) + push)
+	a := access{target: to, method: http.MethodPost, path: path}
+	_, no := j.decide(question{accesses: []access{a}})
+	return err == nil && r.grants(a) && no == nil
 }

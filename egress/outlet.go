@@ -9,6 +9,8 @@ import (
 	"sbx/internal/record"
 )
 
+const gitHub = "github.com"
+
 // A limit is a [[publish]] table, and where it applies.
 type limit struct {
 	record.Limit
@@ -33,7 +35,7 @@ func readLimits(recorded []record.Limit) (all []limit, err error) {
 func (l limit) isForge() bool { return l.Outlet == record.Git || l.Outlet == record.PullRequests }
 
 func (l limit) hasAPIHost() bool {
-	return l.place.hosts.host == "github.com" || strings.HasSuffix(l.place.hosts.host, ".ghe.com")
+	return l.place.hosts.host == gitHub || strings.HasSuffix(l.place.hosts.host, ".ghe.com")
 }
 
 func (l limit) beside(prefix string) hostPattern {

@@ -48,7 +48,7 @@ func findPreset(name string) (preset, error) {
 		return preset{ask: askApt, follow: followApt, asksForService: true, strays: true}, nil
 	case "github":
 		return preset{hosts: []string{
-			"github.com", "api.github.com", "codeload.github.com",
+			gitHub, "api.github.com", "codeload.github.com",
 			"raw.githubusercontent.com", "objects.githubusercontent.com", "release-assets.githubusercontent.com",
 		}}, nil
 	}
