@@ -22,9 +22,9 @@ const (
 	maxAptFile = 1 << 20
 )
 
-// An aptSource is one archive of the machine's, with no credentials.
+// An aptSource is one archive of the machine's.
 type aptSource struct {
-	uri    string
+	uri    string            // as grant returns it
 	fields map[string]string // the rest, by their names in the deb822 format, in lower case
 	keys   map[string]string // the keyrings that signed-by names, by path inside
 	main   bool              // it is the distribution's own, as far as its key shows

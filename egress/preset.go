@@ -164,7 +164,7 @@ func rulesOf(owner string, mirror bool, texts []string) (rules []rule, err error
 	return rules, nil
 }
 
-// registries are what a tool's settings say, with no credentials.
+// registries are what a tool's settings say, with each URL as grant returns it.
 type registries struct {
 	Main   []string          `json:"main"`   // the rules that a service replaces
 	Others []string          `json:"others"` // such as a checksum database
@@ -183,7 +183,8 @@ func (r *registries) set(name, value string) {
 	r.Env[name] = value
 }
 
-// grant adds a rule for reading under a registry's URL, and returns the URL without credentials.
+// grant adds a rule for reading under a registry's URL, and returns the URL without its user, password
+// and query. A token in its path stays, since nothing tells it from a folder.
 func grant(rules *[]string, rawURL string) (string, error) {
 	u, err := url.Parse(rawURL)
 	if err != nil {
