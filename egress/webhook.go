@@ -59,6 +59,9 @@ func (h Webhook) Post(ctx context.Context, cfg Config, body []byte) error {
 	}
 	var no *refusal
 	if x.route, no = p.route(ctx, x); no != nil {
+		if no.wants != nil { // no allow rule is in a webhook's policy
+			return fmt.Errorf("the name leads to %s, a local or reserved address: pin it to that in hosts under [network], or put the address in the URL", no.address)
+		}
 		return errors.New(no.reason)
 	}
 	notice := record.Notice{To: x.to.String(), Place: x.route.place, Bytes: len(body)}
