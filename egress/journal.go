@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,7 +22,7 @@ const (
 	refusalInterval = time.Second
 	// maxKept bounds the lines and the copies of calls that one proxy keeps. Allowed requests have no rate.
 	maxKept  = 20 << 30
-	linesOwn = 1 << 10 // about what a request's two lines take beside its path
+	linesOwn = 1 << 10 // about what a request's two lines take beside its path, reason and act
 )
 
 // A journal writes the proxy's part of the record.
@@ -53,12 +54,23 @@ func (j *journal) fault(err error) {
 	}
 }
 
+// append writes a line that no policy bears on.
 func (j *journal) append(e record.Entry) (int64, error) {
-	seq, err := j.record.Append(e)
+	j.order.Lock()
+	seq, err := j.keep(e, 0)
+	j.order.Unlock()
 	if err != nil {
 		j.fault(err)
 	}
 	return seq, err
+}
+
+// keep counts e, its response and size more bytes, and writes e if they are within the bound. The caller holds order.
+func (j *journal) keep(e record.Entry, size int) (int64, error) {
+	if j.kept += int64(linesOwn + size); j.kept > maxKept {
+		return 0, errKeptTooMuch
+	}
+	return j.record.Append(e)
 }
 
 var (
@@ -82,18 +94,20 @@ func (j *journal) adopt(next *policy) (open []*exchange, err error) {
 
 // appendUnder writes a verdict of the policy by, unless that is no longer in force, and lists opened as open.
 func (j *journal) appendUnder(by *policy, r *record.Request, cost *record.Cost, opened *exchange) error {
+	size := len(r.Path) + len(r.Reason)
+	if r.Copy != "" {
+		size += len(opened.asSent)
+	}
+	if r.Publish != nil {
+		act, _ := json.Marshal(r.Publish) // it holds only text
+		size += len(act)
+	}
 	j.order.Lock()
 	if by != nil && by != j.policy.Load() {
 		j.order.Unlock()
 		return errSuperseded
 	}
-	if j.kept += int64(linesOwn + len(r.Path)); r.Copy != "" {
-		j.kept += int64(len(opened.asSent))
-	}
-	seq, err := int64(0), errKeptTooMuch
-	if j.kept <= maxKept {
-		seq, err = j.record.Append(record.Entry{Kind: record.KindRequest, Request: r, Cost: cost})
-	}
+	seq, err := j.keep(record.Entry{Kind: record.KindRequest, Request: r, Cost: cost}, size)
 	if x := opened; x != nil && err == nil {
 		if x.seq, x.listed, x.older, j.newest = seq, true, j.newest, x; x.older != nil {
 			x.older.newer = x

@@ -41,7 +41,9 @@ func (p *Proxy) visit(visitor *clientConn, port uint16, dial func() (net.Conn, e
 	} else {
 		end.Sent, end.Received = p.join(visitor, tieTo(p.life, server, func() {}))
 	}
-	_, _ = p.journal.append(record.Entry{Kind: record.KindResponse, Response: &end, Cost: &record.Cost{}}) // onFault has it
+	if _, err := p.journal.record.Append(record.Entry{Kind: record.KindResponse, Response: &end, Cost: &record.Cost{}}); err != nil { // counted with its request
+		p.journal.fault(err)
+	}
 }
 
 // join returns the bytes that left the container and that came in, and closes server.

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"sbx/internal/record"
 )
 
 // sendAll writes text to the proxy, and returns once that has hung up.
@@ -74,4 +76,37 @@ func TestRequestsCannotGrowTheRecordWithoutEnd(t *testing.T) {
 	r.get("http://"+o.at("a.test")).want(t, 403, "nothing leaves")
 	o.wantRequests(t, 1)
 	wantText(t, fmt.Sprint(r.faults.all()), "20 GiB", "sbx up")
+}
+
+func TestVisitorsAndProbesCannotGrowTheRecordWithoutEnd(t *testing.T) {
+	r := newRig(t, Config{})
+	shown := listen(t)
+	r.ServeVisitors(shown, 80, func() (net.Conn, error) { return nil, net.ErrClosed })
+	r.journal.order.Lock()
+	r.journal.kept = maxKept - linesOwn
+	r.journal.order.Unlock()
+	for range 3 {
+		visitor, err := net.Dial("tcp", shown.Addr().String())
+		must(t, err)
+		_, _ = io.ReadAll(visitor)
+		must(t, visitor.Close())
+	}
+	_, _ = r.journal.append(record.Entry{Kind: record.KindProbe, Probe: &record.Probe{}})
+	if entries := r.entries(); len(entries) != 2 || entries[1].Response == nil {
+		t.Errorf("the record has %d entries, want the port and one whole visit", len(entries))
+	}
+	wantText(t, fmt.Sprint(r.faults.all()), "20 GiB")
+}
+
+func TestAPublishCountsTowardTheRecordsBoundByItsSize(t *testing.T) {
+	o := newOrigin(t, false, nil)
+	r := limitedRig(t, o, Publishing{}, record.Limit{Outlet: record.Git, Target: o.at("a.test") + "/app", Branches: []string{"x"}})
+	command := strings.Repeat("0", 40) + " " + strings.Repeat("a", 40) + " refs/tags/" + strings.Repeat("t", 200)
+	body := strings.Repeat(fmt.Sprintf("%04x%s", len(command)+4, command), 50) + "0000"
+	before := len(r.recordText())
+	r.do("POST", "http://"+o.at("a.test")+"/app/git-receive-pack", body)
+	must(t, r.Close())
+	if grown := len(r.recordText()) - before; r.journal.kept < int64(grown) {
+		t.Errorf("%d bytes of %d are counted", r.journal.kept, grown)
+	}
 }
