@@ -111,3 +111,14 @@ func TestA4Scopes(t *testing.T) {
 		}
 	}
 }
+
+func TestSameRule(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"localhost:5432", "127.0.0.1:5432"}: true, {"tcp [::1]:5432", "TCP localhost:5432"}: true, {"preset:go", " preset:go"}: true,
+		{"localhost:5432", "127.0.0.1:5433"}: false, {"localhost", "127.0.0.2"}: false, {"*.localhost", "localhost"}: false,
+	} {
+		if SameRule(pair[0], pair[1]) != want {
+			t.Errorf("%q should be the same: %v", pair, want)
+		}
+	}
+}
