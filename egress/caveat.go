@@ -22,7 +22,7 @@ func (j *Judge) Caveat(rule string) string {
 		switch {
 		case unclear != nil:
 		case slices.ContainsFunc(j.limits, func(l limit) bool { return l.Name() == verdict.Rule }):
-			return program.Sprintf("%s is under a [[publish]] table (rule: %s), which no allow rule widens: change that table or add another, and run `sbx approve`", example, verdict.Rule)
+			return program.Sprintf("%s is under a [[publish]] table (rule: %s), which no allow rule widens: change that table or add another, and run "+approveHint, example, verdict.Rule)
 		case !verdict.Allowed:
 			return fmt.Sprintf("%s is still refused (rule: %s): %s", rule, verdict.Rule, verdict.Reason)
 		}

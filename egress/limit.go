@@ -13,6 +13,8 @@ import (
 
 const otherRoute = ". Trying again will not help: take another route, or go on with other work"
 
+const approveHint = "`sbx approve`, with the run's --config if it has one"
+
 // A hearing is the limits that have a say on one request. With none, the allow rules alone decide.
 type hearing struct {
 	limits []limit
@@ -37,7 +39,7 @@ func (j *Judge) hear(q question) (h hearing) {
 	}
 	for _, l := range here {
 		if l.Unapproved && l.governs(q) {
-			return hearing{limits: []limit{l}, shut: program.Reword("its [[publish]] table is in a file that awaits `sbx approve`")}
+			return hearing{limits: []limit{l}, shut: program.Reword("its [[publish]] table is in a file that awaits " + approveHint)}
 		}
 	}
 	here = slices.DeleteFunc(here, func(l limit) bool { return !l.governs(q) })

@@ -104,3 +104,11 @@ func TestLimitsElsewhereCostARequestNoAllocation(t *testing.T) {
 		t.Errorf("%v allocations, against %v with no limit", with, without)
 	}
 }
+
+func TestHintsToApproveHoldForAnotherSettingsFile(t *testing.T) {
+	j := judgeOf(t, Config{Network: config.Network{Publish: []record.Limit{{Outlet: record.Git, Target: "a.test/app", Unapproved: true}}}})
+	_, verdict, err := j.Ask("POST a.test/x")
+	must(t, err)
+	wantText(t, verdict.Reason, "`sbx approve`", "--config")
+	wantText(t, j.Caveat("POST a.test/x"), "`sbx approve`", "--config")
+}
