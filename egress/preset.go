@@ -194,8 +194,13 @@ func grant(rules *[]string, rawURL string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("a registry in its settings: %w", err)
 	}
-	if text := to.String() + strings.TrimRight(u.EscapedPath(), "/") + "/**"; !slices.Contains(*rules, text) {
+	if text := ruleUnder(to, u); !slices.Contains(*rules, text) {
 		*rules = append(*rules, text)
 	}
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String(), nil
+}
+
+// ruleUnder is the rule for reading all below u, which leads to to.
+func ruleUnder(to target, u *url.URL) string {
+	return to.String() + strings.TrimRight(u.EscapedPath(), "/") + "/**"
 }

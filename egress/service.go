@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strings"
 
 	"sbx/internal/config"
 )
@@ -51,7 +50,7 @@ func (e *expansion) addService(ctx context.Context, cfg Config, name string) err
 		return err
 	}
 
-	place := to.String() + strings.TrimRight(address.EscapedPath(), "/") + "/**"
+	place := ruleUnder(to, address)
 	texts := []string{place}
 	if manager.strays {
 		texts[0] = to.String()
@@ -72,7 +71,10 @@ func (e *expansion) addService(ctx context.Context, cfg Config, name string) err
 
 // addManager sets up a package manager for its service. A preset that is listed too keeps its other registries.
 func (e *expansion) addManager(ctx context.Context, cfg Config, name string, manager preset, address *url.URL) (err error) {
-	listed := slices.Contains(cfg.Network.Allow, "preset:"+name)
+	listed := slices.ContainsFunc(cfg.Network.Allow, func(entry string) bool {
+		its, isPreset := presetName(entry)
+		return isPreset && its == name
+	})
 	var found registries
 	if listed || manager.asksForService {
 		if found, err = manager.registries(ctx, cfg); err != nil && (listed || !errors.Is(err, errNoTool)) {
