@@ -77,20 +77,23 @@ func (p *Proxy) relay(ctx context.Context, x *exchange, client net.Conn, early [
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	x.connected(server)
 
+	p.join(client, server, io.MultiReader(bytes.NewReader(early), client), &x.sent, &x.received, x.cancel)
+	return nil
+}
+
+// join carries both directions until each has ended. fromClient is what it reads in place of client.
+// fail must end the other direction.
+func (p *Proxy) join(client, server net.Conn, fromClient io.Reader, toServer, toClient *atomic.Int64, fail func(error)) {
 	pump := func(to net.Conn, from io.Reader, count *atomic.Int64) {
 		if err := p.pump(to, from, count); err != nil {
-			x.cancel(err)
+			fail(err)
 		}
 		closeWrite(to)
 	}
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		pump(server, io.MultiReader(bytes.NewReader(early), client), &x.sent)
-	}()
-	pump(client, server, &x.received)
-	<-sent
-	return nil
+	var sending sync.WaitGroup
+	sending.Go(func() { pump(server, fromClient, toServer) })
+	pump(client, server, toClient)
+	sending.Wait()
 }
 
 // pump is io.Copy that holds a large buffer only while bytes come faster than the small one takes them.

@@ -3,7 +3,6 @@ package egress
 import (
 	"fmt"
 	"net"
-	"sync"
 	"sync/atomic"
 
 	"sbx/internal/record"
@@ -39,26 +38,13 @@ func (p *Proxy) visit(visitor *clientConn, port uint16, dial func() (net.Conn, e
 	if server, err := dial(); err != nil {
 		end.Error = fmt.Sprintf("it found no server on port %d inside", port)
 	} else {
-		end.Sent, end.Received = p.join(visitor, tieTo(p.life, server, func() {}))
+		server := tieTo(p.life, server, func() {})
+		var came, left atomic.Int64
+		p.join(visitor, server, visitor, &came, &left, func(error) { _, _ = visitor.Close(), server.Close() })
+		_ = server.Close()
+		end.Sent, end.Received = left.Load(), came.Load() // as the container sees them
 	}
 	if _, err := p.journal.record.Append(record.Entry{Kind: record.KindResponse, Response: &end, Cost: &record.Cost{}}); err != nil { // counted with its request
 		p.journal.fault(err)
 	}
-}
-
-// join returns the bytes that left the container and that came in, and closes server.
-func (p *Proxy) join(visitor, server net.Conn) (sent, received int64) {
-	defer server.Close()
-	var came, left atomic.Int64
-	pump := func(to, from net.Conn, count *atomic.Int64) {
-		if p.pump(to, from, count) != nil {
-			_, _ = to.Close(), from.Close() // which ends the other direction
-		}
-		closeWrite(to)
-	}
-	var inward sync.WaitGroup
-	inward.Go(func() { pump(server, visitor, &came) })
-	pump(visitor, server, &left)
-	inward.Wait()
-	return left.Load(), came.Load()
 }
