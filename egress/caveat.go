@@ -48,15 +48,16 @@ func (j *Judge) opensPushes(text string) bool {
 	if r.path != nil {
 		written = r.path.escaped
 	}
+	folder := written[:strings.LastIndexByte(written, '/')]
 	switch {
-	case r.hosts.covers(gitHub):
+	case r.hosts.covers(gitHub) && strings.Count(folder, "/") <= 2: // no deeper than OWNER/NAME
 		to.host = gitHub
-	case !strings.HasSuffix(written, push) && !strings.Contains(written, ".git/"):
+	case !strings.HasSuffix(written, push) && !strings.HasSuffix(folder, ".git"):
 		return false
 	case !r.hosts.wild:
 		to.host = r.hosts.host
 	}
-	path, err := parsePath(withoutStars(written[:strings.LastIndexByte(written, '/')]) + push)
+	path, err := parsePath(withoutStars(folder) + push)
 	a := access{target: to, method: http.MethodPost, path: path}
 	_, no := j.decide(question{accesses: []access{a}})
 	return err == nil && r.grants(a) && no == nil

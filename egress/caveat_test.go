@@ -12,6 +12,7 @@ func TestAWideWriteRuleOnAForgeWarnsOfPushes(t *testing.T) {
 		"POST a.test/app/git-receive-pack": true, "POST a.test/app.git/**": true, "POST a.test/*.git/*": true,
 		"POST github.com": true, "* github.com/team/**": true, "post github.com/team/app/*": true, "POST *": true,
 		"POST a.test": false, "* a.test/api/**": false, "github.com": false, "PUT github.com": false, "POST *.a.test": false,
+		"POST a.test/app.git/info/lfs/**": false, "POST github.com/team/app.git/info/lfs/**": false,
 		"POST github.com/login/oauth/access_token": false, "POST github.com/./": false, "POST github.com/denied/**": false,
 	} {
 		j := judgeOf(t, Config{Network: config.Network{Allow: []string{rule}, Deny: []string{"github.com/denied"}}})
