@@ -158,8 +158,8 @@ func TestAServiceReplacesOnlyItsPresetsMainRegistry(t *testing.T) {
 	t.Setenv("GOPROXY", "https://proxy.test")
 	t.Setenv("GOSUMDB", "sum.test")
 	cfg := Config{Mode: config.Mixed, Services: map[string]config.Service{"go": {Local: "http://10.0.0.7/go"}}}
-	const both = "sum.test:443/** 10.0.0.7:80/go/**"
-	for allow, want := range map[string]string{"": "10.0.0.7:80/go/**", "preset:go": both, " preset:go": both} {
+	const both, padded = "sum.test:443/** 10.0.0.7:80/go/**", " preset:go"
+	for allow, want := range map[string]string{"": "10.0.0.7:80/go/**", "preset:go": both, padded: both} {
 		cfg.Network.Allow = slices.DeleteFunc([]string{allow}, func(entry string) bool { return entry == "" })
 		expanded, err := expand(t.Context(), cfg)
 		must(t, err)
