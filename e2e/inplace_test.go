@@ -217,3 +217,13 @@ func TestInPlaceARevertSparesWhatThePersonEditedBetweenSteps(t *testing.T) {
 	w.Equal("the agent's file is there", w.Exists("a"), false)
 	w.Equal("the person's", w.Read("mine")+w.Read("late"), "2\n1\n")
 }
+
+func TestInPlaceANameThatIsNotUTF8IsHidden(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.Configure("hide = ['*.pem']")
+	w.Write(rig.Files{"cl\xe9.pem": "hunter2\n"})
+	w.Run("up", "--in-place", "--", "sh", "-c", "cat *.pem").Exits(0).Prints("")
+	w.Write(rig.Files{"d\xe9p\xf4t/key.pem": "hunter2\n", "d\xe9p\xf4t/open": "open\n"})
+	w.Shell("cat */*").Exits(0).Prints("open\n")
+}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"unicode/utf8"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -30,9 +31,37 @@ type Channel struct {
 	outcome           outcome
 }
 
+// A sentSpec is a spec with the bytes that JSON would replace.
+type sentSpec struct {
+	Spec    *specs.Spec
+	NotUTF8 map[int][]byte // by index in hostTexts
+}
+
+// hostTexts are the parts of spec that hold the person's names and values.
+func hostTexts(spec *specs.Spec) []*string {
+	texts := []*string{&spec.Root.Path, &spec.Process.Cwd}
+	lists := [][]string{spec.Linux.MaskedPaths, spec.Process.Args, spec.Process.Env}
+	for i := range spec.Mounts {
+		m := &spec.Mounts[i]
+		texts, lists = append(texts, &m.Source, &m.Destination), append(lists, m.Options)
+	}
+	for _, list := range lists {
+		for i := range list {
+			texts = append(texts, &list[i])
+		}
+	}
+	return texts
+}
+
 // SendSpec tells init what to seal itself as.
 func SendSpec(stream io.ReadWriteCloser, spec *specs.Spec) error {
-	return frame.New(stream).Send(kindSpec, spec)
+	sent := sentSpec{spec, map[int][]byte{}}
+	for i, text := range hostTexts(spec) {
+		if !utf8.ValidString(*text) {
+			sent.NotUTF8[i] = []byte(*text)
+		}
+	}
+	return frame.New(stream).Send(kindSpec, sent)
 }
 
 // AwaitSeal returns once init has done so.
@@ -61,9 +90,16 @@ func (c *Channel) Redirects() error {
 func (c *Channel) Flaw() string { return c.outcome.Flaw }
 
 // ReceiveSpec is the other end of SendSpec.
-func ReceiveSpec(stream io.ReadWriteCloser) (spec *specs.Spec, err error) {
-	err = frame.New(stream).Receive(kindSpec, &spec)
-	return spec, err
+func ReceiveSpec(stream io.ReadWriteCloser) (*specs.Spec, error) {
+	var sent sentSpec
+	if err := frame.New(stream).Receive(kindSpec, &sent); err != nil {
+		return nil, err
+	}
+	texts := hostTexts(sent.Spec)
+	for i, text := range sent.NotUTF8 {
+		*texts[i] = string(text)
+	}
+	return sent.Spec, nil
 }
 
 // ReportSeal is the other end of AwaitSeal, for an init that is sealed.
