@@ -227,3 +227,41 @@ func TestInPlaceANameThatIsNotUTF8IsHidden(t *testing.T) {
 	w.Write(rig.Files{"d\xe9p\xf4t/key.pem": "hunter2\n", "d\xe9p\xf4t/open": "open\n"})
 	w.Shell("cat */*").Exits(0).Prints("open\n")
 }
+
+func TestInPlaceACommandEndsWhenItsMaskIsReplaced(t *testing.T) {
+	t.Parallel()
+	for name, save := range map[string]string{
+		"renamed over": "sed -i s/old/new/ deep/key",
+		"moved aside":  "mv .env .env~; echo new >.env",
+		"hooks":        "mv hooks hooks~; mkdir hooks",
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := rig.NewRepo(t, rig.Files{"hooks/pre-merge": ""})
+			w.Git("config", "core.hooksPath", "hooks")
+			w.Write(rig.Files{".env": "old\n", "deep/key": "old\n"})
+			w.Configure("hide = ['.env', 'key']")
+			run := w.Start("up", "--in-place", "--", "sh", "-c", "echo ready; sleep 10")
+			run.AwaitOutput("ready")
+			asPerson(w, save)
+			run.Wait().Exits(125).Says("was replaced")
+			w.Shell("cat .env deep/key; touch hooks/new").Exits(1).Prints("")
+		})
+	}
+}
+
+func TestInPlaceATaskGoesOnUnderANewMask(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.Write(rig.Files{".env": "KEY=old\n"})
+	held := rig.Hold(t)
+	w.Approve("hide = ['.env']")
+	model := w.UseModel("", held.Then(rig.Sh("cat .env")), rig.Sh("cat .env"), rig.Done())
+	run := w.Start("up", "--in-place", "work")
+	held.Await()
+	asPerson(w, "sed -i s/old/hunter2/ .env")
+	held.Release()
+	run.Wait().Exits(0)
+	for _, prompt := range model.Prompts() {
+		w.Lacks(prompt, "hunter2")
+	}
+}

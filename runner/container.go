@@ -40,7 +40,7 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 		return nil, err
 	}
 	if running := s.containers[r]; running != nil {
-		if !running.Ended() {
+		if s.isUsable(r) {
 			return running, nil
 		}
 		if err := running.Kill(); err != nil {
@@ -48,18 +48,35 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 		}
 	}
 	plan, err := s.plan(r, image)
+	var held heldMasks
+	if err == nil && r == agent {
+		held, err = s.holdMasks()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("prepare the container: %w", err)
 	}
-	return s.start(r, plan, true)
+	container, err := s.start(r, plan, true)
+	if err != nil {
+		return nil, errors.Join(err, held.Close())
+	}
+	if r == agent && s.inPlace() {
+		s.unmasked = s.guardMasks(container, held)
+	}
+	return container, nil
+}
+
+// isUsable reports whether the role has a container that is running and still sealed. The caller holds sealMu.
+func (s *supervisor) isUsable(r role) bool {
+	container := s.containers[r]
+	return container != nil && !container.Ended() && (r != agent || s.unmasked == nil || !s.unmasked())
 }
 
 // running returns the role's container, or nil if none is running.
 func (s *supervisor) running(r role) *sandbox.Container {
 	s.sealMu.Lock()
 	defer s.sealMu.Unlock()
-	if container := s.containers[r]; container != nil && !container.Ended() {
-		return container
+	if s.isUsable(r) {
+		return s.containers[r]
 	}
 	return nil
 }

@@ -1,14 +1,17 @@
 package runner
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/runner/window"
+	"sbx/sandbox"
 )
 
 // holdMounted opens the person's files that the agent's container mounts read-only, the
@@ -66,4 +69,77 @@ func (t *task) guardMounts() error {
 		}
 	}
 	return t.holdMounted()
+}
+
+// heldMasks are the person's files that a container in place has mounts on, by path. One that was not found is nil.
+type heldMasks map[string]*os.File
+
+// holdMasks comes before the mounts are made, so that no change goes unseen.
+func (s *supervisor) holdMasks() (heldMasks, error) {
+	held := heldMasks{}
+	for _, mask := range s.workspace.Masks() {
+		path := filepath.Join(s.Project.Path, mask.Path)
+		if filepath.IsLocal(mask.Path) && isFound(path) {
+			file, err := os.OpenFile(path, unix.O_PATH|unix.O_NOFOLLOW, 0)
+			if err != nil {
+				return nil, errors.Join(err, held.Close())
+			}
+			held[path] = file
+		} else if mask.ReadOnly { // of the others, sbx makes the mount point itself
+			held[path] = nil
+		}
+	}
+	return held, nil
+}
+
+func isFound(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func (held heldMasks) Close() error {
+	for _, file := range held {
+		_ = file.Close() // nothing was written
+	}
+	return nil
+}
+
+// replaced returns a path that has lost its mount, if any has.
+func (held heldMasks) replaced() string {
+	for path, file := range held {
+		if file == nil && isFound(path) || file != nil && isReplaced(file) {
+			return path
+		}
+	}
+	return ""
+}
+
+// guardMasks ends the container once a path has lost its mount, as when an editor saves by
+// renaming. It returns the check, which reports whether that has happened.
+func (s *supervisor) guardMasks(container *sandbox.Container, held heldMasks) func() bool {
+	ctx, stop := context.WithCancel(s.ctx)
+	container.CloseAtEnd(polling(stop)) // first, since a file that is closed looks replaced
+	container.CloseAtEnd(held)
+	var once sync.Once
+	unmasked := func() bool {
+		path := held.replaced()
+		if path != "" && ctx.Err() == nil {
+			once.Do(func() {
+				go func() { // a full terminal must not delay it
+					if err := container.Kill(); err != nil {
+						s.halt(err)
+					}
+				}()
+				s.note("%s was replaced, which put it in the agent's reach, so the container was ended", path)
+			})
+		}
+		return path != ""
+	}
+	folders := []string{s.Project.Path}
+	for path := range held {
+		folders = append(folders, filepath.Dir(path))
+	}
+	slices.Sort(folders)
+	go window.Await(ctx, slices.Compact(folders), unmasked)
+	return unmasked
 }

@@ -88,6 +88,7 @@ type supervisor struct {
 	gateMeter  *checkpoint.Meter
 	modelPorts []uint16
 	containers map[role]*sandbox.Container
+	unmasked   func() bool // in place: whether the agent's container has lost a mask
 	processes  presence.Processes
 	onInside   func(request []byte) (string, error) // answers `sbx` in the agent's container, if set
 }

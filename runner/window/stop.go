@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// stopLook is the least time between two looks for the stop file, and the most where nothing tells of it.
+	// stopLook is the least time between two looks, and the most where nothing tells of a new name.
 	stopLook = 200 * time.Millisecond
 	// stopBackstop is for what no notification shows, such as another folder in the project's place.
 	stopBackstop = time.Minute
@@ -25,28 +25,37 @@ const (
 func AwaitStop(ctx context.Context, project string) bool { return awaitStop(ctx, project, isLocal) }
 
 func awaitStop(ctx context.Context, project string, notifies func(*os.File) bool) bool {
-	for !StopRequested(project) {
+	return await(ctx, []string{project, filepath.Join(project, Folder)}, func() bool { return StopRequested(project) }, notifies)
+}
+
+// Await is AwaitStop for anything that a new name in one of folders brings about. Only the first must exist.
+func Await(ctx context.Context, folders []string, happened func() bool) bool {
+	return await(ctx, folders, happened, isLocal)
+}
+
+func await(ctx context.Context, folders []string, happened func() bool, notifies func(*os.File) bool) bool {
+	for !happened() {
 		select {
 		case <-ctx.Done():
 			return false
 		case <-time.After(stopLook):
-			awaitNewName(ctx, project, notifies)
+			awaitNewName(ctx, folders, happened, notifies)
 		}
 	}
 	return true
 }
 
-// awaitNewName returns once the stop file may have appeared, which is at once where there is no telling.
+// awaitNewName returns once a name may have appeared, which is at once where there is no telling.
 // It uses dnotify: an account has few inotify instances, and closing one delays the exit by milliseconds.
-func awaitNewName(ctx context.Context, project string, notifies func(*os.File) bool) {
+func awaitNewName(ctx context.Context, folders []string, happened func() bool, notifies func(*os.File) bool) {
 	const created = 0x4 // DN_CREATE, which a rename into the folder also gives
 	told := make(chan os.Signal, 1)
 	signal.Notify(told, unix.SIGIO)
 	defer signal.Stop(told)
-	for _, path := range []string{project, filepath.Join(project, Folder)} {
+	for i, path := range folders {
 		folder, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
-		if errors.Is(err, fs.ErrNotExist) && path != project {
-			break
+		if errors.Is(err, fs.ErrNotExist) && i > 0 {
+			continue
 		} else if err != nil {
 			return
 		}
@@ -57,7 +66,7 @@ func awaitNewName(ctx context.Context, project string, notifies func(*os.File) b
 			return
 		}
 	}
-	if !StopRequested(project) {
+	if !happened() {
 		select {
 		case <-ctx.Done():
 		case <-told:
