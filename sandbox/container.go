@@ -33,6 +33,7 @@ type Container struct {
 
 	socketsMu sync.Mutex
 	listeners map[uint16]net.Listener
+	serial    uint64 // of the last socket asked for
 
 	closersMu sync.Mutex
 	closers   []io.Closer

@@ -36,8 +36,8 @@ type Init interface {
 
 // A Handover is an Init whose descriptors can cross to the supervisor. Any other relays its sockets over the stream.
 type Handover interface {
-	// Socket takes over the socket that init has just reported open.
-	Socket() (*os.File, error)
+	// Socket takes over the socket that init has just reported open for that serial.
+	Socket(serial uint64) (*os.File, error)
 }
 
 // An UnavailableError means that this machine cannot make the container.

@@ -76,7 +76,7 @@ func (c *Container) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 	return takeSocket(ctx, c, inside.Socket{Kind: inside.Connection, Port: port}, net.FileConn, func(conn *relayedConn) net.Conn { return conn })
 }
 
-// takeSocket needs socketsMu, since sockets arrive in the order in which they were asked for.
+// takeSocket needs socketsMu, since it discards every socket but its own.
 func takeSocket[T any](ctx context.Context, c *Container, wanted inside.Socket, adopt func(*os.File) (T, error), relay func(*relayedConn) T) (socket T, err error) {
 	handover, ok := c.Init.(Handover)
 	if !ok {
@@ -89,10 +89,12 @@ func takeSocket[T any](ctx context.Context, c *Container, wanted inside.Socket, 
 		}
 		return relay(conn), nil
 	}
+	c.serial++
+	wanted.Serial = c.serial
 	if err := c.ask(ctx, inside.SocketService, wanted); err != nil {
 		return socket, err
 	}
-	file, err := handover.Socket()
+	file, err := handover.Socket(wanted.Serial)
 	if err != nil {
 		return socket, err
 	}

@@ -29,10 +29,10 @@ const (
 // A Link is what the engine gives init.
 type Link struct {
 	Stream       io.ReadWriteCloser
-	HandOver     func(syscall.Conn) error // passes a socket to the supervisor, where one can cross
-	Env          []string                 // of commands
-	ProcessLimit uint64                   // zero for none
-	Identity     syscall.SysProcAttr      // what a command needs to get the agent's id, if init has another
+	HandOver     func(socket syscall.Conn, serial uint64) error // passes a socket to the supervisor, where one can cross
+	Env          []string                                       // of commands
+	ProcessLimit uint64                                         // zero for none
+	Identity     syscall.SysProcAttr                            // what a command needs to get the agent's id, if init has another
 	// TagLimit is a resource limit that the kernel keeps but does not use. It marks each command's
 	// descendants: unlike a session or a variable, a daemon does not shed it.
 	TagLimit int

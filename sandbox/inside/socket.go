@@ -12,9 +12,10 @@ import (
 
 // A Socket is what the supervisor asks of SocketService.
 type Socket struct {
-	Kind SocketKind
-	Port uint16
-	IPv4 bool // for a Listener: no other
+	Kind   SocketKind
+	Port   uint16
+	IPv4   bool   // for a Listener: no other
+	Serial uint64 // comes back with the descriptor
 }
 
 // A SocketKind says what to do with a Socket's port.
@@ -37,7 +38,7 @@ func (l Link) handOver(wanted Socket) error {
 		return err
 	}
 	defer socket.Close()
-	return l.HandOver(socket.(syscall.Conn))
+	return l.HandOver(socket.(syscall.Conn), wanted.Serial)
 }
 
 func (s Socket) open() (io.Closer, error) {

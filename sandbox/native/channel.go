@@ -76,7 +76,9 @@ func (c *Channel) AwaitSeal() error {
 func (c *Channel) Stream() io.ReadWriteCloser { return c.Conn }
 
 // Socket implements sandbox.Handover.
-func (c *Channel) Socket() (*os.File, error) { return receiveSocket(c.Descriptors) }
+func (c *Channel) Socket(serial uint64) (*os.File, error) {
+	return receiveSocket(c.Descriptors, serial)
+}
 
 // Redirects implements sandbox.Init.
 func (c *Channel) Redirects() error {

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"encoding/binary"
 	"errors"
 	"net"
 	"os"
@@ -39,20 +40,32 @@ func adoptSocket(fd int) (*net.UnixConn, error) {
 	return socket, nil
 }
 
-func sendSocket(socket *net.UnixConn, sent syscall.Conn) error {
+func sendSocket(socket *net.UnixConn, sent syscall.Conn, serial uint64) error {
 	return descriptor.Use(sent, func(fd int) error {
-		_, _, err := socket.WriteMsgUnix([]byte{0}, unix.UnixRights(fd), nil)
+		_, _, err := socket.WriteMsgUnix(binary.BigEndian.AppendUint64(nil, serial), unix.UnixRights(fd), nil)
 		return err
 	})
 }
 
-func receiveSocket(socket *net.UnixConn) (*os.File, error) {
+// receiveSocket closes the sockets that came too late for earlier requests.
+func receiveSocket(socket *net.UnixConn, serial uint64) (*os.File, error) {
 	// Init sent it before it reported success, so there is nothing to wait for.
 	if err := socket.SetReadDeadline(time.Now().Add(10 * time.Second)); err != nil {
 		return nil, err
 	}
+	for {
+		var got [8]byte
+		file, err := receiveFile(socket, got[:])
+		if err != nil || binary.BigEndian.Uint64(got[:]) == serial {
+			return file, err
+		}
+		_ = file.Close()
+	}
+}
+
+func receiveFile(socket *net.UnixConn, data []byte) (*os.File, error) {
 	control := make([]byte, unix.CmsgLen(4)) // room for one descriptor; the kernel drops any more
-	_, size, _, _, err := socket.ReadMsgUnix(make([]byte, 1), control)
+	_, size, _, _, err := socket.ReadMsgUnix(data, control)
 	if err != nil {
 		return nil, err
 	}

@@ -51,7 +51,7 @@ func Enter() (inside.Link, error) {
 	os.Clearenv()
 	return inside.Link{
 		Stream:       stream,
-		HandOver:     func(socket syscall.Conn) error { return sendSocket(descriptors, socket) },
+		HandOver:     func(socket syscall.Conn, serial uint64) error { return sendSocket(descriptors, socket, serial) },
 		TagLimit:     unix.RLIMIT_LOCKS,
 		Env:          spec.Process.Env,
 		ProcessLimit: uint64(ownProcessLimit(spec)),
