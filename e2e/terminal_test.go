@@ -125,3 +125,9 @@ func TestE5APipedDiffIsHarmlessAndStillApplies(t *testing.T) {
 	w.Git("apply", w.Root+"/patch")
 	w.Equal("the files", w.Read("a [b]*.txt")+w.Read("crlf")+w.Read("binary"), "\x1b]52;c;aGk=\a\none\r\n\x00\x01")
 }
+
+func TestTerminalDoesNotHangUpOnACommandThatClosesIt(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	w.OnTerminal(w.Command("exec", "--", "sh", "-c", "exec </dev/null >log 2>&1; sleep 0.3")).Wait().Exits(0)
+}

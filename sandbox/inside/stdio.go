@@ -147,15 +147,19 @@ func drain(from *os.File, to io.Writer) {
 	}
 }
 
+// closeChildSide leaves the terminal's to finish. Else a command that closed its own would end
+// the relay, and be hung up on.
 func (s *stdio) closeChildSide() {
 	for _, file := range s.child {
-		_ = file.Close() // some are the same file
+		if s.terminal == nil || file != s.child[0] {
+			_ = file.Close() // some are the same file
+		}
 	}
 }
 
 // finish returns once the output of a command that has exited is passed on.
 func (s *stdio) finish() {
-	_ = s.input.Close()
+	_, _ = s.input.Close(), s.child[0].Close()
 	for _, output := range s.outputs {
 		_ = output.SetReadDeadline(time.Unix(1, 0))
 	}
