@@ -349,3 +349,11 @@ func TestAnImageWithMuslAndNoShellRunsACommand(t *testing.T) {
 	w.Run("diff").Says("made")
 	w.Shell("true").Exits(127)
 }
+
+func TestWhatSbxAddsOutlastsALayerThatHidesAllBelowIt(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	below := []string{"usr/local/bin/old=", "etc/old="}
+	name, _ := startRegistry(w, "").push("app", busybox(w, below, []string{"usr/local/bin/.wh..wh..opq=", "etc/.wh..wh..opq="}))
+	inImage(w, "one", name, "command -v sbx sudo >/dev/null || echo lost; grep -rh Sandbox /etc/apt; sudo id -u").Prints("APT::Sandbox::User \"root\";\n0\n")
+}

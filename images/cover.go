@@ -54,6 +54,8 @@ func NewCover(under layer.View, fresh map[string]string) *Cover {
 	// Wget heeds no variable for this, and the name service has no SRV records.
 	c.put(c.Files, OwnFolder+"/wgetrc", "ca_certificate = "+OwnCAPath+"\n")
 	c.put(c.Files, "/etc/apt/apt.conf.d/10sbx-names", "Acquire::EnableSrvRecords \"false\";\n")
+	// Apt would change to an id of its own, and find that it has not.
+	c.put(c.Files, "/etc/apt/apt.conf.d/00sbx-root", "APT::Sandbox::User \"root\";\n")
 	c.Env = []string{"SYSTEM_WGETRC=" + OwnFolder + "/wgetrc"}
 	c.put(c.Links, CAPath, OwnCAPath)
 	for _, bundle := range otherBundles {

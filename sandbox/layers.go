@@ -24,9 +24,6 @@ const (
 	WorkOption  = "workdir"
 )
 
-// aptAsRoot keeps apt from changing to an id of its own, which it would find that it has not done.
-const aptAsRoot = "APT::Sandbox::User \"root\";\n"
-
 func (plan Plan) stubs() string { return filepath.Join(plan.Work, "stubs") }
 
 // rootPath is the folder at which the root is put together.
@@ -85,6 +82,5 @@ func (plan Plan) prepareLayers(mounts []specs.Mount) error {
 	for _, program := range programNames {
 		ensure(usualPrograms+"/"+program, func(name string) error { return stubs.Symlink(inside.Programs+"/"+program, name) })
 	}
-	ensure("/etc/apt/apt.conf.d/00sbx-root", func(name string) error { return stubs.WriteFile(name, []byte(aptAsRoot), 0o644) })
 	return err
 }

@@ -194,3 +194,9 @@ func TestCallsReachTheHandlerWithinTheirBound(t *testing.T) {
 	b.prints(script("for i in 1 2 3; do head -c 65536 /dev/zero | sudo sbx & done; wait"), strings.Repeat("65536 <nil>\n", 3))
 	b.prints(script(`perl -MIO::Socket::UNIX -e '$SIG{PIPE} = "IGNORE"; $s = IO::Socket::UNIX->new("\0sbx") or die; print $s "x" x 70000; $s->shutdown(1); print <$s>'; printf x | sbx`), "1 <nil>\n")
 }
+
+func TestOwnProgramsAreOnThePathThoughTheImageHidesTheirLinks(t *testing.T) {
+	plan := layered(t) // whose /usr is this machine's
+	plan.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin"}
+	start(t, plan).prints(script("command -v sbx; sudo id -u"), "/.sbx/bin/sbx\n0\n")
+}

@@ -79,8 +79,7 @@ func (plan Plan) withProgram(program string) Plan {
 		plan.Mounts = append(plan.Mounts, Mount{Source: program, Target: inside.Programs + "/" + name})
 	}
 	for i, variable := range plan.Env {
-		path, ok := strings.CutPrefix(variable, "PATH=")
-		if ok && (len(plan.Layers) == 0 || !slices.Contains(strings.Split(path, ":"), usualPrograms)) {
+		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
 			plan.Env[i] = "PATH=" + inside.Programs + ":" + path
 		}
 	}
