@@ -42,17 +42,20 @@ func (e Engine) Start(ctx context.Context, spec *specs.Spec) (sandbox.Init, erro
 	if err != nil {
 		return nil, err
 	}
-	return relayed{stage}, nil
+	return relayed{stage, sandbox.LimitsOf(spec)}, nil
 }
 
 // relayed is no sandbox.Handover: gVisor's sockets are not the host's.
-type relayed struct{ sandbox.Init }
+type relayed struct {
+	sandbox.Init
+	wanted sandbox.Limits
+}
 
 func (r relayed) Limits() (sandbox.Limits, string) {
 	limits, fix := r.Init.Limits()
 	limits.Processes = 0
 	const uncounted = "gVisor cannot limit the number of processes."
-	if limits.Memory > 0 {
+	if limits.Memory == r.wanted.Memory && limits.CPUs == r.wanted.CPUs {
 		return limits, uncounted
 	}
 	return limits, uncounted + " For memory and cpus: " + fix
