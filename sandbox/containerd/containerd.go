@@ -95,18 +95,26 @@ func remove(ctx context.Context, container client.Container) error {
 	return errors.Join(err, container.Delete(ctx))
 }
 
-// removeStale removes the ended containers of keepers that were killed. What it fails at, the next start tries.
+// removeStale removes what killed keepers left ended or never started. What it fails at, the next start tries.
 func removeStale(ctx context.Context, daemon *client.Client) {
 	containers, _ := daemon.Containers(ctx)
 	for _, container := range containers {
-		task, err := container.Task(ctx, nil)
-		if err == nil {
-			if status, err := task.Status(ctx); err != nil || status.Status != client.Stopped {
-				continue
-			}
-		} else if info, err := container.Info(ctx); err != nil || time.Since(info.CreatedAt) < hosted.Patience { // it may be starting
-			continue
+		if isStale(ctx, container) {
+			_ = remove(ctx, container)
 		}
-		_ = remove(ctx, container)
 	}
+}
+
+func isStale(ctx context.Context, container client.Container) bool {
+	task, err := container.Task(ctx, nil)
+	if err == nil {
+		status, err := task.Status(ctx)
+		if err != nil || status.Status != client.Created {
+			return err == nil && status.Status == client.Stopped
+		}
+	} else if !errdefs.IsNotFound(err) {
+		return false
+	}
+	info, err := container.Info(ctx)
+	return err == nil && time.Since(info.CreatedAt) >= hosted.Patience // else it may be starting
 }
