@@ -14,8 +14,8 @@ import (
 	"sbx/sandbox/inside"
 )
 
-// MaxLayers is the most that a Plan may have: the kernel's limit, less sbx's own two.
-const MaxLayers = 498
+// maxLayers is the most that a Plan may have: the kernel's limit, less the one of mount points.
+const maxLayers = 499
 
 // The options of an overlay mount that name folders. LowerOption is repeated, top layer first.
 const (
@@ -35,12 +35,12 @@ func (plan Plan) rootPath() string {
 }
 
 func (plan Plan) overlay() specs.Mount {
-	lower := slices.Concat([]string{plan.stubs()}, plan.Layers, []string{plan.Root})
+	lower := slices.Concat([]string{plan.stubs()}, plan.Layers)
 	// Without volatile, the end of a container waits until the whole disk is synced. Snapshots are what lasts.
 	options := []string{"userxattr", "volatile", UpperOption + "=" + plan.Upper, WorkOption + "=" + filepath.Join(plan.Work, "work")}
 	for _, layer := range slices.Backward(lower) {
 		// The kernel refuses a folder twice, and the higher one hides all of the lower.
-		if option := LowerOption + "=" + layer; layer != "" && !slices.Contains(options, option) {
+		if option := LowerOption + "=" + layer; !slices.Contains(options, option) {
 			options = append(options, option)
 		}
 	}
@@ -50,8 +50,8 @@ func (plan Plan) overlay() specs.Mount {
 // prepareLayers makes the overlay's folders, and a layer below all others that holds the
 // mount points, so that these are not made in the upper one.
 func (plan Plan) prepareLayers(mounts []specs.Mount) error {
-	if len(plan.Layers) > MaxLayers {
-		return fmt.Errorf("the image has %d layers, and the kernel can stack only %d: merge some", len(plan.Layers), MaxLayers)
+	if len(plan.Layers) > maxLayers {
+		return fmt.Errorf("the image has %d layers, and the kernel can stack only %d: merge some", len(plan.Layers), maxLayers)
 	}
 	for _, dir := range []string{plan.Upper, plan.rootPath(), plan.stubs(), filepath.Join(plan.Work, "work")} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {

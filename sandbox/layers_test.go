@@ -119,10 +119,9 @@ func TestLayersStackAndOnlyWhatCommandsWritePersists(t *testing.T) {
 		plan.Layers = append(plan.Layers, layer(t, map[string]string{"/top": fmt.Sprintln(i)}))
 	}
 	plan.Layers = append(plan.Layers, plan.Layers[7])
-	plan.Root = layer(t, map[string]string{"/etc/resolv.conf": "fresh\n"})
 	plan.Mounts = append(plan.Mounts, sandbox.Mount{Source: t.TempDir(), Target: "/deep/project", Writable: true}, sandbox.Mount{Target: "/deep/project/x"})
 	first := start(t, plan)
-	first.prints(script("cat /top /etc/resolv.conf /srv/base; rm /srv/base; echo new >/new"), "6\nfresh\nbase\n")
+	first.prints(script("cat /top /srv/base; rm /srv/base; echo new >/new"), "6\nbase\n")
 	must(t, first.Kill())
 	if got := fmt.Sprint(filesIn(t, plan.Upper)); got != "[/new /srv /srv/base]" {
 		t.Errorf("the upper layer holds %s", got)

@@ -43,8 +43,7 @@ func Scratch(path string) bool {
 
 // A Plan is all that differs between containers.
 type Plan struct {
-	// Root is the whole root, read-only. With Layers it is optional, and lies between them and
-	// Upper: the place for files that differ at each start.
+	// Root is the whole root, read-only, if there are no Layers.
 	Root string
 	// Layers are folders in overlay form, with user.overlay attributes, base first. With them
 	// the root is writable, commands can be root, and Upper and Work are needed.
