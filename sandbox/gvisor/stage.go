@@ -79,15 +79,12 @@ func prepare(spec *specs.Spec, bundle string) error {
 
 // limitHost bounds the processes that gVisor makes here for those inside. Past that, the container ends.
 func limitHost(spec *specs.Spec) error {
-	var own unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &own); err != nil {
-		return err
-	}
 	const each, besides = 4, 1024
-	if processes := sandbox.LimitsOf(spec).Processes; processes > 0 {
-		own.Max = min(own.Max, uint64(each*processes+besides))
+	processes := sandbox.LimitsOf(spec).Processes
+	if processes > 0 {
+		processes = each*processes + besides
 	}
-	return errors.Join(unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: own.Max, Max: own.Max}), unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}))
+	return native.SetLimits(spec, processes)
 }
 
 func writeJSON(path string, spec *specs.Spec) error {

@@ -114,6 +114,15 @@ func setSysctls(settings map[string]string) error {
 }
 
 func setLimits(spec *specs.Spec) error {
+	processes := ownProcessLimit(spec)
+	if processes > 0 {
+		processes += cgroup.RoomForInit
+	}
+	return SetLimits(spec, processes)
+}
+
+// SetLimits gives this process spec's rlimits, and that limit of processes unless it is zero.
+func SetLimits(spec *specs.Spec, processes int64) error {
 	for _, limit := range spec.Process.Rlimits {
 		if limit.Type != "RLIMIT_CORE" {
 			return fmt.Errorf("%s is not supported", limit.Type)
@@ -126,8 +135,8 @@ func setLimits(spec *specs.Spec) error {
 	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &own); err != nil {
 		return err
 	}
-	if processes := ownProcessLimit(spec); processes > 0 {
-		own.Max = min(own.Max, uint64(processes+cgroup.RoomForInit))
+	if processes > 0 {
+		own.Max = min(own.Max, uint64(processes))
 	}
 	return unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: own.Max, Max: own.Max})
 }
