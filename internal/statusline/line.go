@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"sbx/internal/descriptor"
 	"sbx/internal/program"
 	"sbx/internal/render"
 )
@@ -48,7 +48,7 @@ func On(file *os.File) *Line {
 		return nil
 	}
 	return &Line{paint: func(text string) bool {
-		if inBackground(file) {
+		if behind, _ := descriptor.InBackground(file); behind {
 			return false
 		}
 		if text != "" {
@@ -129,10 +129,4 @@ func (l *Line) draw(text string) {
 	if text != l.shown && l.paint(render.Line(text, 200)) {
 		l.shown = text
 	}
-}
-
-// inBackground reports whether the shell has the terminal, as after `sbx up &`.
-func inBackground(terminal *os.File) bool {
-	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
-	return err == nil && group != unix.Getpgrp()
 }

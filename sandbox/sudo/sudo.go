@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/descriptor"
 	"sbx/sandbox/command"
 )
 
@@ -156,6 +157,6 @@ func notFromTerminal(received os.Signal) bool {
 		return true
 	}
 	defer terminal.Close()
-	group, err := unix.IoctlGetUint32(int(terminal.Fd()), unix.TIOCGPGRP)
-	return err != nil || int(group) != unix.Getpgrp()
+	behind, err := descriptor.InBackground(terminal)
+	return err != nil || behind
 }

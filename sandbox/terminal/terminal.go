@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"sbx/internal/descriptor"
 	"sbx/sandbox/command"
 )
 
@@ -27,8 +28,8 @@ func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 // inForeground reports whether file is a terminal that can be read without being stopped for it.
 func inForeground(file *os.File) bool {
-	group, err := unix.IoctlGetUint32(int(file.Fd()), unix.TIOCGPGRP)
-	return isTerminal(file) && (err != nil || int(group) == unix.Getpgrp())
+	behind, _ := descriptor.InBackground(file)
+	return isTerminal(file) && !behind
 }
 
 // An Attachment gives a command a terminal when the person has one, and else clean pipes.
