@@ -48,21 +48,18 @@ func RecordHeads(ctx context.Context, o Options, created time.Time) (heads []rec
 		return nil, err
 	}
 	for _, repository := range repositories {
-		found, err := trailers(ctx, git.Own(repository), stepCommit, "rev-list", "--ignore-missing", "refs/heads/"+o.Name)
-		if err != nil {
-			return nil, err
-		}
-		heads = append(heads, found...)
+		found, unread := trailers(ctx, git.Own(repository), stepCommit, "rev-list", "--ignore-missing", "refs/heads/"+o.Name)
+		heads, err = append(heads, found...), errors.Join(err, unread)
 	}
-	commits, err := handedCommits(o, created)
-	if len(commits) == 0 || err != nil {
-		return heads, err
+	commits, unread := handedCommits(o, created)
+	if len(commits) == 0 || unread != nil {
+		return heads, errors.Join(err, unread)
 	}
 	if git.Run(ctx, nil, nil, "-C", o.Project, "rev-parse", "--git-dir") != nil { // the repository is gone
-		return heads, ctx.Err()
+		return heads, errors.Join(err, ctx.Err())
 	}
-	found, err := trailers(ctx, git, "your repository's commit", append([]string{"-C", o.Project, "rev-list", "--no-walk", "--ignore-missing"}, commits...)...)
-	return append(found, heads...), err
+	found, unread := trailers(ctx, git, "your repository's commit", append([]string{"-C", o.Project, "rev-list", "--no-walk", "--ignore-missing"}, commits...)...)
+	return append(found, heads...), errors.Join(err, unread)
 }
 
 // handedCommits returns the arguments by which git finds what the run handed back. A branch may come from a clone or

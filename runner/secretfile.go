@@ -2,7 +2,6 @@ package runner
 
 import (
 	"slices"
-	"strings"
 
 	"sbx/runner/gates"
 )
@@ -10,7 +9,7 @@ import (
 // hiding returns the patterns that select those of files that lie in the project.
 func (p *Project) hiding(files []string) (patterns []string) {
 	for _, name := range p.namesIn(files...) {
-		patterns = append(patterns, strings.ReplaceAll(gates.Only(name), "\n", "?")) // a second line could begin with !
+		patterns = append(patterns, gates.Only(name))
 	}
 	slices.Sort(patterns) // their order must not make a run's list differ
 	return slices.Compact(patterns)

@@ -36,7 +36,8 @@ func (t Tests) With(patterns ...string) Tests {
 
 // Only returns the pattern for one file, whatever signs its name has.
 func Only(file string) string {
-	return "/" + strings.NewReplacer(`\`, `\\`, "[", `\[`, "*", `\*`, "?", `\?`, " ", `\ `).Replace(file)
+	// A second line would be a pattern of its own, and could begin with !.
+	return "/" + strings.NewReplacer(`\`, `\\`, "[", `\[`, "*", `\*`, "?", `\?`, " ", `\ `, "\n", "?").Replace(file)
 }
 
 // Has reports whether path is a test.
