@@ -51,9 +51,9 @@ linters:
         images:
           files: ["**/images/**"]
           list-mode: lax
-          allow: [sbx/images, sbx/sandbox, sbx/internal]
+          allow: [sbx/images, sbx/sandbox, sbx/checkpoint/tree, sbx/internal]
           deny:
-            - { pkg: sbx/, desc: images build on the sandbox alone }
+            - { pkg: sbx/, desc: images build on the sandbox and on trees of files alone }
         egress:
           files: ["**/egress/**"]
           list-mode: lax

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const release = "0.5"
+const release = "0.6"
 
 func commit() (hash string) {
 	info, _ := debug.ReadBuildInfo() // a module's binary has it
