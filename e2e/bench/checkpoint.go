@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -156,10 +155,7 @@ func (m *machine) benchLargeSteps(project string, supervisor int) error {
 	took, err := timed(m.do(project, "sh", "-ec", commitAll))()
 	fmt.Printf("| Adding those files with git | %s | |\n\n", brief(took))
 
-	status, unread := os.ReadFile(fmt.Sprintf("/proc/%d/status", supervisor))
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes int
-	_, unparsed := fmt.Sscan(peak, &kibibytes)
-	fmt.Printf("The supervisor's memory peaked at %d MiB.\n\n", kibibytes>>10)
-	return errors.Join(err, unread, unparsed)
+	peak, unread := peakMemory(supervisor)
+	fmt.Printf("The supervisor's memory peaked at %.0f MiB.\n\n", peak)
+	return errors.Join(err, unread, m.do(project, "git", "reset", "-q", "--hard", "HEAD~")()) // the part idle takes this project too
 }

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -138,8 +137,7 @@ func delay(path string) (float64, error) {
 	if len(delays) == 0 {
 		return 0, errors.Join(errors.New("no event came"), err)
 	}
-	slices.Sort(delays)
-	return delays[len(delays)/2], err
+	return median(delays), err
 }
 
 // streams keeps 1,000 streams open together for some seconds.

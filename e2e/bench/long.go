@@ -170,8 +170,10 @@ func compareRuns(sides [2]*side) error {
 	if err := compare("Resuming, by steps", 9, sides, same("up"), oneMore, same("up -- true")); err != nil {
 		return err
 	}
+	apply := same("apply")
+	apply.prepare = func(s *side) error { return s.sbx("up --name notes -- mktemp notes/XXXXXX") }
 	if err := compare("Changing a run, by steps", 3, sides,
-		allSame("override C1 elsewhere", "allow docs.example.test", "undo", "restore 2", "restore LAST", "apply", "gc")...); err != nil {
+		append(allSame("override C1 elsewhere", "allow docs.example.test", "undo", "restore 2", "restore LAST"), apply, same("gc"))...); err != nil {
 		return err
 	}
 	anew := func(line string) comparison {
@@ -183,12 +185,13 @@ func compareRuns(sides [2]*side) error {
 		return err
 	}
 	remove := same("rm --force notes")
-	remove.prepare = func(s *side) error { // the first round takes the run, and the second a copy
+	remove.prepare = func(s *side) error { // each round takes a copy, which must be on the disk as the run would be
 		return s.shell(`for dir in "$XDG_STATE_HOME" .agent; do
-			if [ -e "$dir.copy" ]; then rm -rf "$dir"; mv "$dir.copy" "$dir"; else cp -a "$dir" "$dir.copy"; fi
-		done`)
+			[ -e "$dir.copy" ] || mv "$dir" "$dir.copy"
+			rm -rf "$dir"; cp -a "$dir.copy" "$dir"
+		done; sync -f .`)
 	}
-	return compare("Removing a run, by steps", 1, sides, remove)
+	return compare("Removing a run, by steps", 3, sides, remove)
 }
 
 func compareCrowds(sides [2]*side) error {

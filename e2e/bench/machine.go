@@ -118,5 +118,5 @@ func (m *machine) holdOpen(project string, flags ...string) (*exec.Cmd, error) {
 // makeProject makes a repository of real source, from a folder of Go's library.
 func (m *machine) makeProject(name, folder string) error {
 	return m.do("", "sh", "-ec", `cp -RL "$(go env GOROOT)/src/$2" "$1" && chmod -R u+w "$1" && cd "$1"
-		git init -q && git add -A && git -c gc.auto=0 -c user.name=bench -c user.email=bench@sbx.invalid commit -qm Start`, "-", name, folder)()
+		git init -q && git add -A && `+benchGit+"commit -qm Start", "-", name, folder)()
 }

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -72,7 +71,6 @@ func (m *machine) medianCall(project, port string) (float64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("curl: %w: %s", err, output)
 	}
-	seconds := slices.Sorted(slices.Values(strings.Fields(string(output)))) // all have the same number of digits
-	median, err := strconv.ParseFloat(seconds[len(seconds)/2], 64)
-	return median * 1000, err
+	seconds, err := strconv.ParseFloat(median(strings.Fields(string(output))), 64) // all have the same number of digits
+	return seconds * 1000, err
 }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sbx/e2e/rig"
 )
 
 // certificates makes one CA, which signs for the origin and for both peers.
@@ -136,12 +138,9 @@ func (m *machine) put(load string, w way) (float64, error) {
 }
 
 // peakMemory returns the most MiB that a running process has had resident.
-func peakMemory(pid int) (kib float64, err error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
+func peakMemory(pid int) (float64, error) {
+	if kibibytes := rig.Figure(pid, "status", "VmHWM"); kibibytes > 0 {
+		return float64(kibibytes) / 1024, nil
 	}
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(line, &kib)
-	return kib / 1024, err
+	return 0, errors.New("the supervisor has ended")
 }

@@ -52,8 +52,7 @@ func (e *editor) pace(loop func() error) func() (float64, error) {
 			gaps = append(gaps, e.asked[i+1].Sub(then))
 		}
 		e.asked = nil
-		slices.Sort(gaps)
-		return gaps[loopSteps/2].Seconds() * 1000, nil
+		return median(gaps).Seconds() * 1000, nil
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -97,7 +98,9 @@ func row(name string, figures []float64) string {
 	return fmt.Sprintf("| %s | %s | %s to %s |", name, brief(median(figures)), brief(slices.Min(figures)), brief(slices.Max(figures)))
 }
 
-func median(figures []float64) float64 { return slices.Sorted(slices.Values(figures))[len(figures)/2] }
+func median[T cmp.Ordered](figures []T) T {
+	return slices.Sorted(slices.Values(figures))[len(figures)/2]
+}
 
 func brief(figure float64) string {
 	if figure < 100 {
