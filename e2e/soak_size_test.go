@@ -46,7 +46,7 @@ func memoryAtRest(pid int) int64 {
 	return rig.Figure(pid, "status", "RssAnon")
 }
 
-// It is not parallel, so that the step times that it prints mean something.
+// It is not parallel, so that its step times mean something.
 func TestSoakALongRunStaysFlat(t *testing.T) {
 	const probes = 40
 	type probe struct {
@@ -118,7 +118,10 @@ func TestSoakALongRunStaysFlat(t *testing.T) {
 		t.Error("the supervisor's memory did not stay flat")
 	}
 	early, late = compare(func(before, now probe) int64 { return int64(now.at.Sub(before.at)) / int64(every) })
-	t.Logf("a step: %s early, %s late", time.Duration(early), time.Duration(late))
+	// A machine's own speed drifts by up to a half, and a short run shows little but that.
+	if t.Logf("a step: %s early, %s late", time.Duration(early), time.Duration(late)); *soakSteps >= 10_000 && late > 2*early {
+		t.Error("a step's time did not stay flat")
+	}
 	sent := model.Calls()
 	w.Equal("the last prompt is no longer than twice an early one", len(sent[len(sent)-1].Body) < 2*len(sent[min(30, *soakSteps)].Body), true)
 	w.Equal("the spend", micros(w.Status().Spent), len(sent)*100_000)
