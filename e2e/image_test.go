@@ -127,6 +127,14 @@ func TestHostImageLeavesOutWindowsFoldersAndTheMachinesOwnVariables(t *testing.T
 	w.Shell("cat /etc/php/8.2/php.ini; ! grep -rs made-up-key /mnt /etc").Exits(0).Prints("shown\n")
 }
 
+func TestHostImagePassesOverARelativeHomeOfATool(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Files{".rustup/toolchains/stable/bin/rustc": "", "../.cargo/bin/rustup": "#!/bin/sh\n"})
+	w.Env = append(w.Env, "RUSTUP_HOME=.rustup")
+	putOnPath(w, ".cargo/bin")
+	w.Shell("true").Exits(0)
+}
+
 func TestHostImageShowsTheInterpreterOfAVirtualEnvironment(t *testing.T) {
 	t.Parallel()
 	for _, environment := range []string{".venv", "backend/.venv"} {

@@ -135,7 +135,7 @@ func (h *host) visible(path string) bool {
 // works inside. The info is nil when path leads nowhere.
 func (h *host) resolve(path string) (resolved string, info fs.FileInfo) {
 	info, err := os.Stat(path)
-	if err != nil {
+	if err != nil || !filepath.IsAbs(path) {
 		return "", nil
 	}
 	for hop := range paths.Hops(path) {
