@@ -93,6 +93,7 @@ func (j *hearing) asManyGate(ran int) (verdict, error) {
 	if ran >= j.ranBefore && !uncounted || j.settings.Check == "" {
 		return held, nil
 	}
+	j.say("counting the tests without the change")
 	// The person may have taken tests away since they were counted.
 	before, err := j.runSuite("counted", staging{leftOut: gates.Paths(j.edits, gates.Any)})
 	if before.cutShort() {
@@ -102,6 +103,9 @@ func (j *hearing) asManyGate(ran int) (verdict, error) {
 		return held, err
 	}
 	fewer := fmt.Sprintf("the check runs fewer tests than before the change (%d, down from %d)", ran, before.tally.Ran)
+	if ran == 0 {
+		fewer += ", or prints no totals when it passes"
+	}
 	v, by, err := j.submit(review{
 		of: "tests", matters: j.tests().Has, from: fewer,
 		question: fmt.Sprintf("By the output of `%s`, %s. Find out which, and why. Accept only if the task itself calls for that, or no test is really lost.\n\n# The task\n%s",

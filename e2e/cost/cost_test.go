@@ -120,7 +120,7 @@ func TestTenTimesTheInputCostsAboutTenTimesAsMuch(t *testing.T) {
 		{"tasks", catalog, 200, `{"phases":[{"id":"P"}],"tasks":[`, `{"id":"T§","phase":"P","dependencies":[` + times(20, `"none§",`) + `]},`, "]}"},
 		{"phases", catalog, 1000, `{"tasks":[{"id":"T"}],"phases":[`, `{"id":"P§"},`, "]}"},
 		{"a role's prompt", stage(chain.Harness, plan.CatalogFile), 300, `{"harness":{"roles":[{"name":"implementer","prompt":"`, "Run it. ", `"}]}}`},
-		{"a design's register", stage(chain.Design, chain.DesignFile), 1000, "# Not specified\n", "| U§ | Why? | deferrable |\n", ""},
+		{"a design's register", stage(chain.Design, chain.DesignFile), 2500, "# Not specified\n", "| U§ | Why? | deferrable |\n", ""},
 		{"a Dockerfile's steps", dockerfile, 200, "FROM a\n", "RUN true\n", ""},
 		{"a Dockerfile's arguments", dockerfile, 700, "", "ARG a§=b\n", "FROM a"},
 		{"a here-document", dockerfile, 2000, "FROM a\nRUN <<E\n", "a\n", "E\n"},
