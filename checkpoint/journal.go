@@ -13,6 +13,7 @@ import (
 
 	"sbx/checkpoint/gitobj"
 	"sbx/checkpoint/store"
+	"sbx/internal/durable"
 )
 
 // format is the version of the lines of a run's journal and deliveries.
@@ -63,8 +64,8 @@ type setup struct {
 }
 
 func decodeLine[T any](path string, line []byte) (value T, err error) {
-	if stated := gjson.GetBytes(line, "format").Int(); stated > format {
-		return value, fmt.Errorf("%s has format %d, newer than this sbx reads (%d): upgrade sbx", path, stated, format)
+	if err := durable.CheckFormat(path, gjson.GetBytes(line, "format").Int(), format); err != nil {
+		return value, err
 	}
 	if err := json.Unmarshal(line, &value); err != nil {
 		return value, fmt.Errorf("%s is damaged: %w", path, err)

@@ -15,7 +15,7 @@ import (
 )
 
 // A release's archive is a home in which that release has worked, with storedFacts. It names its own
-// path, so it is unpacked at storedRoot in a mount namespace. docs/record.md says how to add one.
+// path, so it is unpacked at storedRoot in a mount namespace.
 //
 //go:embed testdata/state/*.tar.gz
 var storedStates embed.FS
@@ -31,6 +31,7 @@ const (
 // storedFacts are what the release itself said of its state.
 type storedFacts struct {
 	Publishes bool // the release had forks and publish limits
+	Planned   bool // there is a second project, as writePlanned leaves it
 	Runs      []storedRun
 }
 
@@ -95,20 +96,43 @@ func restoredContent(w *rig.World, run rig.Status, id string) string {
 	return list.String()
 }
 
+func plannedBeside(w *rig.World) *rig.World {
+	beside := *w
+	beside.Project = w.Home + "/planned"
+	return &beside
+}
+
+// writePlanned leaves an approved plan with its first task done, a declared incident, and a run that was removed.
+func writePlanned(w *rig.World, model *rig.Model) {
+	w.Must(os.CopyFS(w.Project, os.DirFS(rig.Example("tasks"))))
+	w.Git("init", "-q", "-b", "main", "--template=")
+	commitEverything(w)
+	w.Run("up", "--name", "gone", "--", "sh", "-c", "curl -s gone.test").Exits(0)
+	w.Run("rm", "--force", "gone").Exits(0)
+	w.Run("incident", "the counts are wrong").Exits(0)
+	w.Run("plan", "approve", "--yes").Exits(0)
+	model.Script(counts("words"), rig.Done())
+	w.Run("up", "--plan", "--name", "tasks", "--supervision", "task").Exits(6).Says("1/3 tasks are done")
+}
+
+func openPlanned(w *rig.World, model *rig.Model) {
+	w.Run("audit", "--name", "gone").Exits(0).Says("gone.test")
+	w.Run("incident").Exits(0).Says("the counts are wrong")
+	model.Script(counts("lines"), rig.Done())
+	w.Run("proceed", "--name", "tasks").Exits(6).Says("2/3 tasks are done")
+}
+
 // writeStored has the sbx in the folder release work, and leaves state.tar.gz beside it.
 func writeStored(w *rig.World, model *rig.Model, release string) {
 	w.Wrapper = []string{"sh", "-c", `cp -n "$0/sbx" ` + storedRoot + `; shift; exec ` + storedRoot + `/sbx "$@"`, release}
-	facts := storedFacts{Publishes: w.Run("fork", "--help").Status == 0}
+	facts := storedFacts{Publishes: true, Planned: true}
 	w.Write(rig.Files{"a": "1\n", ".gitignore": "*.db\n"})
 	w.Git("init", "-q", "-b", "main", "--template=")
 	w.Git("add", "-A")
 	w.Git("commit", "-q", "-m", "Start")
 	w.Configure("[[model]]\nname = 'scripted'\nendpoint = 'http://127.0.0.1:8444/v1'\nremote = true\n" + centsACall + "[budget]\nusd = 5\n")
-	settings := "check = 'test -f done.txt'\n[network]\nallow = ['" + storedSite + "']\n"
-	if facts.Publishes {
-		settings += "[[publish]]\nrequest = 'POST " + storedSite + "/notify'\nmax = 2\nper = 'ever'\n"
-	}
-	w.Approve(settings)
+	w.Approve("check = 'test -f done.txt'\n[network]\nallow = ['" + storedSite + "']\n[[publish]]\nrequest = 'POST " + storedSite + "/notify'\nmax = 2\nper = 'ever'\n")
+	writePlanned(plannedBeside(w), model)
 
 	held := rig.Hold(w.T)
 	model.Script(
@@ -116,12 +140,8 @@ func writeStored(w *rig.World, model *rig.Model, release string) {
 		chooseADatabase(), rig.Sh(storedPost+"echo 3 >b"), rig.Done(), rig.Sh("rm big.db; echo yes >done.txt"), rig.Done(),
 		rig.Sh("echo 4 >a"), held.Then(rig.Done()))
 	w.Run("up", "--name", "work", "keep notes").Exits(0)
-	names := []string{"work"}
-	if facts.Publishes {
-		w.Run("fork", "3", "--name", "fork").Exits(0)
-		w.Run("up", "--name", "fork", "--", "sh", "-c", "echo forked >c").Exits(0)
-		names = append(names, "fork")
-	}
+	w.Run("fork", "3", "--name", "fork").Exits(0)
+	w.Run("up", "--name", "fork", "--", "sh", "-c", "echo forked >c").Exits(0)
 	crashed := w.Start("up", "--name", "work", "--continue", "and more")
 	held.Await()
 	w.Must(crashed.Process.Kill())
@@ -133,7 +153,7 @@ func writeStored(w *rig.World, model *rig.Model, release string) {
 	}
 	const tar = "tar --owner=0 --group=0 --numeric-owner "
 	pack(tar + "--exclude='runs/*/root' --exclude=home/.cache -cf state.tar home")
-	for _, name := range names {
+	for _, name := range []string{"work", "fork"} {
 		run := storedRun{Status: w.Status("--name", name), Log: logOf(w, name)}
 		w.Run("snapshots", "--json", "--name", name).Exits(0).Decode(&run.Snapshots)
 		for _, snapshot := range run.Snapshots {
@@ -187,6 +207,9 @@ func TestTheStateOfEachReleaseOpensWhole(t *testing.T) {
 		w.Run("apply", "--name", "work").Exits(0)
 		w.Equal("applied", w.Read("a")+w.Read("b"), "4\n3\n")
 
+		if facts.Planned {
+			openPlanned(plannedBeside(w), model)
+		}
 		w.Run("gc").Exits(0)
 		for _, run := range facts.Runs {
 			var snapshots []rig.Snapshot
@@ -197,7 +220,7 @@ func TestTheStateOfEachReleaseOpensWhole(t *testing.T) {
 			}
 		}
 		w.Run("audit", "--all").Exits(0)
-		w.Launch(w.Program("sh", "-ec", "git --git-dir "+storedState+"/projects/*/store/sha1.git fsck --strict")).Wait().Exits(0)
+		w.Launch(w.Program("sh", "-ec", "for steps in "+storedState+"/projects/*/store/sha1.git; do git --git-dir $steps fsck --strict; done")).Wait().Exits(0)
 	}
 }
 
@@ -236,4 +259,24 @@ func TestANewerFormatOfAnythingStoredIsRefusedAndLeftAsItIs(t *testing.T) {
 		}
 	}
 	w.Equal("model calls", len(model.Calls()), 0)
+}
+
+func TestANewerFormatOfAProjectsSmallFilesIsRefusedAndLeftAsItIs(t *testing.T) {
+	t.Parallel()
+	const newer = `{"format": 99, "sum": []}`
+	for file, command := range map[string]string{
+		"plan-approval.json": "plan approve --yes", "incident.json": "incident", "../../scores.json": "qualify", "briefing-draft.json": "init",
+		"approvals/providers.json": "up --agent claude --yes work",
+	} {
+		w, _ := withProvider(t, "claude")
+		w.Must(os.CopyFS(w.Project, os.DirFS(rig.Example("tasks"))))
+		if command == "qualify" {
+			w.UseModel("", rig.Done())
+		}
+		w.Approve("check = 'true'")
+		path := filepath.Join(filepath.Dir(projectRecordPath(w)), file)
+		w.Write(rig.Files{path: newer})
+		w.OnTerminal(w.Command(strings.Fields(command)...)).Wait().Exits(1).Says("format 99", "upgrade sbx")
+		w.Equal(file, w.Read(path), newer)
+	}
 }

@@ -85,8 +85,8 @@ func readBalance(path, blocked string) (balance, error) {
 		}
 		var file balanceFile
 		err = json.Unmarshal(data, &file)
-		if file.Format > ledgerFormat {
-			return b, fmt.Errorf("the spend ledger %s has format %d, newer than this sbx reads (%d): upgrade sbx", path, file.Format, ledgerFormat)
+		if err := durable.CheckFormat("the spend ledger "+path, file.Format, ledgerFormat); err != nil {
+			return b, err
 		}
 		if err == nil && file.Format > 0 && file.SHA256 == checksum(file.Balance) && json.Unmarshal(file.Balance, &b) == nil {
 			return b, nil

@@ -86,7 +86,7 @@ func consentOf(route agents.Route) consent { return consent{route.Model.Endpoint
 func (p *Project) consentsPath() string { return p.stateDir("approvals", "providers.json") }
 
 func (p *Project) consents() ([]consent, error) {
-	return durable.ReadOrZero[[]consent](p.consentsPath())
+	return durable.ReadKnown[[]consent](p.consentsPath(), 1)
 }
 
 // consentTo refuses a provider that lacks the person's yes or a cap. A saved yes brings its cap.

@@ -2,10 +2,8 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -32,19 +30,17 @@ type Incident struct {
 
 // Incident returns the one that is declared now.
 func (p *Project) Incident() (Incident, error) {
-	none, found := Incident{Format: incidentFormat}, Incident{}
-	data, err := os.ReadFile(p.stateDir(incidentFile))
+	none := Incident{Format: incidentFormat}
+	found, err := durable.ReadKnown[*Incident](p.stateDir(incidentFile), incidentFormat)
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return none, nil
 	case err != nil:
-		return none, err
-	case json.Unmarshal(data, &found) != nil || found.Format != incidentFormat:
-		return none, fmt.Errorf("%s is damaged or from a newer sbx, so no incident holds: declare it again, or end it", p.stateDir(incidentFile))
+		return none, fmt.Errorf("no incident holds, since %w", durable.OrRemove(err))
+	case found == nil:
+		return none, nil
 	case !found.Until.IsZero() && time.Since(found.Since).Abs() > found.Until.Sub(found.Since): // a clock set far back does not prolong it
 		return none, nil
 	}
-	return found, nil
+	return *found, nil
 }
 
 // DeclareIncident takes effect at once in every run of the project. With a length of zero, it holds until it is ended.

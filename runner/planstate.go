@@ -33,7 +33,7 @@ func (r *Run) Plan() (*plan.Status, error) {
 }
 
 func (p *Project) planApproval() (plan.Approval, error) {
-	return durable.ReadOrZero[plan.Approval](p.stateDir(planApprovalFile))
+	return durable.ReadKnown[plan.Approval](p.stateDir(planApprovalFile), 1)
 }
 
 func (p *Project) planFacts(loaded *plan.Plan, from plan.Source) (f plan.Facts, err error) {

@@ -117,12 +117,7 @@ func (r *Run) has(file string) bool {
 	return err == nil
 }
 
-func (r *Run) checkFormat() error {
-	if r.Format > runFormat {
-		return fmt.Errorf("run %s has format %d, which is newer than this sbx reads (%d): upgrade sbx", r.Name, r.Format, runFormat)
-	}
-	return nil
-}
+func (r *Run) checkFormat() error { return durable.CheckFormat("run "+r.Name, r.Format, runFormat) }
 
 func (r *Run) save() error { return durable.WriteJSON(r.path(manifestFile), r.manifest) }
 

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -80,9 +79,9 @@ func (p *Project) readBriefingFile() (page *briefing.Page, data []byte, err erro
 // Interview asks on the console, and keeps each answer for the next sitting until Save.
 func (s *Sitting) Interview(ctx context.Context, console Console) (briefing.Answers, error) {
 	path := s.project.stateDir(draftFile)
-	draft, err := durable.ReadOrZero[briefing.Draft](path)
+	draft, err := durable.ReadKnown[briefing.Draft](path, 1)
 	if err != nil {
-		return nil, fmt.Errorf("%w: remove it", err)
+		return nil, durable.OrRemove(err)
 	}
 	interview := briefing.Interview{
 		Draft: draft, Say: console.Say, Check: s.check,

@@ -125,8 +125,8 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the snapshot store %s has a damaged format file: %w", dir, err)
 	}
-	if format > Format {
-		return nil, fmt.Errorf("the snapshot store %s has format %d, newer than this sbx reads (%d): upgrade sbx", dir, format, Format)
+	if err := durable.CheckFormat("the snapshot store "+dir, format, Format); err != nil {
+		return nil, err
 	}
 	return &Store{dir: filepath.Join(dir, "packs"), format: format, packs: map[string]*pack{}, written: map[*pack]int64{}}, nil
 }

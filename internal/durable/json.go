@@ -8,6 +8,9 @@ import (
 	"os"
 )
 
+// ErrDamaged says that a file does not hold what was asked for.
+var ErrDamaged = errors.New("damaged")
+
 // WriteJSON is WriteFile for a value.
 func WriteJSON(path string, value any) error {
 	data, err := json.Marshal(value)
@@ -23,8 +26,12 @@ func ReadJSON(path string, value any) error {
 	if err != nil {
 		return err
 	}
+	return decode(path, data, value)
+}
+
+func decode(path string, data []byte, value any) error {
 	if err := json.Unmarshal(data, value); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
+		return fmt.Errorf("%s is %w: %w", path, ErrDamaged, err)
 	}
 	return nil
 }
@@ -35,4 +42,12 @@ func ReadOrZero[T any](path string) (value T, err error) {
 		return value, err
 	}
 	return value, nil
+}
+
+// OrRemove adds the way out to the error of a damaged file that is safe to lose.
+func OrRemove(err error) error {
+	if errors.Is(err, ErrDamaged) {
+		return fmt.Errorf("%w: remove it", err)
+	}
+	return err
 }

@@ -3,9 +3,6 @@ package gates
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,21 +42,9 @@ type Scores struct {
 }
 
 // LoadScores reads ScoresFile in dir, if there is one.
-func LoadScores(dir string) (s Scores, err error) {
-	path := filepath.Join(dir, ScoresFile)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return s, nil
-	} else if err != nil {
-		return s, err
-	}
-	if err := json.Unmarshal(data, &s); err != nil {
-		return s, fmt.Errorf("%s is damaged, so remove it: %w", path, err)
-	}
-	if s.Format > scoresFormat {
-		return s, fmt.Errorf("%s has format %d, which is newer than this sbx reads (%d): upgrade sbx", path, s.Format, scoresFormat)
-	}
-	return s, nil
+func LoadScores(dir string) (Scores, error) {
+	s, err := durable.ReadKnown[Scores](filepath.Join(dir, ScoresFile), scoresFormat)
+	return s, durable.OrRemove(err)
 }
 
 // standing is above 1 for a pass, 1 for no score, and below 1 for a failure.

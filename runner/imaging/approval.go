@@ -1,8 +1,6 @@
 package imaging
 
 import (
-	"fmt"
-
 	"sbx/internal/durable"
 )
 
@@ -16,10 +14,7 @@ type approved struct {
 
 // Names returns those images.
 func (a Approvals) Names() ([]string, error) {
-	saved, err := durable.ReadOrZero[approved](string(a))
-	if saved.Format > format {
-		return nil, fmt.Errorf("%s has a newer format than this sbx reads: upgrade sbx", a)
-	}
+	saved, err := durable.ReadKnown[approved](string(a), format)
 	return saved.Names, err
 }
 

@@ -1,9 +1,6 @@
 package imaging
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -46,16 +43,7 @@ type Pin struct {
 
 // ReadPin returns the pin in a run's folder, or nil for a run in the host image.
 func ReadPin(run string) (*Pin, error) {
-	var p Pin
-	if err := durable.ReadJSON(filepath.Join(run, PinFile), &p); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	if p.Format > format {
-		return nil, fmt.Errorf("the image of run %s has format %d, which is newer than this sbx reads (%d): upgrade sbx", filepath.Base(run), p.Format, format)
-	}
-	return &p, nil
+	return durable.ReadKnown[*Pin](filepath.Join(run, PinFile), format)
 }
 
 // Save writes p in a run's folder.
