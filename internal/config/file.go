@@ -12,6 +12,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"sbx/internal/render"
+	"sbx/internal/tomltext"
 )
 
 // A file is one settings file, read but not yet in force.
@@ -45,13 +46,11 @@ func readFile(sources Sources, path, text string, more fields) *file {
 	if text == "" {
 		return f
 	}
-	const mostKeys = 10_000 // the parser compares each with all before it
-	if strings.Count(text, "=")+strings.Count(text, "[") > mostKeys {
-		f.failAt(0, fmt.Sprintf("it has more than %d keys, tables and lists: shorten it", mostKeys))
-		return f
-	}
 	var top map[string]any
-	if err := toml.Unmarshal([]byte(text), &top); err != nil {
+	if err := tomltext.Unmarshal([]byte(text), &top); errors.Is(err, tomltext.ErrTooLarge) {
+		f.failAt(0, err.Error())
+		return f
+	} else if err != nil {
 		f.failSyntax(err)
 		return f
 	}

@@ -113,3 +113,13 @@ func TestRoutesComeInTheirOrder(t *testing.T) {
 		t.Fatal(names, err)
 	}
 }
+
+func TestSettingsPastTheBoundsOfTOMLAreDropped(t *testing.T) {
+	launch := Launch{Profile: &Profile{}}
+	for more, kept := range map[string]bool{"": true, "a = [" + strings.Repeat("{},", 10_000) + "]": false} {
+		content, err := launch.SettingsFile("config.toml", []byte("mine = 1\n"+more))
+		if err != nil || strings.Contains(string(content), "mine") != kept {
+			t.Errorf("with %d bytes more: got %.40q and %v", len(more), content, err)
+		}
+	}
+}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"sbx/internal/tomltext"
 )
 
 // A Launch is what fills a profile's blanks for one start of its agent.
@@ -107,7 +109,7 @@ func encodings() map[string]encoding {
 		decoder.UseNumber()
 		return decoder.Decode(into)
 	}
-	return map[string]encoding{".json": {readJSON, json.Marshal}, ".toml": {toml.Unmarshal, toml.Marshal}}
+	return map[string]encoding{".json": {readJSON, json.Marshal}, ".toml": {tomltext.Unmarshal, toml.Marshal}}
 }
 
 // SettingsFile returns the agent's file of that name, with the profile's keys put over its

@@ -3,6 +3,7 @@ package gates
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"maps"
 	"path"
 	"reflect"
@@ -10,8 +11,7 @@ import (
 	"strings"
 
 	"sbx/internal/lazy"
-
-	"github.com/pelletier/go-toml/v2"
+	"sbx/internal/tomltext"
 )
 
 var (
@@ -28,11 +28,11 @@ func settingsChanged(file string, before, after Reader) bool {
 	case name == "package.json":
 		return before(file) != nil && manifestChanged(readManifest(before(file)), readManifest(after(file)))
 	case name == "pyproject.toml":
-		settings = pythonSettings
+		return tomlChanged(before(file), after(file), pyproject.settings)
 	case name == "setup.cfg":
 		settings = testSections
 	case name == "Cargo.toml":
-		settings = cargoSettings
+		return tomlChanged(before(file), after(file), cargoManifest.settings)
 	case name == "go.mod": // a module of its own is left out of ./...
 		return file != name && before(file) == nil
 	case name == "__init__.py": // unittest looks only in packages
@@ -74,28 +74,33 @@ func manifestChanged(old, now manifest) bool {
 	return !maps.Equal(old.Scripts, now.Scripts) || !reflect.DeepEqual([]any{old.Jest, old.Mocha, old.Ava}, []any{now.Jest, now.Mocha, now.Ava})
 }
 
-func pythonSettings(data []byte) any {
-	var file struct {
-		Tool struct{ Pytest, Tox, Coverage any }
-	}
-	_ = toml.Unmarshal(data, &file)
-	return file
+// tomlChanged takes a file that is too large to read as changed.
+func tomlChanged[File any](before, after []byte, settings func(File) any) bool {
+	var old, now File
+	err := errors.Join(tomltext.Unmarshal(before, &old), tomltext.Unmarshal(after, &now))
+	return errors.Is(err, tomltext.ErrTooLarge) || !reflect.DeepEqual(settings(old), settings(now))
 }
 
-func cargoSettings(data []byte) any {
-	type target struct{ Test, Doctest, Harness any }
-	var file struct {
-		Package   struct{ Autotests any }
-		Workspace struct {
-			Exclude any
-			Default any `toml:"default-members"`
-		}
-		Lib  target
-		Bin  []target
-		Test []target
+type pyproject struct {
+	Tool struct{ Pytest, Tox, Coverage any }
+}
+
+func (file pyproject) settings() any { return file.Tool }
+
+type cargoTarget struct{ Test, Doctest, Harness any }
+
+type cargoManifest struct {
+	Package   struct{ Autotests any }
+	Workspace struct {
+		Exclude any
+		Default any `toml:"default-members"`
 	}
-	_ = toml.Unmarshal(data, &file)
-	var set []target
+	Lib       cargoTarget
+	Bin, Test []cargoTarget
+}
+
+func (file cargoManifest) settings() any {
+	var set []cargoTarget
 	for _, t := range slices.Concat(file.Bin, file.Test) {
 		if !reflect.ValueOf(t).IsZero() {
 			set = append(set, t)

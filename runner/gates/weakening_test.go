@@ -1,6 +1,7 @@
 package gates_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -152,5 +153,20 @@ func TestAProgramThatChecksItselfMayBeMended(t *testing.T) {
 	} {
 		before, after := project("calc.py", text, "other.py", "x"), project("calc.py", strings.Replace(text, c.old, c.now, 1), "other.py", "x")
 		equal(t, c.now, gates.KeepsOwnChecks("calc.py", before, after), c.want)
+	}
+}
+
+func TestSettingsWithTooManyKeysCountAsChanged(t *testing.T) {
+	for _, file := range []string{"pyproject.toml", "Cargo.toml"} {
+		for keys, want := range map[int]bool{10_000: false, 10_001: true} {
+			var long strings.Builder
+			for i := range keys {
+				fmt.Fprintf(&long, "k%d = '1.2.3'\n", i)
+			}
+			few, many := project(file, "k = 1"), project(file, long.String())
+			if gates.Weakens(file, few, many) != want || gates.Weakens(file, many, few) != want {
+				t.Errorf("%s with %d keys: want %t", file, keys, want)
+			}
+		}
 	}
 }
