@@ -216,6 +216,30 @@ func TestBoundsOnWhatAGateWrites(t *testing.T) {
 	judged("test ! -e d -a ! -e junk").Exits(0)
 }
 
+func TestBoundsOnSavedOutputsAndReplies(t *testing.T) {
+	t.Parallel()
+	for name, reply := range map[string]rig.Reply{
+		"outputs": rig.Sh(many + "many 900000 a"),
+		"replies": rig.Say(strings.Repeat("a", 900_000) + `{"tool":"read","path":"."}`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := rig.New(t, nil)
+			model := w.UseModel("[resources]\ndisk = '4MiB'", reply, reply, reply, rig.Done())
+			capped(w, 300, "up", "work").Exits(1).Says("saved outputs and replies", "4 MiB", "resources.disk")
+			w.Equal("calls", len(model.Calls()), 3)
+			w.Run("up").Exits(0)
+		})
+	}
+}
+
+func TestBoundsOnAnAgentsSettings(t *testing.T) {
+	t.Parallel()
+	w, _ := withOwnAgent(t, plainProfile+"[settings.'own.json']\nset = 1\n", "head -c 100 ~/own.json >seen")
+	w.Shell(many + `{ printf '{"mine":"'; many 17000000 a; printf '"}'; } >~/own.json`).Exits(0)
+	capped(w, 300, "up", "--agent", "own", "--check", "true", "work").Exits(0)
+	w.Equal("the settings", w.Read(inWorkspace(w, "seen")), `{"set":1}`)
+}
+
 func TestBoundsOnTheAgentsCommits(t *testing.T) {
 	t.Parallel()
 	w := rig.NewRepo(t, nil)

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -31,7 +32,7 @@ func (s *supervisor) watchWrites(container *sandbox.Container) {
 }
 
 const (
-	// defaultGrowth is what a run's files may gain from each start, if resources.disk is not set, and its gates' too.
+	// defaultGrowth is what a run's files may gain from each start, if resources.disk is not set, and so may its gates' and its saved outputs.
 	defaultGrowth = 20 << 30
 	// toolGrowth is what the making of one image, or the install of one agent, may add.
 	toolGrowth = 128 << 30
@@ -45,6 +46,13 @@ func (s *supervisor) meterDisk() {
 		Files: "the run's files", Remedy: "allow more with resources.disk, or delete some with `sbx exec`",
 	})
 	s.poll(s.meter)
+}
+
+// meterWindow holds the saved outputs to as much again. They are counted as they are written, since a walk would grow with the steps.
+func (s *supervisor) meterWindow() {
+	allowed := cmp.Or(s.settings.Resources.Disk, defaultGrowth)
+	full := fmt.Errorf("the saved outputs and replies have grown by over %d MiB: allow more with resources.disk, or start again for as much more", allowed>>20)
+	s.window.Allow(allowed, func() { s.halt(full) })
 }
 
 // meterGate holds the gates to as much again, since they have a copy of the work. The caller holds sealMu.

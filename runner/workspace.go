@@ -124,6 +124,7 @@ func (s *supervisor) claimWindow() error {
 	}
 	var err error
 	s.window, err = window.Open(s.Project.Path, s.Name, s.path(spareWindow))
+	s.meterWindow()
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 
 	"sbx/internal/config"
@@ -55,6 +56,16 @@ type Window struct {
 	project string
 	spare   string
 	Path    string // relative to the project
+
+	room   atomic.Int64
+	onFull func()
+}
+
+// Allow has onFull called at each write once the log, replies and outputs have gained more than
+// that many bytes, their spares included. It must come before the first write.
+func (w *Window) Allow(bytes int64, onFull func()) {
+	w.room.Store(bytes)
+	w.onFull = onFull
 }
 
 // Open makes the run's folder if it is missing. The log, replies and outputs are
@@ -133,8 +144,15 @@ func openIn(dir, name string, flags int) (*os.File, error) {
 
 // A keptFile writes to a file of the window and to its spare.
 type keptFile struct {
-	io.Writer
+	window       *Window
 	shown, spare *os.File
+}
+
+func (f *keptFile) Write(data []byte) (int, error) {
+	if w := f.window; w.onFull != nil && w.room.Add(-2*int64(len(data))) < 0 {
+		w.onFull()
+	}
+	return io.MultiWriter(f.spare, f.shown).Write(data)
 }
 
 func (f *keptFile) Close() error { return errors.Join(f.shown.Close(), f.spare.Close()) }
@@ -151,7 +169,7 @@ func (w *Window) openKept(name string, flags int) (*keptFile, error) {
 	if err != nil {
 		return nil, errors.Join(err, shown.Close())
 	}
-	return &keptFile{io.MultiWriter(spare, shown), shown, spare}, nil
+	return &keptFile{w, shown, spare}, nil
 }
 
 // Append adds text to one of the run's files.
