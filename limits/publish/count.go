@@ -86,35 +86,37 @@ const contestedTries = 8
 
 // Uses returns those of c's limit that are on disk.
 func (s *Counts) Uses(c Charge) ([]Use, error) {
-	uses, _, err := s.read(c, "")
-	return uses, err
+	return s.read(c, func(string, Use) bool { return true })
 }
 
-func (s *Counts) read(c Charge, except string) (uses []Use, paths []string, err error) {
+// read returns the uses that keep accepts, given the name of each one's file.
+func (s *Counts) read(c Charge, keep func(name string, u Use) bool) (uses []Use, err error) {
 	dir := filepath.Join(s.Dir, c.Key())
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, fmt.Errorf("read the counts of publishes: %w", err)
+		return nil, fmt.Errorf("read the counts of publishes: %w", err)
 	}
 	for _, entry := range entries {
 		var u Use
 		var nanos int64
 		if _, err := fmt.Sscanf(entry.Name(), useName, &nanos, &u.Count, &u.Price, new(uint64)); err != nil || u.Count < 0 || u.Price < 0 {
-			return nil, nil, fmt.Errorf("%q in %s is no count that this sbx reads: upgrade sbx, or remove the file", entry.Name(), dir)
+			return nil, fmt.Errorf("%q in %s is no count that this sbx reads: upgrade sbx, or remove the file", entry.Name(), dir)
 		}
-		if u.At = time.Unix(0, nanos); entry.Name() != except {
-			uses, paths = append(uses, u), append(paths, filepath.Join(dir, entry.Name()))
+		if u.At = time.Unix(0, nanos); keep(entry.Name(), u) {
+			uses = append(uses, u)
 		}
 	}
-	return uses, paths, nil
+	return uses, nil
 }
 
 // Check is Take without the taking.
-func (s *Counts) Check(charges []Charge, now time.Time) error { return s.check(charges, now, "") }
+func (s *Counts) Check(charges []Charge, now time.Time) error {
+	return check(charges, now, s.Uses)
+}
 
-func (s *Counts) check(charges []Charge, now time.Time, except string) error {
+func check(charges []Charge, now time.Time, usesOf func(Charge) ([]Use, error)) error {
 	for _, c := range charges {
-		uses, _, err := s.read(c, except)
+		uses, err := usesOf(c)
 		if err == nil {
 			err = c.Fits(c.Total(uses, now))
 		}
@@ -146,10 +148,8 @@ func (s *Counts) Take(charges []Charge, now time.Time) (Claim, error) {
 		claim, err := s.write(charges, now)
 		// Each run writes its use and only then looks again. Of two that race for
 		// the same room, at least one therefore sees both, and yields.
-		for _, c := range charges {
-			if err == nil {
-				err = s.check([]Charge{c}, now, claim.nameIn(c.Key()))
-			}
+		if err == nil {
+			err = check(charges, now, func(c Charge) ([]Use, error) { return s.prune(c, now, claim) })
 		}
 		if err == nil {
 			return claim, nil
@@ -189,17 +189,20 @@ func (s *Counts) write(charges []Charge, now time.Time) (claim Claim, err error)
 			durable.SyncDir(dir), durable.SyncDir(s.Dir), durable.SyncDir(filepath.Dir(s.Dir))); err != nil {
 			return claim, fmt.Errorf("write the counts of publishes: %w", err)
 		}
-		s.prune(c, now)
 	}
 	return claim, nil
 }
 
-// prune keeps a use for an hour more, since another request may be judged by an earlier moment.
-func (s *Counts) prune(c Charge, now time.Time) {
-	uses, paths, _ := s.read(c, "") // the check that follows reports a failure
-	for i, u := range uses {
+// prune removes the uses whose period is over, and returns the rest but for the claim's own.
+// It keeps one for an hour more, since another request may be judged by an earlier moment.
+func (s *Counts) prune(c Charge, now time.Time, claim Claim) ([]Use, error) {
+	key := c.Key()
+	own := claim.nameIn(key)
+	return s.read(c, func(name string, u Use) bool {
 		if !c.Counts(u, now.Add(-time.Hour)) {
-			_ = os.Remove(paths[i]) // another run may have been first
+			_ = os.Remove(filepath.Join(s.Dir, key, name)) // another run may have been first
+			return false
 		}
-	}
+		return name != own
+	})
 }
