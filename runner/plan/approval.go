@@ -21,8 +21,11 @@ func (f Facts) Covers(p *Plan) bool {
 	return !p.IsCatalog() || f.Approval.Sum == p.Sum() && maps.Equal(f.Approval.Documents, f.Documents)
 }
 
-// maxDocument bounds an authority document.
-const maxDocument = 32 << 20
+// The bounds of one authority document, and of all together.
+const (
+	maxDocument  = 32 << 20
+	maxDocuments = 128 << 20
+)
 
 func sum(value any) string {
 	data, _ := json.Marshal(value) // plain data always encodes
@@ -49,7 +52,7 @@ func (p *Plan) gateSum(phase string) string {
 
 // DocumentSums returns a sum of each authority document, which is empty for one that is not there.
 func (p *Plan) DocumentSums(from Source) (map[string]string, error) {
-	sums := map[string]string{}
+	sums, total := map[string]string{}, 0
 	for _, t := range p.Tasks {
 		for _, file := range t.Documents() {
 			if _, known := sums[file]; known {
@@ -58,6 +61,9 @@ func (p *Plan) DocumentSums(from Source) (map[string]string, error) {
 			data, err := from(file, maxDocument)
 			if err != nil {
 				return nil, err
+			}
+			if total += len(data); total > maxDocuments {
+				return nil, fmt.Errorf("the plan's authority documents are over %d MiB together: cite fewer or shorter ones", maxDocuments>>20)
 			}
 			if text, err := config.DecodeText(data); err == nil {
 				data = []byte(text)
