@@ -17,7 +17,10 @@ import (
 	"sbx/internal/render"
 )
 
-const maxMembers = 100_000
+const (
+	maxMembers = 100_000
+	maxName    = 4 << 10
+)
 
 // A bundle opens the files of a layout or an archive by name.
 type bundle func(name string) (*io.SectionReader, io.Closer, error)
@@ -54,12 +57,15 @@ func ReadArchive(ctx context.Context, file *os.File, tag string) (Image, error) 
 		link         string
 	}
 	members := map[string]member{}
-	for entries := tar.NewReader(file); ; {
+	for entries, count := tar.NewReader(file), 1; ; count++ {
 		h, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil || len(members) > maxMembers {
+		} else if err != nil {
 			return Image{}, errors.New("it is not a whole archive of an image: make one with `docker save` or `podman save`")
+		}
+		if count > maxMembers || max(len(h.Name), len(h.Linkname)) > maxName {
+			return Image{}, fmt.Errorf("an archive may have at most %d members, with names of %d bytes: save one image alone", maxMembers, maxName)
 		}
 		name, m := path.Clean(h.Name), member{size: h.Size}
 		if m.offset, err = file.Seek(0, io.SeekCurrent); err != nil {
