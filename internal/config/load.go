@@ -81,7 +81,7 @@ func Load(sources Sources) (Loaded, error) {
 		return Loaded{}, err
 	}
 	for _, f := range []*file{approved, present} { // last, where no ! of another file undoes them
-		addPatterns(&config.Hide, f.Hide)
+		addPatterns(&config.Hide, f.Hide, approved.Hide)
 		config.addSecretFiles(f)
 	}
 	return loaded, nil

@@ -436,3 +436,25 @@ func TestTheManualHasEveryKeyAndAValidExample(t *testing.T) {
 	f.approve(example)
 	f.equal(len(f.load().Config.Models), 1)
 }
+
+func TestNoOtherFileUndoesWhatTheProjectsFileHides(t *testing.T) {
+	for _, c := range []struct{ own, other, want string }{
+		{"'*.pem'", "'*.pem', '!dev.pem'", "*.pem !dev.pem *.pem"},
+		{"'!dev.pem', '*.pem'", "'*.pem', '!dev.pem'", "*.pem !dev.pem *.pem"},
+		{"'*.pem', '!dev.pem'", "'*.pem', '!dev.pem'", "*.pem !dev.pem"}, // a stored run has this list
+		{"'*.pem'", "'!dev.pem', '*.pem'", "!dev.pem *.pem"},
+	} {
+		f := newFixture(t)
+		f.approve("hide = [" + c.own + "]")
+		f.File = filepath.Join(f.outside, "other.toml")
+		f.write(f.File, "hide = ["+c.other+"]")
+		f.equal(f.load().Config.Hide, strings.Fields(c.want))
+	}
+
+	f := newFixture(t)
+	f.write(f.Personal, "hide = ['*.pem', '!dev.pem']")
+	f.approve("hide = ['*.pem']")
+	approved := f.load().Config.Hide
+	f.project("hide = ['*.pem'] # awaits approval")
+	f.equal(f.load().Config.Hide, approved)
+}

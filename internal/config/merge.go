@@ -93,11 +93,11 @@ func (c *Config) narrow(f *file, key string, onceApproved bool) (changed, whole 
 	case "confidential":
 		return c.classify(f, onceApproved), true
 	case "hide":
-		return addPatterns(&c.Hide, f.Hide)
+		return addPatterns(&c.Hide, f.Hide, nil)
 	case "secret":
 		return c.addSecretFiles(f), false
 	case "protect":
-		return addPatterns(&c.Protect, f.Protect)
+		return addPatterns(&c.Protect, f.Protect, nil)
 	case "mode":
 		order := []Mode{Offline, Mixed, Online}
 		rank := slices.Index(order, c.Mode)
@@ -171,10 +171,29 @@ func lowerCap(limit **money.Micros, to money.Micros, maySet bool) (changed, whol
 	return true, true
 }
 
-// addPatterns leaves out the patterns that start with "!", which undo earlier ones.
-func addPatterns(list *[]string, patterns []string) (changed, whole bool) {
-	narrowing := slices.DeleteFunc(slices.Clone(patterns), func(p string) bool { return strings.HasPrefix(p, "!") })
-	return add(list, narrowing), len(narrowing) == len(patterns)
+// addPatterns leaves out the patterns that start with "!", which undo earlier ones. One that is listed
+// already is added again if a "!" follows it there that does not follow it in approved.
+func addPatterns(list *[]string, patterns, approved []string) (changed, whole bool) {
+	for _, pattern := range slices.DeleteFunc(slices.Clone(patterns), isException) {
+		own := exceptionsAfter(pattern, approved)
+		if !slices.Contains(*list, pattern) || slices.ContainsFunc(exceptionsAfter(pattern, *list), func(p string) bool { return !slices.Contains(own, p) }) {
+			*list, changed = append(*list, pattern), true
+		}
+	}
+	return changed, !slices.ContainsFunc(patterns, isException)
+}
+
+func isException(pattern string) bool { return strings.HasPrefix(pattern, "!") }
+
+func exceptionsAfter(pattern string, list []string) (exceptions []string) {
+	for _, p := range slices.Backward(list) {
+		if p == pattern {
+			return exceptions
+		} else if isException(p) {
+			exceptions = append(exceptions, p)
+		}
+	}
+	return nil
 }
 
 func add(list *[]string, more []string) (changed bool) {
