@@ -18,7 +18,8 @@ import (
 
 // ErrHideChanged says that Options.Hide is not what the run was created with.
 var ErrHideChanged = errors.New("the hidden paths (`hide` and the files of secrets, those in sbx.toml under --config too) have changed since this run began, " +
-	"and its copy and history were made by the old list: start a new run, or put the old list back")
+	"and its copy and history were made by the old list: start a new run, or put the old list back " +
+	`(of its patterns that sbx refuses, write . for \. and [*] for an escaped star, and leave out the rest)`)
 
 // Options say where one run keeps its checkpoints.
 type Options struct {

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/checkpoint/tree"
+	"sbx/internal/config"
 )
 
 // Fork is Create for a run that starts from a snapshot of the run from, which may be
@@ -37,7 +37,7 @@ func Fork(ctx context.Context, o, from Options, id string, l Label) (*Workspace,
 }
 
 func (w *Workspace) fork(ctx context.Context, source *run, id string, l Label) error {
-	if !slices.Equal(w.opts.Hide, w.state.Setup.Hide) {
+	if !config.ServesFor(w.state.Setup.Hide, w.opts.Hide) {
 		return ErrHideChanged
 	}
 	at, err := source.find(id)

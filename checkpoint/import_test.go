@@ -187,3 +187,34 @@ func TestCreateAgainAfterACrashButNotOverARun(t *testing.T) {
 	f.create()
 	f.says(f.agent("git status --short; ls"), "a")
 }
+
+func TestARunOutlivesAPatternThatIsNowRefused(t *testing.T) {
+	f := repo(t, "put a one")
+	f.Hide = []string{`deploy\keys`, "*.key", "!*.{a,b}", `id\.pem`, `!dev\.key`}
+	f.create()
+	one := f.do("put a two")
+	for list, opens := range map[string]bool{
+		"*.key !dev.key":             true,
+		"*.key id.pem !dev.key":      true,
+		"*.key id.pem":               false,
+		"id.pem !dev.key":            false,
+		"deploy/keys *.key !dev.key": false,
+	} {
+		o := f.Options
+		o.Hide = strings.Fields(list)
+		w, err := checkpoint.Open(o)
+		if err == nil {
+			err = w.Close()
+		}
+		if (err == nil) != opens || !opens && !errors.Is(err, checkpoint.ErrHideChanged) {
+			t.Errorf("Open with %s: %v", list, err)
+		}
+	}
+
+	g := f.sibling("second")
+	g.Hide = []string{"*.key", "!dev.key"}
+	var err error
+	g.Workspace, err = checkpoint.Fork(t.Context(), g.Options, f.Options, one.ID, g.label())
+	f.must(err)
+	g.reopen()
+}

@@ -15,6 +15,7 @@ import (
 
 	"sbx/checkpoint/store"
 	"sbx/checkpoint/tree"
+	"sbx/internal/config"
 	"sbx/internal/render"
 )
 
@@ -113,7 +114,7 @@ func Open(o Options) (*Workspace, error) {
 	w := newWorkspace(r)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !slices.Equal(o.Hide, r.state.Setup.Hide) {
+	if !config.ServesFor(r.state.Setup.Hide, o.Hide) {
 		return nil, ErrHideChanged
 	}
 	if o.InPlace != r.opts.InPlace {

@@ -4,9 +4,22 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"sbx/internal/lazy"
 )
 
 const notFromTheTop = `it is not a path from the top of the project: write one such as "deploy/keys"`
+
+const setMember = `\[:\w+:\]|\\.|[^\]\\]`
+
+var (
+	// oneCharacter is a set in brackets, or an escaped sign. The others below read a pattern that has ? for each.
+	oneCharacter     = lazy.Regexp(`\[[!^]?(?:\]|` + setMember + `)(?:` + setMember + `)*\]|\\[^\pL\pN_*./\\]`)
+	alternatives     = lazy.Regexp(`\{[^}]*,[^}]*\}`)
+	windowsSeparator = lazy.Regexp(`[^/]\\[\pL\pN_*]|\\/?$`)
+	// After a name with no star in it, or after **, \. may begin a dot file in that folder.
+	ambiguousDot = lazy.Regexp(`(?:(?:^|/)[^/*]+|\*\*)\\\.`)
+)
 
 // ParsePattern checks a gitignore pattern, and reads a leading ./ as /. It refuses those that would miss,
 // without a word, what they seem to name. With an error, it still returns the pattern.
@@ -17,6 +30,7 @@ func ParsePattern(text string) (string, error) {
 		name = name[1:]
 	}
 	var fault string
+	bare := oneCharacter().ReplaceAllString(name, "?")
 	switch parts := strings.Split(name, "/"); {
 	case strings.Contains(name, "\n"):
 		fault = "it has a line break: make each pattern an item of the list"
@@ -28,12 +42,14 @@ func ParsePattern(text string) (string, error) {
 		fault = "# begins a comment: write [#] for it"
 	case strings.Contains(name, "//") || slices.Contains(parts, "."):
 		fault = "it has // or a lone dot: take that out"
-	case hasAlternatives(name):
+	case alternatives().MatchString(bare):
 		fault = "gitignore patterns have no {a,b}: give each its own line, or write [{] for a brace in a name"
-	case slices.ContainsFunc(parts, hasWindowsSeparator):
+	case windowsSeparator().MatchString(bare):
 		fault = "a backslash does not separate folders here: write /, or put a sign that stands for itself in brackets, as in [*]"
-	case hasOpenBracket(name):
+	case strings.Contains(bare, "["):
 		fault = "a [ is not closed: write [[] for a bracket in a name"
+	case ambiguousDot().MatchString(bare):
+		return sign + name, fmt.Errorf(`%q is ambiguous: write / for the backslash if it ends a folder, or take it out, since a dot needs no escape`, text)
 	default:
 		return sign + name, nil
 	}
@@ -50,20 +66,20 @@ func (v value) pattern() string {
 	return pattern
 }
 
-func hasAlternatives(pattern string) bool {
-	_, rest, _ := strings.Cut(strings.NewReplacer("[{]", "", `\{`, "").Replace(pattern), "{")
-	within, _, closed := strings.Cut(rest, "}")
-	return closed && strings.Contains(within, ",")
-}
-
-// hasWindowsSeparator finds a backslash, in one part of a path, that is not there to escape the character after it.
-func hasWindowsSeparator(part string) bool {
-	if len(part) > 1 && part[0] == '\\' { // no name comes before it
-		part = part[2:]
+// ServesFor reports whether a run that is held to the list stored can go on under the list now. They may differ
+// in the patterns that ParsePattern refuses: each may be spelt anew, or dropped if that hides nothing more.
+func ServesFor(stored, now []string) bool {
+	respell := strings.NewReplacer(`\.`, ".", "[.]", ".", `\*`, "[*]").Replace
+	refused := func(pattern string) bool {
+		_, err := ParsePattern(pattern)
+		return err != nil
 	}
-	return slices.ContainsFunc(strings.Split(part, `\`)[1:], func(rest string) bool { return rest == "" || !strings.ContainsAny(rest[:1], "#![]{}? ") })
-}
-
-func hasOpenBracket(pattern string) bool {
-	return strings.LastIndexByte(strings.ReplaceAll(pattern, `\[`, "__"), '[') > strings.LastIndexByte(pattern, ']')
+	for _, old := range stored {
+		if len(now) > 0 && (old == now[0] || refused(old) && respell(old) == respell(now[0])) {
+			now = now[1:]
+		} else if !refused(old) || isException(old) && !refused(respell(old)) {
+			return false
+		}
+	}
+	return len(now) == 0
 }
