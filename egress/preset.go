@@ -80,8 +80,6 @@ func expand(ctx context.Context, cfg Config) (e expansion, err error) {
 			return e, fmt.Errorf("[service.%s]: %w", name, err)
 		}
 	}
-	// A permit has the reach of the first rule that matches, so those that reach furthest come first.
-	var redirecting, mirrors, plain []rule
 	for _, entry := range cfg.Network.Allow {
 		if name, isPreset := presetName(entry); isPreset && isServed(cfg, name) {
 			continue
@@ -93,19 +91,10 @@ func expand(ctx context.Context, cfg Config) (e expansion, err error) {
 		if cfg.Mode != config.Offline && len(rules) > 0 && rules[0].redirects { // even a local proxy may send a download anywhere
 			e.remote = append(e.remote, rules[0].text)
 		}
-		for _, r := range rules {
-			switch {
-			case r.redirects:
-				redirecting = append(redirecting, r)
-			case r.mirror:
-				mirrors = append(mirrors, r)
-			default:
-				plain = append(plain, r)
-			}
-		}
+		e.allow = append(e.allow, rules...)
 		e.show(found)
 	}
-	e.allow = slices.Concat(e.allow, redirecting, mirrors, plain)
+	e.allow = byReach(e.allow)
 	if err := e.addLimits(cfg.Network.Publish); err != nil {
 		return e, err
 	}
@@ -117,6 +106,28 @@ func expand(ctx context.Context, cfg Config) (e expansion, err error) {
 		e.deny = append(e.deny, rules...)
 	}
 	return e, nil
+}
+
+// byReach puts first the rules that reach furthest, since a permit has the reach of the first rule that matches.
+// A service's local form stays ahead of a rule that would take its own URL, and let that lead to a public address.
+func byReach(rules []rule) []rule {
+	var held, redirecting, mirrors, plain []rule
+	for _, r := range rules {
+		takesIt := func(other rule) bool {
+			return other.redirects && strings.HasPrefix(r.place, strings.TrimSuffix(other.spelt, "**"))
+		}
+		switch {
+		case r.localOnly && slices.ContainsFunc(rules, takesIt):
+			held = append(held, r)
+		case r.redirects:
+			redirecting = append(redirecting, r)
+		case r.mirror:
+			mirrors = append(mirrors, r)
+		default:
+			plain = append(plain, r)
+		}
+	}
+	return slices.Concat(held, redirecting, mirrors, plain)
 }
 
 // show passes a tool's settings inside.

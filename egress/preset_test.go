@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -177,15 +178,27 @@ func TestAWiderRuleBeforeAPresetTakesNothingFromIt(t *testing.T) {
 	t.Setenv("GOPROXY", "https://mirror.corp.test/go")
 	t.Setenv("GOSUMDB", "off")
 	t.Setenv("npm_config_registry", "https://mirror.corp.test")
-	j := judgeOf(t, Config{Network: config.Network{Allow: []string{"*.corp.test", "preset:npm", "preset:go"}}})
-	for path, want := range map[string]permit{
-		"/lib":      {rule: "preset:npm", local: true, public: true},
-		"/go/m.zip": {rule: "preset:go", local: true, public: true, redirects: true},
-	} {
+	const mirror = "https://mirror.corp.test"
+	check := func(name string, service config.Service, path string, want permit) {
+		t.Helper()
+		cfg := Config{Network: config.Network{
+			Allow: []string{"*.corp.test", "preset:npm", "preset:go"}, Hosts: map[string]netip.Addr{"mirror.corp.test": netip.MustParseAddr("10.0.0.1")},
+		}}
+		if name != "" {
+			cfg.Services = map[string]config.Service{name: service}
+		}
 		parsed, err := parsePath(path)
 		must(t, err)
-		if got, no := j.decide(question{accesses: []access{{target: target{"mirror.corp.test", httpsPort}, method: http.MethodGet, path: parsed}}}); got != want {
-			t.Errorf("%s: got %+v, %v", path, got, no)
+		if got, no := judgeOf(t, cfg).decide(question{accesses: []access{{target: target{"mirror.corp.test", httpsPort}, method: http.MethodGet, path: parsed}}}); got != want {
+			t.Errorf("%s beside %+v: got %+v, %v", path, service, got, no)
 		}
 	}
+	goes := permit{rule: "preset:go", local: true, public: true, redirects: true}
+	remote, local := config.Service{Remote: mirror + "/pypi"}, config.Service{Local: mirror + "/pypi"}
+	check("", config.Service{}, "/lib", permit{rule: "preset:npm", local: true, public: true})
+	check("", config.Service{}, "/go/m.zip", goes)
+	check("pip", remote, "/go/m.zip", goes)
+	check("pip", remote, "/pypi/a", permit{rule: "service:pip", local: true, public: true})
+	check("pip", local, "/go/m.zip", goes)
+	check("pip", config.Service{Local: mirror + "/go/pypi"}, "/go/pypi/a", permit{rule: "service:pip", local: true})
 }

@@ -83,8 +83,9 @@ type rule struct {
 	path   *urlPath // nil when none is given
 	mirror bool     // found in the person's own tool settings, so its name may lead to a private address
 
-	localOnly bool // a service's local form
-	redirects bool // a module proxy, whose downloads may be sent on to a storage host
+	place     string // for a service's rules, the rule for its own URL
+	localOnly bool   // a service's local form
+	redirects bool   // a module proxy, whose downloads may be sent on to a storage host
 }
 
 // CheckRule checks the syntax of an allow or deny entry. It starts no program and looks nothing up.

@@ -63,6 +63,7 @@ func (e *expansion) addService(ctx context.Context, cfg Config, name string) err
 	}
 	rules, err := rulesOf(owner, true, texts)
 	for i := range rules {
+		rules[i].place = place
 		rules[i].localOnly, rules[i].redirects = form == config.Local, form == config.Remote && manager.redirects
 	}
 	e.allow, e.env = append(e.allow, rules...), append(e.env, service.VariableFor(name)+"="+chosen)
