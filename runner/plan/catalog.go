@@ -43,6 +43,12 @@ func (p *Plan) readCatalog(top node) {
 		top.fail(`"phases" is missing: list at least one, as in "phases": [{"id": "P1"}]`)
 	}
 	p.readTasks(top.at("tasks"), p.readRecord)
+	for _, t := range p.Tasks {
+		if !t.settled() {
+			t.entry.at("allowed_paths").checkPatterns()
+			t.entry.at("forbidden_paths").checkPatterns()
+		}
+	}
 }
 
 func (p *Plan) readRecord(n node, _ int) Task {
@@ -70,12 +76,17 @@ func (p *Plan) readRecord(n node, _ int) Task {
 func (n node) patterns() []string {
 	patterns := n.texts()
 	for i, text := range patterns {
-		var err error
-		if patterns[i], err = config.ParsePattern(text); err != nil {
+		patterns[i], _ = config.ParsePattern(text) // a task that is settled may keep one that selects nothing
+	}
+	return patterns
+}
+
+func (n node) checkPatterns() {
+	for _, text := range n.texts() {
+		if _, err := config.ParsePattern(text); err != nil {
 			n.fail("%v", err)
 		}
 	}
-	return patterns
 }
 
 // only refuses other keys where a misspelt one would switch a gate off.
@@ -102,7 +113,7 @@ func readHarness(n node) Harness {
 		h.Roles = append(h.Roles, r)
 	}
 	for _, entry := range n.at("gates").items() {
-		entry.only("name", "paths", "command", "review")
+		entry.only("name", "paths", "command", "review").at("paths").checkPatterns()
 		g := Gate{entry.at("name").text(), entry.at("paths").patterns(), entry.at("command").text(), entry.at("review").text()}
 		if g.Name == "" || g.Command+g.Review == "" {
 			entry.fail(`a gate needs a "name", and a "command" or a "review"`)

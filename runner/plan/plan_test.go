@@ -204,3 +204,23 @@ func TestASweepStopsAtTheFirstCommandThatWouldFailAlone(t *testing.T) {
 		equal(t, fmt.Sprintf("%s %t", out, err == nil), c.want)
 	}
 }
+
+func TestOnlyASettledTaskMayHaveADeadPattern(t *testing.T) {
+	const catalog = `{"phases": [{"id": "P"}], "harness": {"gates": [{"name": "g", "command": "true", "paths": [%q]}]},
+		"tasks": [{"id": "T", %q: ["./a", "*.{b,c}"], %s}]}`
+	for _, c := range []struct{ gate, status, want string }{
+		{"a", `"done": true`, "<nil>"},
+		{"a", `"note": "retired: no need"`, "<nil>"},
+		{"a", `"done": false`, `:2: "*.{b,c}" selects nothing`},
+		{"a//b", `"done": true`, `:1: "a//b" selects nothing`},
+	} {
+		for _, key := range []string{"allowed_paths", "forbidden_paths"} {
+			p, err := Parse(CatalogFile, fmt.Appendf(nil, catalog, c.gate, key, c.status))
+			if !strings.Contains(fmt.Sprint(err), c.want) {
+				t.Errorf("%s with %s gives %v, want %s", key, c.status, err, c.want)
+			} else if err == nil { // the approval's sum covers them
+				equal(t, strings.Join(append(p.Tasks[0].Allowed, p.Tasks[0].Forbidden...), " "), "/a *.{b,c}")
+			}
+		}
+	}
+}
