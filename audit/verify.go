@@ -85,7 +85,8 @@ func verify(path string) (*Report, error) {
 func (e evidence) otherOwner() (named Owner, differs bool) {
 	first, err := (&record.Scanner{Source: e.text}).EntryAt(0) // its damage is the chain's to report
 	named = Owner{first.Project, first.Run}
-	byState := regexp.MustCompile(`/projects/[^/]+-[0-9a-f]{12}$`).MatchString(e.Project) // as --all lists a project whose path it cannot confirm
+	// A line cannot hold a path that is not UTF-8, so --all lists that project by its state folder.
+	byState := strings.Contains(named.Project, "\ufffd") && regexp.MustCompile(`/projects/[^/]+-[0-9a-f]{12}$`).MatchString(e.Project)
 	return named, err == nil && named.Project != "" && (named.Run != e.Run || named.Project != e.Project && !byState)
 }
 
