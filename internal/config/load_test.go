@@ -442,6 +442,9 @@ func TestNoOtherFileUndoesWhatTheProjectsFileHides(t *testing.T) {
 		{"'*.pem'", "'*.pem', '!dev.pem'", "*.pem !dev.pem *.pem"},
 		{"'!dev.pem', '*.pem'", "'*.pem', '!dev.pem'", "*.pem !dev.pem *.pem"},
 		{"'*.pem', '!dev.pem'", "'*.pem', '!dev.pem'", "*.pem !dev.pem"}, // a stored run has this list
+		{"'*.pem'", "'*.pem', '!logs/keep'", "*.pem !logs/keep"},
+		{"'*.pem'", "'*.pem', '!dev*'", "*.pem !dev* *.pem"},
+		{"'a/**'", "'a/**', '!keep/'", "a/** !keep/ a/**"},
 		{"'*.pem'", "'!dev.pem', '*.pem'", "!dev.pem *.pem"},
 	} {
 		f := newFixture(t)

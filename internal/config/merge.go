@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"maps"
+	"path"
 	"reflect"
 	"slices"
 	"strings"
@@ -172,7 +173,7 @@ func lowerCap(limit **money.Micros, to money.Micros, maySet bool) (changed, whol
 }
 
 // addPatterns leaves out the patterns that start with "!", which undo earlier ones. One that is listed
-// already is added again if a "!" follows it there that does not follow it in approved.
+// already is added again if a "!" that may undo it follows it there, and not in approved.
 func addPatterns(list *[]string, patterns, approved []string) (changed, whole bool) {
 	for _, pattern := range slices.DeleteFunc(slices.Clone(patterns), isException) {
 		own := exceptionsAfter(pattern, approved)
@@ -189,11 +190,18 @@ func exceptionsAfter(pattern string, list []string) (exceptions []string) {
 	for _, p := range slices.Backward(list) {
 		if p == pattern {
 			return exceptions
-		} else if isException(p) {
+		} else if isException(p) && mayOverlap(pattern, p[1:]) {
 			exceptions = append(exceptions, p)
 		}
 	}
 	return nil
+}
+
+// mayOverlap is false only where exception ends in a plain name that pattern cannot select.
+func mayOverlap(pattern, exception string) bool {
+	glob, name := path.Base(pattern), path.Base(exception)
+	selects, _ := path.Match(glob, name) // it reads only stars as git does
+	return selects || strings.Contains(name, "*") || strings.ContainsAny(glob+name, "?[\\ \r")
 }
 
 func add(list *[]string, more []string) (changed bool) {
