@@ -23,7 +23,7 @@ func (p *Plan) readCatalog(top node) {
 	top.object()
 	horizon := top.at("horizon")
 	if p.Horizon, _ = strconv.Atoi(cmp.Or(horizon.text(), strconv.Itoa(mostHorizon))); p.Horizon < leastHorizon || p.Horizon > mostHorizon {
-		horizon.fail(`"horizon" must be from %d to %d`, leastHorizon, mostHorizon)
+		horizon.fail(`"horizon" must be a number from %d to %d, with no point`, leastHorizon, mostHorizon)
 	}
 	if harness := top.at("harness"); harness.present() {
 		p.Harness = readHarness(harness)

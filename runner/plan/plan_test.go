@@ -77,6 +77,7 @@ func TestAMalformedFileGetsItsLineAndCause(t *testing.T) {
 		{RootList, strings.Repeat("[", MaxFile), "brackets"},
 		{RootList, features(strings.Repeat("a ", MaxTasks+1)), "at most"},
 		{CatalogFile, `{"horizon": 6}`, "from 3 to 5"},
+		{CatalogFile, `{"horizon": 3.0}`, "with no point"},
 		{CatalogFile, `{"harness": {"regresion": true}}`, `"regresion" is unknown`},
 		{CatalogFile, `{"phases": [{"id": "P"}], "tasks": [{"id": "T", "phase": "Q"}]}`, `the phase "Q"`},
 		{CatalogFile, `{"phases": [{"id": "P"}], "tasks": [{"id": "T", "authority": ["../x"]}]}`, "inside the project"},
