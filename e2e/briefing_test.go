@@ -83,3 +83,13 @@ func TestInitAsksTheEightTopicsOnATerminalAndLosesNothingOnCtrlC(t *testing.T) {
 	answer("[a till]", strings.Repeat("\n", 21))
 	screen.Wait().Exits(0).Says("these answers already")
 }
+
+func TestInitLeavesABriefingAsItIsWhenNoAnswerChanges(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, rig.Files{"answers": "goal = 'x'"})
+	w.Run("init", "--answers", "answers").Exits(0)
+	mixed := strings.Replace(w.Read("BRIEFING.md"), "\n", "\r\n", 1)
+	w.Write(rig.Files{"BRIEFING.md": mixed})
+	w.Run("init", "--answers", "answers").Exits(0)
+	w.Equal("the briefing", w.Read("BRIEFING.md"), mixed)
+}

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -139,6 +138,7 @@ func (s *Sitting) Save(ctx context.Context, answers briefing.Answers) (done Brie
 		if err != nil {
 			return err
 		}
+		was := page.String()
 		if err := page.Take(answers); err != nil {
 			return err
 		}
@@ -156,7 +156,7 @@ func (s *Sitting) Save(ctx context.Context, answers briefing.Answers) (done Brie
 			}
 			done.Changed = append(done.Changed, filepath.Base(amended.Path))
 		}
-		if bytes.Equal(bytes.TrimRight(before, "\r\n\x00"), bytes.TrimRight(after, "\r\n\x00")) {
+		if page.String() == was {
 			return nil
 		}
 		done.Changed = append(done.Changed, window.BriefingFile)
