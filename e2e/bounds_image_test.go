@@ -118,3 +118,12 @@ func TestBoundsOnTheTimeThatABuildStepTakes(t *testing.T) {
 	}
 	run.Wait().Exits(125).Says("Dockerfile:2", "over 2 hours").Omits("command_timeout")
 }
+
+func TestBoundsOfMoreThanADiskMayHold(t *testing.T) {
+	t.Parallel()
+	w, _, _ := withBase(t, rig.Files{"Dockerfile": "FROM BASE\nRUN head -c 150000000 /dev/zero >/large; sleep 600"})
+	w.UseAltered()
+	onHost(w, "head -c 129M /dev/zero | gzip -1 >../image.tar.gz")
+	capped(w, 300, "up", "--name", "archive", "--image", w.Path("../image.tar.gz"), "--", "true").Exits(125).Says("larger than the limit")
+	capped(w, 300, "up", "--name", "built", "--image", "Dockerfile", "--", "true").Exits(125).Says("use a smaller image")
+}

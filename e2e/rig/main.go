@@ -33,7 +33,7 @@ func MainWith(m *testing.M, top string, prepare func(scratch string) error) {
 		built := os.Getenv(builtVariable)
 		var err error
 		if built == "" {
-			built, err = scratch, errors.Join(Build(scratch), buildLinked(scratch), buildShifting(scratch, top))
+			built, err = scratch, errors.Join(Build(scratch), buildLinked(scratch), buildAltered(scratch, top))
 		}
 		if err := errors.Join(err, os.CopyFS(filepath.Join(scratch, "examples"), os.DirFS(top+"/examples")), prepare(scratch)); err != nil {
 			return 0, err
