@@ -59,19 +59,23 @@ func (w *Workspace) findRepositories(ctx context.Context) ([]string, error) {
 
 // trustRepositories takes those that are there now for the person's, unless a crash left a list.
 func (w *Workspace) trustRepositories(ctx context.Context) error {
-	path := filepath.Join(w.opts.Store, trustedFile)
-	data, err := os.ReadFile(path)
+	data, err := os.ReadFile(filepath.Join(w.opts.Store, trustedFile))
 	if err == nil {
 		w.trusted, w.watchful = strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 }), true
 		return w.disarm(ctx)
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if w.trusted, err = w.findRepositories(ctx); err != nil {
+	found, err := w.findRepositories(ctx)
+	if err != nil {
 		return err
 	}
-	w.watchful = true
-	return durable.WriteFile(path, []byte(strings.Join(w.trusted, "\x00")))
+	return w.trust(found)
+}
+
+func (w *Workspace) trust(repositories []string) error {
+	w.trusted, w.watchful = repositories, true
+	return durable.WriteFile(filepath.Join(w.opts.Store, trustedFile), []byte(strings.Join(w.trusted, "\x00")))
 }
 
 func (w *Workspace) disarm(ctx context.Context) error {

@@ -112,13 +112,38 @@ func (w *Workspace) survey(ctx context.Context) (hidden []string, err error) {
 	return hidden, w.findGuarded(ctx)
 }
 
+// Remask finds anew what Masks returns, after the person has moved some of it. The agent must not be running.
+func (w *Workspace) Remask(ctx context.Context) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.distrust()
+	defer w.distrust() // what is masked decides what a walk leaves out
+	// First, since nothing is disarmed under a mask.
+	if err := w.disarm(ctx); err != nil {
+		return err
+	}
+	// The agent could make a repository where one of the person's has gone.
+	if err := w.trust(slices.DeleteFunc(w.trusted, func(path string) bool { return !w.marks.Has(path) })); err != nil {
+		return err
+	}
+	if _, err := w.findMasked(ctx); err != nil {
+		return err
+	}
+	return w.findGuarded(ctx)
+}
+
 // findMasked walks the folder for what the agent must not see, and returns the part of it that Hide selects.
 func (w *Workspace) findMasked(ctx context.Context) (hidden []string, err error) {
 	var p findings
+	// One of the person's that has moved is disarmed too.
+	isAgents := func(gitDir string) bool {
+		info, _ := os.Lstat(gitDir)
+		return isDisarmed(gitDir) && !slices.ContainsFunc(w.maskedGit, func(known os.FileInfo) bool { return os.SameFile(known, info) })
+	}
 	var search func(dir string) tree.Filter
 	search = func(dir string) tree.Filter {
 		return inPlaceFilter(dir, search, func(e tree.Entry) bool {
-			if !w.hide.Match(dir, e.Name, e.IsDir()) && (e.Name != ".git" || isDisarmed(filepath.Join(w.opts.Project, dir, e.Name))) {
+			if !w.hide.Match(dir, e.Name, e.IsDir()) && (e.Name != ".git" || isAgents(filepath.Join(w.opts.Project, dir, e.Name))) {
 				return false
 			}
 			return p.leaveOut(dir, e).Skip
@@ -128,8 +153,15 @@ func (w *Workspace) findMasked(ctx context.Context) (hidden []string, err error)
 		return nil, err
 	}
 	slices.Sort(p.leftOut)
-	w.masked = slices.Compact(p.leftOut) // a Scan may begin again
-	return slices.DeleteFunc(slices.Clone(w.masked), func(path string) bool { return filepath.Base(path) == ".git" }), nil
+	w.masked, w.maskedGit = slices.Compact(p.leftOut), nil // a Scan may begin again
+	for _, path := range w.masked {
+		if filepath.Base(path) != ".git" {
+			hidden = append(hidden, path)
+		} else if info, err := os.Lstat(filepath.Join(w.opts.Project, path)); err == nil {
+			w.maskedGit = append(w.maskedGit, info)
+		}
+	}
+	return hidden, nil
 }
 
 // unmasked keeps what the agent sees of the folder dir, and nothing that Hide selects.
@@ -153,7 +185,7 @@ func inPlaceFilter(dir string, inside func(dir string) tree.Filter, skip func(tr
 	}
 }
 
-// Masks returns, in place, what to mount over paths of the project, in order. They are as found by Create or Open.
+// Masks returns, in place, what to mount over paths of the project, in order. They are as found by Create, Open or Remask.
 func (w *Workspace) Masks() []Mask {
 	if !w.opts.InPlace {
 		return nil
@@ -167,9 +199,7 @@ func (w *Workspace) Masks() []Mask {
 		}
 	}
 	for _, path := range w.guarded {
-		if paths.Exists(filepath.Join(w.opts.Project, path)) {
-			pin(path, filepath.Join(w.opts.Project, path), true)
-		}
+		pin(path, filepath.Join(w.opts.Project, path), true)
 	}
 	for _, path := range w.masked {
 		path = strings.TrimSuffix(path, "/")

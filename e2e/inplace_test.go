@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"sbx/e2e/rig"
@@ -263,5 +265,80 @@ func TestInPlaceATaskGoesOnUnderANewMask(t *testing.T) {
 	run.Wait().Exits(0)
 	for _, prompt := range model.Prompts() {
 		w.Lacks(prompt, "hunter2")
+	}
+}
+
+// changedUnderATask has the person run each script during a model call of its own, and then the agent its command.
+func changedUnderATask(w *rig.World, command string, scripts ...string) (prompts string) {
+	w.T.Helper()
+	var holds []*rig.Held
+	var replies []rig.Reply
+	for range scripts {
+		held := rig.Hold(w.T)
+		holds, replies = append(holds, held), append(replies, held.Then(rig.Sh("true")))
+	}
+	w.Approve("hide = ['.env*', 'key']")
+	model := w.UseModel("", append(replies, rig.Sh(command), rig.Done())...)
+	run := w.Start("up", "--in-place", "work")
+	for i, held := range holds {
+		held.Await()
+		asPerson(w, scripts[i])
+		held.Release()
+	}
+	run.Wait().Exits(0)
+	return strings.Join(model.Prompts(), "\n")
+}
+
+func TestInPlaceATaskOutlivesTheFolderOfAMask(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.Write(rig.Files{"deep/key": "hunter2\n"})
+	w.Git("init", "-q", "nested")
+	changedUnderATask(w, "git init -q new; mv new nested", "rm -rf deep nested")
+	w.Equal("the agent's repository, where the person's was, is disarmed", w.Exists("nested/.git/HEAD.disarmed"), true)
+}
+
+func TestInPlaceWhatIsRenamedStaysHidden(t *testing.T) {
+	t.Parallel()
+	for name, scripts := range map[string][]string{
+		"a file":        {"mv .env .env.old"},
+		"its folder":    {"mv deep deep2"},
+		"away and back": {"mv .env ../aside", "mv ../aside .env"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := rig.NewRepo(t, nil)
+			w.Git("init", "-q", "deep")
+			w.Write(rig.Files{".env": "hunter2\n", "deep/key": "hunter2\n", "deep/.git/description": "hunter2\n"})
+			w.Lacks(changedUnderATask(w, "cat .env* */key */.git/description", scripts...), "hunter2")
+		})
+	}
+}
+
+func TestInPlaceHooksThatComeBackAreReadOnly(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	asPerson(w, "git branch bare; mkdir .githooks; touch .githooks/pre-push; git add .githooks; git commit -qm Hooks; git config core.hooksPath .githooks")
+	changedUnderATask(w, "touch .githooks/new", "git checkout -q bare", "git checkout -q main")
+	w.Equal("the hooks", asPerson(w, "ls .githooks"), "pre-push\n")
+}
+
+func TestInPlaceAClosedFolderKeepsItsMask(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"0", "100"} {
+		t.Run(mode, func(t *testing.T) {
+			w := rig.NewRepo(t, nil)
+			w.Write(rig.Files{"deep/key": "hunter2\n", "key": ""})
+			w.Approve("hide = ['key']")
+			remove := func(out http.ResponseWriter, r *http.Request) {
+				if err := os.Remove(w.Path("key")); err != nil {
+					t.Error(err)
+				}
+				rig.Sh("true")(out, r)
+			}
+			model := w.UseModel("", rig.Sh("chmod "+mode+" deep"), remove, rig.Sh("chmod 700 deep; cat deep/key"), rig.Done())
+			w.Run("up", "--in-place", "work")
+			w.Must(os.Chmod(w.Path("deep"), 0o700))
+			w.Lacks(strings.Join(model.Prompts(), "\n"), "hunter2")
+		})
 	}
 }

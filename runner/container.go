@@ -47,22 +47,52 @@ func (s *supervisor) container(r role) (*sandbox.Container, error) {
 			return nil, err
 		}
 	}
-	plan, err := s.plan(r, image)
-	var held heldMasks
-	if err == nil && r == agent {
-		held, err = s.holdMasks()
+	if r == agent && s.inPlace() {
+		return s.startMasked(image)
 	}
+	return s.startPlanned(r, image)
+}
+
+func (s *supervisor) startPlanned(r role, image images.Stack) (*sandbox.Container, error) {
+	plan, err := s.plan(r, image)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the container: %w", err)
 	}
-	container, err := s.start(r, plan, true)
-	if err != nil {
-		return nil, errors.Join(err, held.Close())
+	return s.start(r, plan, true)
+}
+
+// startMasked starts the agent's container in place, and again if the person moves a masked path meanwhile.
+func (s *supervisor) startMasked(image images.Stack) (*sandbox.Container, error) {
+	const mostTries = 10
+	changed := s.masks.replaced()
+	for range mostTries {
+		if s.staleMasks = s.staleMasks || changed != ""; s.staleMasks {
+			if err := s.workspace.Remask(s.ctx); err != nil {
+				return nil, err
+			}
+		}
+		var err error
+		if changed, err = s.holdMasks(); err != nil {
+			return nil, fmt.Errorf("prepare the container: %w", err)
+		}
+		if s.staleMasks = changed != ""; s.staleMasks {
+			continue
+		}
+		container, err := s.startPlanned(agent, image)
+		if changed = s.masks.replaced(); changed == "" {
+			if err == nil {
+				s.unmasked = s.guardMasks(container, s.masks)
+			}
+			return container, err
+		}
+		if err == nil {
+			delete(s.containers, agent)
+			if err := container.Kill(); err != nil {
+				return nil, err
+			}
+		}
 	}
-	if r == agent && s.inPlace() {
-		s.unmasked = s.guardMasks(container, held)
-	}
-	return container, nil
+	return nil, fmt.Errorf("%s keeps changing, so it cannot be kept from the agent", changed)
 }
 
 // isUsable reports whether the role has a container that is running and still sealed. The caller holds sealMu.

@@ -88,6 +88,8 @@ type supervisor struct {
 	gateMeter  *checkpoint.Meter
 	modelPorts []uint16
 	containers map[role]*sandbox.Container
+	masks      heldMasks   // in place: those of the agent's latest container
+	staleMasks bool        // the folder must be walked for them again
 	unmasked   func() bool // in place: whether the agent's container has lost a mask
 	processes  presence.Processes
 	onInside   func(request []byte) (string, error) // answers `sbx` in the agent's container, if set
@@ -326,6 +328,9 @@ func (s *supervisor) leave(cause error) (Result, error) {
 
 func (s *supervisor) release() (err error) {
 	s.halt(nil)
+	s.sealMu.Lock()
+	s.masks.close()
+	s.sealMu.Unlock()
 	if s.control != nil {
 		err = s.control.Close()
 	}
