@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"errors"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -320,6 +322,33 @@ func TestInPlaceHooksThatComeBackAreReadOnly(t *testing.T) {
 	asPerson(w, "git branch bare; mkdir .githooks; touch .githooks/pre-push; git add .githooks; git commit -qm Hooks; git config core.hooksPath .githooks")
 	changedUnderATask(w, "touch .githooks/new", "git checkout -q bare", "git checkout -q main")
 	w.Equal("the hooks", asPerson(w, "ls .githooks"), "pre-push\n")
+}
+
+func TestInPlaceTheModelIsToldOfARestart(t *testing.T) {
+	t.Parallel()
+	w := rig.NewRepo(t, nil)
+	w.Write(rig.Files{".env": "old\n"})
+	w.Holds(changedUnderATask(w, "true", "rm .env"), "The container was started again")
+}
+
+func TestInPlaceSavesInOneStepCostStepsAndNotTheTask(t *testing.T) {
+	t.Parallel()
+	for limit, status := range map[string]int{"20": 0, "3": 2} {
+		t.Run(limit, func(t *testing.T) {
+			w := rig.NewRepo(t, nil)
+			w.Write(rig.Files{".env": "old\n"})
+			save := func(_ http.ResponseWriter, r *http.Request) {
+				_, _ = io.Copy(io.Discard, r.Body) // or the server would not see the caller go
+				if err := errors.Join(os.WriteFile(w.Path("../new"), nil, 0o600), os.Rename(w.Path("../new"), w.Path(".env"))); err != nil {
+					t.Error(err)
+				}
+				<-r.Context().Done()
+			}
+			w.Approve("hide = ['.env']")
+			w.UseModel("", save, save, save, save, save, rig.Done())
+			w.Run("up", "--in-place", "--max-steps", limit, "work").Exits(status)
+		})
+	}
 }
 
 func TestInPlaceAClosedFolderKeepsItsMask(t *testing.T) {

@@ -98,7 +98,26 @@ func (s *supervisor) startMasked(image images.Stack) (*sandbox.Container, error)
 // isUsable reports whether the role has a container that is running and still sealed. The caller holds sealMu.
 func (s *supervisor) isUsable(r role) bool {
 	container := s.containers[r]
-	return container != nil && !container.Ended() && (r != agent || s.unmasked == nil || !s.unmasked())
+	if container == nil || r != agent {
+		return container != nil && !container.Ended()
+	}
+	if unmasked := s.unmasked != nil && s.unmasked(); unmasked || container.Ended() {
+		s.lost = loss{container, unmasked}
+	}
+	return s.lost.container != container
+}
+
+// A loss is a container of the agent's that ended though nobody asked for that.
+type loss struct {
+	container *sandbox.Container
+	unmasked  bool // guardMasks ended it
+}
+
+func (s *supervisor) lastLoss() loss {
+	s.sealMu.Lock()
+	defer s.sealMu.Unlock()
+	s.isUsable(agent)
+	return s.lost
 }
 
 // running returns the role's container, or nil if none is running.

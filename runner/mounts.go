@@ -53,14 +53,18 @@ func isReplaced(file *os.File) bool {
 
 // guardMounts ends the container once an editor or `git clean` has replaced what it had
 // mounted read-only, which takes the mount away. The next container mounts what is there now.
+// The model is told of that, and of any other loss of its container.
 func (t *task) guardMounts() error {
+	told := t.tellOfLoss() != loss{}
 	if !slices.ContainsFunc(t.mounted, isReplaced) {
 		return nil
 	}
 	if err := t.endContainer(agent); err != nil {
 		return err
 	}
-	t.progress.remember(restartNotice)
+	if !told {
+		t.progress.remember(restartNotice)
+	}
 	if t.hasRootPages() && isReplaced(t.mounted[0]) { // the agent could write the new window
 		for _, name := range rootPages {
 			if _, err := t.window.Page(name).Update(func(string) string { return "" }); err != nil {

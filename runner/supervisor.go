@@ -91,6 +91,7 @@ type supervisor struct {
 	masks      heldMasks   // in place: those of the agent's latest container
 	staleMasks bool        // the folder must be walked for them again
 	unmasked   func() bool // in place: whether the agent's container has lost a mask
+	lost       loss        // the latest that isUsable has met
 	processes  presence.Processes
 	onInside   func(request []byte) (string, error) // answers `sbx` in the agent's container, if set
 }

@@ -45,6 +45,8 @@ type task struct {
 	since             time.Time // when progress.Elapsed was last brought up to date
 	mounted           []*os.File
 	restarts          int
+	toldOf            loss
+	unmaskedIn        int // the count of the step in which a mask was last lost
 	summary           string
 	remarks           []string // what keeps the run's passes from being clean ones
 
@@ -294,6 +296,7 @@ func (t *task) takeStep() error {
 		err = t.survive(err)
 	} else {
 		t.restarts = 0
+		t.tellOfLoss()
 	}
 	t.progress.remember(past)
 	if action = recordOf(past, failed, action); err != nil {
@@ -320,12 +323,30 @@ func (t *task) survive(err error) error {
 	if why := t.interrupted(); why != nil || !errors.Is(err, sandbox.ErrEnded) {
 		return cmp.Or(why, err)
 	}
+	if t.tellOfLoss().unmasked {
+		// The agent can bring that about too, so only the first in a step is free.
+		if t.unmaskedIn > t.progress.Steps {
+			t.progress.Steps++
+		}
+		t.unmaskedIn = t.progress.Steps + 1
+		return nil
+	}
 	if t.restarts++; t.restarts > mostRestarts {
 		return err
 	}
 	t.note("%v; starting another", err)
-	t.progress.remember(restartNotice)
 	return nil
+}
+
+// tellOfLoss tells the model if its container was lost since the last call, and returns that loss.
+func (t *task) tellOfLoss() loss {
+	lost := t.lastLoss()
+	if lost == t.toldOf {
+		return loss{}
+	}
+	t.toldOf = lost
+	t.progress.remember(restartNotice)
+	return lost
 }
 
 // propose has the loop ask the model for an action.
