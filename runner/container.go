@@ -61,40 +61,6 @@ func (s *supervisor) startPlanned(r role, image images.Stack) (*sandbox.Containe
 	return s.start(r, plan, true)
 }
 
-// startMasked starts the agent's container in place, and again if the person moves a masked path meanwhile.
-func (s *supervisor) startMasked(image images.Stack) (*sandbox.Container, error) {
-	const mostTries = 10
-	changed := s.masks.replaced()
-	for range mostTries {
-		if s.staleMasks = s.staleMasks || changed != ""; s.staleMasks {
-			if err := s.workspace.Remask(s.ctx); err != nil {
-				return nil, err
-			}
-		}
-		var err error
-		if changed, err = s.holdMasks(); err != nil {
-			return nil, fmt.Errorf("prepare the container: %w", err)
-		}
-		if s.staleMasks = changed != ""; s.staleMasks {
-			continue
-		}
-		container, err := s.startPlanned(agent, image)
-		if changed = s.masks.replaced(); changed == "" {
-			if err == nil {
-				s.unmasked = s.guardMasks(container, s.masks)
-			}
-			return container, err
-		}
-		if err == nil {
-			delete(s.containers, agent)
-			if err := container.Kill(); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return nil, fmt.Errorf("%s keeps changing, so it cannot be kept from the agent", changed)
-}
-
 // isUsable reports whether the role has a container that is running and still sealed. The caller holds sealMu.
 func (s *supervisor) isUsable(r role) bool {
 	container := s.containers[r]
