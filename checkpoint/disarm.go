@@ -78,6 +78,38 @@ func (w *Workspace) trust(repositories []string) error {
 	return durable.WriteFile(filepath.Join(w.opts.Store, trustedFile), []byte(strings.Join(w.trusted, "\x00")))
 }
 
+type heldGit struct {
+	*os.File
+	info os.FileInfo
+}
+
+func (w *Workspace) holdPersonsGit(gitDir string) error {
+	if w.isPersonsGit(gitDir) {
+		return nil
+	}
+	file, err := os.OpenFile(gitDir, unix.O_PATH|unix.O_NOFOLLOW, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	info, err := file.Stat()
+	w.personsGit = append(w.personsGit, heldGit{file, info})
+	return err
+}
+
+// isPersonsGit knows one that was masked wherever it has gone since.
+func (w *Workspace) isPersonsGit(gitDir string) bool {
+	now, err := os.Lstat(gitDir)
+	return err == nil && slices.ContainsFunc(w.personsGit, func(held heldGit) bool { return os.SameFile(held.info, now) })
+}
+
+// isSupplanted reports whether a repository's mark lies in a .git that has taken the place of the person's.
+func (w *Workspace) isSupplanted(mark string) bool {
+	mark = filepath.Join(w.opts.Project, mark)
+	return slices.ContainsFunc(w.personsGit, func(held heldGit) bool { return paths.Within(mark, held.Name()) && !w.isPersonsGit(held.Name()) })
+}
+
 func (w *Workspace) disarm(ctx context.Context) error {
 	return w.disarmIf(ctx, func(string) bool { return true })
 }
@@ -88,7 +120,7 @@ func (w *Workspace) disarmIf(ctx context.Context, wanted func(mark string) bool)
 	}
 	found, err := w.findRepositories(ctx)
 	for _, path := range found {
-		if slices.Contains(w.trusted, path) || !wanted(path) {
+		if slices.Contains(w.trusted, path) && !w.isSupplanted(path) || !wanted(path) {
 			continue
 		}
 		name := filepath.Base(path) + disarmedSuffix
@@ -144,8 +176,11 @@ func (w *Workspace) endWatch() error {
 	for _, mountPoint := range []string{".git", agentDir} {
 		_ = unix.Rmdir(filepath.Join(w.opts.Project, mountPoint)) // it is empty only if the container made it
 	}
+	for _, held := range w.personsGit {
+		_ = held.Close() // nothing was written
+	}
 	err = errors.Join(err, w.claim.Close())
-	w.watchful, w.claim = false, nil
+	w.watchful, w.personsGit, w.claim = false, nil, nil
 	return err
 }
 

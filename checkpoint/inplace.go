@@ -136,10 +136,7 @@ func (w *Workspace) Remask(ctx context.Context) error {
 func (w *Workspace) findMasked(ctx context.Context) (hidden []string, err error) {
 	var p findings
 	// One of the person's that has moved is disarmed too.
-	isAgents := func(gitDir string) bool {
-		info, _ := os.Lstat(gitDir)
-		return isDisarmed(gitDir) && !slices.ContainsFunc(w.maskedGit, func(known os.FileInfo) bool { return os.SameFile(known, info) })
-	}
+	isAgents := func(gitDir string) bool { return isDisarmed(gitDir) && !w.isPersonsGit(gitDir) }
 	var search func(dir string) tree.Filter
 	search = func(dir string) tree.Filter {
 		return inPlaceFilter(dir, search, func(e tree.Entry) bool {
@@ -153,15 +150,15 @@ func (w *Workspace) findMasked(ctx context.Context) (hidden []string, err error)
 		return nil, err
 	}
 	slices.Sort(p.leftOut)
-	w.masked, w.maskedGit = slices.Compact(p.leftOut), nil // a Scan may begin again
+	w.masked = slices.Compact(p.leftOut) // a Scan may begin again
 	for _, path := range w.masked {
 		if filepath.Base(path) != ".git" {
 			hidden = append(hidden, path)
-		} else if info, err := os.Lstat(filepath.Join(w.opts.Project, path)); err == nil {
-			w.maskedGit = append(w.maskedGit, info)
+		} else {
+			err = errors.Join(err, w.holdPersonsGit(filepath.Join(w.opts.Project, path)))
 		}
 	}
-	return hidden, nil
+	return hidden, err
 }
 
 // unmasked keeps what the agent sees of the folder dir, and nothing that Hide selects.

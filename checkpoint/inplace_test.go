@@ -75,6 +75,16 @@ func TestInPlaceUndoRemovesANewRepositoryUnlessThePersonTookIt(t *testing.T) {
 	f.says(f.person("ls; git -C taken rev-parse --git-dir"), "a taken .git")
 }
 
+func TestInPlaceARepositoryThatTakesThePlaceOfThePersonsIsDisarmed(t *testing.T) {
+	f := plain(t, "git init -q kept; git init -q nested")
+	f.InPlace = true
+	f.create()
+	f.person("rm -rf nested")
+	f.agent("git init -q nested")
+	f.close()
+	f.says(f.person("ls */.git/HEAD*"), "kept/.git/HEAD nested/.git/HEAD.disarmed")
+}
+
 func TestInPlaceAForceAddedFileOutlastsThePersonsCommit(t *testing.T) {
 	f := repo(t, "put .gitignore dist/")
 	f.InPlace = true

@@ -34,14 +34,14 @@ type Workspace struct {
 	closed    bool
 
 	// In place only.
-	marks     *tree.Folder // the project, as far as it shows repositories
-	guarded   []string     // paths that the agent sees read-only
-	trusted   []string     // the person's own repositories, as findRepositories names them
-	watchful  bool         // any other repository is disarmed
-	metNew    bool         // by the last DisarmArmed
-	disarmed  []string
-	maskedGit []os.FileInfo // the .git entries of masked
-	claim     *os.File      // locked, so that no other run works in the folder
+	marks      *tree.Folder // the project, as far as it shows repositories
+	guarded    []string     // paths that the agent sees read-only
+	trusted    []string     // the person's own repositories, as findRepositories names them
+	watchful   bool         // any other repository is disarmed
+	metNew     bool         // by the last DisarmArmed
+	disarmed   []string
+	personsGit []heldGit // each .git that has been masked, held so that no other can get its inode
+	claim      *os.File  // locked, so that no other run works in the folder
 }
 
 // A turn is one call's use of a workspace, during which nothing is collected from the store.

@@ -305,6 +305,7 @@ func TestInPlaceWhatIsRenamedStaysHidden(t *testing.T) {
 	for name, scripts := range map[string][]string{
 		"a file":        {"mv .env .env.old"},
 		"its folder":    {"mv deep deep2"},
+		"a repository":  {"mv deep ../aside", "mv ../aside deep"},
 		"away and back": {"mv .env ../aside", "mv ../aside .env"},
 	} {
 		t.Run(name, func(t *testing.T) {
