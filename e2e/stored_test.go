@@ -265,7 +265,7 @@ func TestANewerFormatOfAProjectsSmallFilesIsRefusedAndLeftAsItIs(t *testing.T) {
 	t.Parallel()
 	const newer = `{"format": 99, "sum": []}`
 	for file, command := range map[string]string{
-		"plan-approval.json": "plan approve --yes", "incident.json": "incident", "../../scores.json": "qualify", "briefing-draft.json": "init",
+		"plan-approval.json": "plan approve --yes", "incident.json": "incident down", "../../scores.json": "qualify", "briefing-draft.json": "init",
 		"approvals/providers.json": "up --agent claude --yes work",
 	} {
 		w, _ := withProvider(t, "claude")

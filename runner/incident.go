@@ -51,6 +51,9 @@ func (p *Project) DeclareIncident(ctx context.Context, what string, length time.
 		incident.Until = incident.Since.Add(length)
 		text += " until " + incident.Until.Format(time.RFC3339)
 	}
+	if _, err := p.Incident(); err != nil && !errors.Is(err, durable.ErrDamaged) {
+		return err
+	}
 	return p.withClerk(ctx, func(c clerk) error {
 		if err := keep(c.record, record.KindGrant, text+": "+incident.What); err != nil {
 			return err

@@ -460,4 +460,11 @@ func TestNoOtherFileUndoesWhatTheProjectsFileHides(t *testing.T) {
 	approved := f.load().Config.Hide
 	f.project("hide = ['*.pem'] # awaits approval")
 	f.equal(f.load().Config.Hide, approved)
+
+	f = newFixture(t)
+	f.approve("hide = ['*.pem', '!dev.pem']")
+	f.project("hide = ['*.pem']")
+	f.File = filepath.Join(f.outside, "other.toml")
+	f.write(f.File, "hide = ['*.pem', '!dev.pem']")
+	f.equal(f.load().Config.Hide, []string{"*.pem", "!dev.pem", "*.pem"})
 }

@@ -173,10 +173,10 @@ func lowerCap(limit **money.Micros, to money.Micros, maySet bool) (changed, whol
 }
 
 // addPatterns leaves out the patterns that start with "!", which undo earlier ones. One that is listed
-// already is added again if a "!" that may undo it follows it there, and not in approved.
+// already is added again if a "!" that may undo it follows it there, and not in both approved and patterns.
 func addPatterns(list *[]string, patterns, approved []string) (changed, whole bool) {
 	for _, pattern := range slices.DeleteFunc(slices.Clone(patterns), isException) {
-		own := exceptionsAfter(pattern, approved)
+		own := slices.DeleteFunc(exceptionsAfter(pattern, approved), func(p string) bool { return !slices.Contains(exceptionsAfter(pattern, patterns), p) })
 		if !slices.Contains(*list, pattern) || slices.ContainsFunc(exceptionsAfter(pattern, *list), func(p string) bool { return !slices.Contains(own, p) }) {
 			*list, changed = append(*list, pattern), true
 		}
