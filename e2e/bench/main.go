@@ -74,7 +74,7 @@ func measure(scratch, binary string, only []string) error {
 		if len(only) > 0 && !slices.Contains(only, part.name) {
 			continue
 		}
-		if err := errors.Join(part.run(), m.stopDaemons()); err != nil {
+		if err := errors.Join(part.run(), m.stopDaemons(), m.removeLarge()); err != nil {
 			return err
 		}
 	}

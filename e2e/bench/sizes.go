@@ -12,6 +12,11 @@ func (m *machine) makeBothSizes(kind string) ([]string, error) {
 		m.do(large, "sh", "-ec", `for i in $(seq 2 8); do git read-tree --prefix=copy$i/ -u HEAD; done; `+benchGit+"commit -qm Copy")())
 }
 
+// removeLarge frees the tens of GiB that the runs in those projects take.
+func (m *machine) removeLarge() error {
+	return m.do("", "sh", "-ec", `for dir in *-large .local/state/sbx/projects/*-large-*; do [ ! -e "$dir" ] || { chmod -R u+rwX "$dir"; rm -r "$dir"; }; done`)()
+}
+
 // benchSizes times the commands that read or change a run.
 func (m *machine) benchSizes() error {
 	projects, err := m.makeBothSizes("run")
