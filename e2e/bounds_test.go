@@ -273,7 +273,7 @@ func TestBoundsOnTheTimeThatGitTakes(t *testing.T) {
 		w := rig.NewRepo(t, nil)
 		// This git stalls over the agent's first commit until it is let go.
 		w.Write(rig.Files{"../slow/git": fmt.Sprintf("#!/bin/sh\ncase \"$PWD $*\" in */agent*diff-tree*) mkdir %[1]s/asked 2>/dev/null && "+
-			"while ! test -e %[1]s/go; do sleep 0.05; done; esac\nexec %s \"$@\"\n", w.Home, rig.Need(t, "git"))})
+			"while test -e %[1]s/asked -a ! -e %[1]s/go; do sleep 0.05; done; esac\nexec %s \"$@\"\n", w.Home, rig.Need(t, "git"))})
 		w.Must(os.Chmod(w.Path("../slow/git"), 0o755))
 		w.Env = append(w.Env, "PATH="+w.Path("../slow")+":"+os.Getenv("PATH"))
 		w.UseModel("", rig.Sh("for i in 1 2; do echo $i >work; git add work; git commit -qm $i; done"), rig.Done())
