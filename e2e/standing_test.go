@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -153,4 +154,12 @@ func TestALimitedGetThatFailsIsNotSentAgain(t *testing.T) {
 	w.Configure("[[publish]]\nrequest = 'GET " + door + "'\nmax = 2\n")
 	w.Shell("curl -s -o /dev/null -o /dev/null -w '%{http_code} ' " + door + " '" + door + "?drop'").Prints("200 502 ")
 	w.Equal("requests that arrived", len(server.Seen()), 2)
+}
+
+func TestAnIncidentsFileThatStatesNoFormatDeclaresNone(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, nil)
+	w.Run("incident", "down").Exits(0)
+	w.Write(rig.Files{filepath.Join(filepath.Dir(projectRecordPath(w)), "incident.json"): `{"declared": true}`})
+	w.Run("incident").Exits(1).Says("no incident holds", "damaged")
 }

@@ -32,6 +32,9 @@ type Incident struct {
 func (p *Project) Incident() (Incident, error) {
 	none := Incident{Format: incidentFormat}
 	found, err := durable.ReadKnown[*Incident](p.stateDir(incidentFile), incidentFormat)
+	if err == nil && found != nil && found.Format != incidentFormat { // every release has stated it
+		err = fmt.Errorf("%s is %w", p.stateDir(incidentFile), durable.ErrDamaged)
+	}
 	switch {
 	case err != nil:
 		return none, fmt.Errorf("no incident holds, since %w", durable.OrRemove(err))
