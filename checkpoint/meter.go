@@ -60,8 +60,8 @@ func NewMeter(ctx context.Context, a Allowance) *Meter {
 	devices := map[uint64]bool{}
 	for _, folder := range m.Folders {
 		var st unix.Stat_t
-		if free, taken, ok := paths.DiskSpace(folder); ok && unix.Stat(folder, &st) == nil && !devices[st.Dev] {
-			devices[st.Dev], m.disks = true, append(m.disks, disk{folder, min(reserve, free/4), taken})
+		if space, ok := paths.DiskSpace(folder); ok && unix.Stat(folder, &st) == nil && !devices[st.Dev] {
+			devices[st.Dev], m.disks = true, append(m.disks, disk{folder, min(reserve, space.Free/4), space.Taken})
 		}
 	}
 	if m.allowed = m.Quota; m.Quota > 0 {
@@ -83,10 +83,11 @@ func (m *Meter) check(ctx context.Context, stepped bool) error {
 	defer m.mu.Unlock()
 	for i := range m.disks {
 		d := &m.disks[i]
-		free, taken, ok := paths.DiskSpace(d.path)
+		space, ok := paths.DiskSpace(d.path)
 		if !ok {
 			continue
 		}
+		free, taken := space.Free, space.Taken
 		if free < d.floor {
 			return fmt.Errorf("the disk of %s has only %s of space left: free some, as with `sbx gc` or `sbx rm`, and start again", d.path, mebibytes(free))
 		}
@@ -117,8 +118,8 @@ func (m *Meter) Room() int64 {
 	defer m.mu.Unlock()
 	room := cmp.Or(m.allowed, m.Growth) - m.used - m.grown
 	for _, d := range m.disks {
-		if free, _, ok := paths.DiskSpace(d.path); ok {
-			room = min(room, free-d.floor)
+		if space, ok := paths.DiskSpace(d.path); ok {
+			room = min(room, space.Free-d.floor)
 		}
 	}
 	return room

@@ -154,8 +154,8 @@ func (g Git) Run(ctx context.Context, in io.Reader, out io.Writer, args ...strin
 
 // isNearlyFull allows for the files that git removes when it fails.
 func isNearlyFull(dir string) bool {
-	free, _, known := paths.DiskSpace(dir)
-	return known && free < 256<<10
+	space, ok := paths.DiskSpace(dir)
+	return ok && space.Size > 0 && space.Free < 256<<10
 }
 
 // boundedBuffer keeps a hostile repository from filling memory.

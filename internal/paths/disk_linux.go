@@ -14,10 +14,13 @@ func IsLocalDisk(kind int64) bool {
 	}, kind)
 }
 
-// DiskSpace returns the bytes that are free on the disk of path, and those that are taken, with 512 for each file.
-// It is not known for a file system that gives no size.
-func DiskSpace(path string) (free, taken int64, known bool) {
+// Space is a disk's, in bytes. Taken counts 512 for each file. Size is zero on a file system that gives none.
+type Space struct{ Size, Free, Taken int64 }
+
+// DiskSpace returns that of the disk that holds path.
+func DiskSpace(path string) (_ Space, ok bool) {
 	var disk unix.Statfs_t
-	known = unix.Statfs(path, &disk) == nil && disk.Blocks > 0
-	return int64(disk.Bavail) * disk.Bsize, int64(disk.Blocks-disk.Bfree)*disk.Bsize + int64(disk.Files-disk.Ffree)*512, known
+	err := unix.Statfs(path, &disk)
+	taken := int64(disk.Blocks-disk.Bfree)*disk.Bsize + int64(disk.Files-disk.Ffree)*512
+	return Space{int64(disk.Blocks) * disk.Bsize, int64(disk.Bavail) * disk.Bsize, taken}, err == nil
 }
